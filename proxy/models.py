@@ -1,0 +1,32 @@
+"""Which model ids deepwarm acts on, and how each one's prompt is rendered."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+
+class Model(Struct, frozen=True):
+    name: str  # the id that it is billed under
+    hoists_system: bool = False  # a later system message is rendered at the top
+    defers_tools: bool = True  # a deferred tool is rendered where it is loaded
+
+
+FLASH = Model("deepseek-flash")
+PRO = Model("deepseek-v4-pro", hoists_system=True, defers_tools=False)
+
+KNOWN = {
+    FLASH.name: FLASH,
+    PRO.name: PRO,
+    "deepseek-v4-flash": FLASH,
+    "deepseek-v4-flash-vision-exp": FLASH,
+}
+
+
+def resolve(requested: str, dialect: str, added: Mapping[str, str]) -> Model | None:
+    """The model behind an id, or None if requests for it are to be left alone."""
+    name = requested.removesuffix("[1m]")
+    if name in added:
+        return KNOWN.get(added[name]) or Model(added[name])
+    if dialect == "messages" and name.startswith("claude"):
+        return PRO if name.startswith("claude-opus") else FLASH
+    return KNOWN.get(name)

@@ -1,0 +1,122 @@
+"""Every setting, with its default. `config/deepwarm.toml` says what each one does."""
+
+import re
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, field_validator
+
+Price = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Currency = Literal["USD", "CNY"]
+
+
+class SetupError(Exception):
+    """Something that the user has to put right. The message is one line, and says what."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Server(Section):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8484, ge=0, le=65535)
+    observe: bool = False
+    token: SecretStr | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+    shutdown_seconds: int = Field(default=30, ge=0)
+    log_format: Literal["text", "json"] = "text"
+
+
+class Upstream(Section):
+    url: str = "https://api.deepseek.com"
+    connect_seconds: Positive = 15
+    # DeepSeek may queue a request for 15 minutes.
+    idle_seconds: Positive = 960
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_base_url(cls, url: str) -> str:
+        parts = urlsplit(url := url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"\s", url):
+            raise ValueError("must be a URL such as https://api.deepseek.com")
+        if parts.query or parts.fragment or "@" in parts.netloc or parts.port == 0:
+            raise ValueError("must have no credentials, query, fragment or port 0")
+        return url.rstrip("/").removesuffix("/v1")
+
+
+class Rewrites(Section):
+    sort_tools: bool = True
+    freeze_timestamps: bool = True
+    hold: Literal["all", "facts", "off"] = "all"
+    hold_min_tokens: Count = 8000
+    hold_max_note_tokens: Count = 8000
+    replay_turns: bool = True
+    prune_thinking: Literal["auto", "always", "never"] = "auto"
+    system_in_place: bool = True
+    mend: bool = True
+    error_hints: bool = True
+
+
+class Guard(Section):
+    mode: Literal["stop", "warn", "error", "off"] = "stop"
+    warn_after: Count = 3
+    stop_after: Count = 4
+    stop_after_varied: Count = 8
+    repeat_warn_after: int = Field(default=5, ge=2)
+    repeat_stop_after: int = Field(default=10, ge=2)
+    exempt_tools: tuple[str, ...] = ()
+    failure_patterns: tuple[re.Pattern[str], ...] = ()
+    reminder_patterns: tuple[re.Pattern[str], ...] = ()
+
+
+class Rates(Section):
+    """Prices of a million tokens."""
+
+    hit: Price
+    miss: Price
+    output: Price
+
+
+class Tariff(Rates):
+    model: str
+    since: AwareDatetime = datetime.min.replace(tzinfo=UTC)
+    off_peak: Rates | None = None
+
+
+class Prices(Section):
+    currency: Currency = "USD"
+    tariffs: tuple[Tariff, ...] = ()
+    holidays: tuple[date, ...] = ()
+
+
+class Memory(Section):
+    max_mb: Positive = 256
+
+
+class Budget(Section):
+    day: Positive | None = None
+    conversation: Positive | None = None
+
+
+class State(Section):
+    file: Path | None = None
+    max_mb: Positive = 512
+    max_days: Positive = 30
+
+
+class Settings(Section):
+    server: Server = Server()
+    upstream: Upstream = Upstream()
+    models: dict[str, str] = {}
+    rewrites: Rewrites = Rewrites()
+    guard: Guard = Guard()
+    prices: Prices = Prices()
+    memory: Memory = Memory()
+    budget: Budget = Budget()
+    state: State = State()

@@ -1,0 +1,18 @@
+"""Token estimates, for decisions made before a reply's usage is known."""
+
+import re
+
+# Roughly what a byte-pair vocabulary merges: a word, three digits, two CJK characters, two marks.
+_PIECE = re.compile(r"[A-Za-z]{1,9}|\d{1,3}|[^\W\dA-Za-z_]{1,2}|(?:[^\w\s]|_){1,2}|\n\s+")
+_WINDOW = 512
+_WINDOWS = 8
+
+
+def estimate(text: str) -> int:
+    """About how many tokens `text` is. Long text is sampled, so the cost is constant."""
+    if len(text) <= _WINDOW * _WINDOWS:
+        return len(_PIECE.findall(text))
+    step = len(text) // _WINDOWS
+    starts = range(0, step * _WINDOWS, step)
+    pieces = sum(len(_PIECE.findall(text, start, start + _WINDOW)) for start in starts)
+    return pieces * len(text) // (_WINDOW * _WINDOWS)
