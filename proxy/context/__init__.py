@@ -1,0 +1,7 @@
+"""The context that an agent generates around a person's words, and how it moves on.
+
+A *block* is a piece of such context: a system prompt, or a *wrapper* such as `<system-reminder>`
+in a user message. Its lines are *facts* (the date, git status, a folder tree), which go stale by
+themselves, or *rules* (everything else), which change only when someone means them to. *Drift* is
+the difference between two versions of a block that lost no rule.
+"""

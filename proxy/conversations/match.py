@@ -1,0 +1,86 @@
+"""Lines a request up against a branch, as far as the first message that was edited."""
+
+from dataclasses import dataclass
+
+from proxy.context.wrappers import is_all_context, same_words
+from proxy.conversations.branch import Branch
+from proxy.conversations.turns import same_turn
+from proxy.prompt import Message, Prompt
+
+ANOTHER_PROMPT = 0.5  # a system prompt less alike than this is another one
+
+
+@dataclass(frozen=True)
+class Match:
+    branch: Branch
+    # For each slot up to the first edit, the client's message now. None for a note, and for a
+    # message of pure context that the client has since left out.
+    current: list[Message | None]
+    changed: list[int]  # the slots among those whose message is not as first said
+    reply_returned: bool  # the branch's reply comes next, as the model wrote it
+    consumed: int  # how many of the client's messages all that accounts for
+    unedited: bool  # and they include the newest reply that the proxy recognises
+    likeness: float  # of the two system prompts
+
+    @property
+    def whole(self) -> bool:
+        """Whether all of the branch's request is in the new one."""
+        return len(self.current) == len(self.branch.slots)
+
+
+def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
+    """Match a request, whose newest recognised reply is message `anchor`, to a branch."""
+    messages, position = prompt.messages, 0
+    current: list[Message | None] = []
+    changed = []
+    for index, slot in enumerate(branch.slots):
+        said = slot.said
+        if said is None:
+            current.append(None)
+            continue
+        if position == len(messages):
+            break
+        message = messages[position]
+        if message != said:
+            if said.role == "assistant":
+                same = any(same_turn(m, message, prompt.tools) for m in (said, slot.wrote) if m)
+                if not same or said.media != message.media:
+                    break
+            elif not same_words(said, message):
+                if not is_all_context(said):
+                    break
+                changed.append(index)
+                current.append(None)
+                continue
+            changed.append(index)
+        current.append(message)
+        position += 1
+    returned = (
+        len(current) == len(branch.slots)
+        and position < len(messages)
+        and branch.reply is not None
+        and same_turn(branch.reply, messages[position], prompt.tools)
+    )
+    position += returned
+    alike = _likeness(branch.said, prompt)
+    return Match(branch, current, changed, returned, position, position > anchor, alike)
+
+
+def fit(match: Match, prompt: Prompt) -> tuple[bool, bool, bool, int, float, int]:
+    """Orders matches from worst to best."""
+    said = match.branch.said
+    same_setup = (said.model, said.options) == (prompt.model, prompt.options) and (
+        {tool.name for tool in said.tools} == {tool.name for tool in prompt.tools}
+    )
+    same_prompt = match.likeness >= ANOTHER_PROMPT
+    unchanged = -len(match.changed)
+    return match.unedited, same_prompt, same_setup, match.consumed, match.likeness, unchanged
+
+
+def _likeness(old: Prompt, new: Prompt) -> float:
+    """The share of two system prompts' words that they have in common."""
+    texts = [[m.text for m in prompt.messages[: prompt.lead]] for prompt in (old, new)]
+    if texts[0] == texts[1]:
+        return 1.0
+    first, second = (set(" ".join(text).split()) for text in texts)
+    return 2 * len(first & second) / (len(first) + len(second) or 1)
