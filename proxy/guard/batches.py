@@ -1,0 +1,132 @@
+"""Reads a history as batches, and tells when two of them are the same."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from proxy.context.wrappers import split
+from proxy.conversations.turns import parse_arguments
+from proxy.guard.failures import command_of, failed
+from proxy.prompt import Call, Message, Prompt
+from proxy.settings import Guard
+
+STOP_OPENING = "[loop guard] deepwarm stopped"
+
+# What agents say in the user's name, outside any wrapper.
+_REMINDER = re.compile(
+    r"\s*(?:tool call error|\[(?:error|system|loop guard)\]|system:|repeated tool calls? detected"
+    r"|you are repeating the (?:exact )?same tool call|(?:potential )?loop detected"
+    r"|current runtime context\.|you did not use a tool|your (?:last|previous) response did not)",
+    re.I,
+)
+_WAIT_TOOL = re.compile(
+    r"(?:^|[_.-])(?i:a?wait|sleep|poll)(?![a-z])|(?<=[a-z])(?:Wait|Sleep|Poll)(?![a-z])"
+    r"|^(?i:write_stdin|(?:bash|task|job|shell)_?output|schedule_?wakeup)$"
+)
+_WAIT_COMMAND = re.compile(r"(?:^|[;&|(\n]|\bdo )\s*(?:sleep|wait|start-sleep)\b", re.I)
+# What a harness adds that differs from call to call.
+_ENVELOPE = re.compile(
+    r"^(?:chunk id|wall time|process group pgid|original token count):.*$"
+    r"|\"duration_(?:seconds|ms)\": ?[\d.]+",
+    re.I | re.M,
+)
+# What differs between two reports of one error: ids, times and line numbers.
+_INCIDENTAL = re.compile(
+    r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+|\b(?:req|call|tmp)[_-]?\w{6,}"
+    r"|\b(?:\w{0,12}[_ -]?id|pid|attempt)\b[\"':=# ]{1,4}[\w-]+"
+    r"|\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d)?(?:\.\d+)?|\b\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds?)\b"
+    r"|\b(?:lines?|col(?:umn)?|position|row) \d+|:\d+\b|\(\d+, ?\d+\)",
+    re.I,
+)
+_COMPARED = 20_000  # characters at each end of an error
+
+
+@dataclass
+class Batch:
+    pairs: list[tuple[Call, Message]]
+    last: int  # the index of its last result
+    settings: Guard
+
+    @cached_property
+    def waits(self) -> bool:
+        return any(
+            _WAIT_TOOL.search(call.name) or _WAIT_COMMAND.search(command_of(call))
+            for call, _ in self.pairs
+        )
+
+    @cached_property
+    def failed(self) -> bool:
+        return all(failed(*pair, self.settings) for pair in self.pairs) and not self.waits
+
+    def repeats(self, other: "Batch") -> bool:
+        """The same calls with the same results."""
+        return self._calls == other._calls and self._results == other._results and not self.waits
+
+    def fails_like(self, other: "Batch") -> bool:
+        return self._calls == other._calls and self._errors == other._errors
+
+    @cached_property
+    def _calls(self) -> list[tuple[str, object]]:
+        return [(call.name, parse_arguments(call)) for call, _ in self.pairs]
+
+    @cached_property
+    def _results(self) -> list[tuple[str, str, object]]:
+        return [
+            (_ENVELOPE.sub("", result.text[:2000]), result.text[2000:], result.media)
+            for _, result in self.pairs
+        ]
+
+    @cached_property
+    def _errors(self) -> list[str]:
+        texts = (result.text for _, result in self.pairs)
+        ends = (t if len(t) < 2 * _COMPARED else t[:_COMPARED] + t[-_COMPARED:] for t in texts)
+        return [_INCIDENTAL.sub("", _ENVELOPE.sub("", text)) for text in ends]
+
+
+def runs(prompt: Prompt, start: int, settings: Guard, look_back: int) -> list[list[Batch]]:
+    """The unbroken runs of batches from message `start` on, and `look_back` batches before it.
+
+    Everything is newest first. The first run is the one that is still going, and may be empty.
+    """
+    found: list[list[Batch]] = [[]]
+    results: dict[str, tuple[int, Message]] = {}
+    for index, message in prompt.newest_first():
+        if message.role == "tool":
+            results[message.call_id] = index, message
+            continue
+        if batch := _batch(message, results, settings):
+            found[-1].append(batch)
+            look_back -= index < start
+        elif _resets(message, settings):
+            found.append([])
+            look_back = 0 if index < start else look_back
+        if message.role == "assistant":
+            results = {}
+        if look_back == 0:
+            break
+    return found
+
+
+def _batch(turn: Message, results: dict[str, tuple[int, Message]], settings: Guard) -> Batch | None:
+    calls = [call for call in turn.calls if call.name not in settings.exempt_tools]
+    if not calls or any(call.id not in results for call in calls):
+        return None
+    last = max(results[call.id][0] for call in turn.calls if call.id in results)
+    calls.sort(key=lambda call: (call.name, call.arguments))
+    return Batch([(call, results[call.id][1]) for call in calls], last, settings)
+
+
+def _resets(message: Message, settings: Guard) -> bool:
+    if message.role == "assistant":
+        return not is_stop(message)
+    if message.role != "user":
+        return False
+    words = split(message).words
+    if not words.strip():
+        return bool(message.media)
+    patterns = settings.reminder_patterns
+    return not (_REMINDER.match(words) or any(pattern.search(words) for pattern in patterns))
+
+
+def is_stop(message: Message) -> bool:
+    return message.role == "assistant" and message.text.lstrip().startswith(STOP_OPENING)

@@ -1,0 +1,273 @@
+"""The shape of `/stats`. Keys are only ever added. An unknown figure is null, never zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from statistics import fmean
+
+from msgspec import Struct, field, structs
+
+from proxy import __version__
+from proxy.ledger.blame import EXPECTED
+from proxy.ledger.book import Conversation, Entry, Ledger, Summary, Tally, Totals
+from proxy.ledger.churn import CLASSES
+from proxy.ledger.tariffs import Tariffs
+from proxy.prompt import Usage
+from proxy.settings import Currency
+
+_RECENT_BREAKS = 50
+_RECENT_CONVERSATIONS = 100
+
+
+class Figures(Struct):
+    requests: int
+    responses: int
+    hit_tokens: int
+    miss_tokens: int
+    output_tokens: int
+    hit_rate: float | None
+    input_cost: float | None
+    output_cost: float | None
+    cost: float | None
+    cache_savings: float | None
+    proxy_saved_tokens: int | None
+    proxy_savings: float | None
+    usage_missing: int
+    unpriced: int
+    prefix_change_rate: float | None
+    turns_per_stable_prefix: float | None
+
+
+class ConversationFigures(Figures):
+    id: str
+    title: str | None
+    model: str
+    first_at: datetime
+    last_at: datetime
+
+
+class BreakFigures(Struct):
+    count: int
+    rebilled_tokens: int | None
+    cost: float | None
+
+
+class BreakReport(Struct):
+    at: datetime
+    conversation: str | None
+    kind: str = field(name="class")
+    expected: str | None
+    place: str
+    before: str | None
+    after: str | None
+    rebilled_tokens: int | None
+    cost: float | None
+    idle_seconds: float
+    advice: str
+
+
+class Breaks(Struct):
+    waste: dict[str, BreakFigures]
+    expected: dict[str, BreakFigures]
+    recent: list[BreakReport]
+
+
+class Prefix(Struct):
+    change_rate: float | None
+    turns_per_stable_prefix: float | None
+    mean_change_rate: float | None
+    mean_turns_per_stable_prefix: float | None
+
+
+class RequestReport(Struct):
+    at: datetime
+    model: str
+    status: int | None
+    usage: Usage | None
+    cost: float | None
+    rewrites: Sequence[str]
+    note: str | None
+    warned: bool
+    stopped: str | None
+    fault: str | None
+    broke: BreakReport | None = field(name="break")
+
+
+class Report(Struct):
+    version: str
+    currency: Currency
+    peak: bool
+    peak_changes_at: datetime
+    complete: bool
+    totals: Figures
+    models: dict[str, Figures]
+    churn: dict[str, int]
+    guard: dict[str, int]
+    budget: dict[str, int]
+    rewrites: dict[str, int]
+    faults: dict[str, int]
+    prefix: Prefix
+    breaks: Breaks
+    conversations: list[ConversationFigures]
+    history: list[RequestReport] | None
+
+
+@dataclass(frozen=True)
+class View:
+    """Which entries a report covers, and whether it may quote prompts."""
+
+    conversation: str | None = None
+    since: float | None = None
+    until: float | None = None
+    excerpts: bool = True
+
+    def covers(self, entry: Entry) -> bool:
+        return (
+            self.conversation in (None, entry.conversation)
+            and (self.since is None or entry.at >= self.since)
+            and (self.until is None or entry.at < self.until)
+        )
+
+
+def report(ledger: Ledger, tariffs: Tariffs, currency: Currency, now: float, view: View) -> Report:
+    summary, complete = ledger.summary, True
+    entries: Sequence[Entry] = ledger.entries
+    if (view.conversation, view.since, view.until) != (None, None, None):
+        entries, summary = list(filter(view.covers, entries)), Summary()
+        for entry in entries:
+            summary.add(entry)
+        complete = _reaches_back(ledger, view)
+    broken = filter(None, (_break(entry, view) for entry in reversed(entries)))
+    rows = islice(reversed(summary.conversations.items()), _RECENT_CONVERSATIONS)
+    count = summary.events.get
+    return Report(
+        version=__version__,
+        currency=currency,
+        peak=tariffs.is_peak(now),
+        peak_changes_at=tariffs.next_change(now),
+        complete=complete,
+        totals=_figures(summary.totals),
+        models={name: _figures(totals) for name, totals in summary.models.items()},
+        churn={name: summary.churn.get(name, 0) for name in CLASSES},
+        guard={"warned": count("guard_warned", 0), "stopped": count("guard_stopped", 0)},
+        budget={"stopped": count("budget_stopped", 0)},
+        rewrites={
+            **summary.rewrites,
+            "errors": count("rewrite_errors", 0),
+            "fallbacks": count("fallbacks", 0),
+        },
+        faults=dict(summary.faults),
+        prefix=_prefix(summary),
+        breaks=Breaks(
+            waste={k: _tally(tally) for k, tally in summary.breaks.items() if k not in EXPECTED},
+            expected={k: _tally(tally) for k, tally in summary.breaks.items() if k in EXPECTED},
+            recent=list(islice(broken, _RECENT_BREAKS)),
+        ),
+        conversations=[_conversation(name, row, view) for name, row in rows],
+        history=[_request(entry, view) for entry in entries] if view.conversation else None,
+    )
+
+
+def _reaches_back(ledger: Ledger, view: View) -> bool:
+    """Whether every entry that a view asks for is still kept."""
+    if ledger.recorded == len(ledger.entries):
+        return True
+    row = ledger.summary.conversations.get(view.conversation or "")
+    start = max(view.since or 0, row.first_at if row else 0)
+    return bool(ledger.entries) and start > ledger.entries[0].at
+
+
+def _figures(totals: Totals) -> Figures:
+    unknown = not totals.priced and (totals.unpriced or totals.usage_missing)
+
+    def amount(value: float) -> float | None:
+        return None if unknown else round(value, 10) + 0.0
+
+    tokens = totals.hit_tokens + totals.miss_tokens
+    return Figures(
+        requests=totals.requests,
+        responses=totals.responses,
+        hit_tokens=totals.hit_tokens,
+        miss_tokens=totals.miss_tokens,
+        output_tokens=totals.output_tokens,
+        hit_rate=_ratio(totals.hit_tokens, tokens),
+        input_cost=amount(totals.input_cost),
+        output_cost=amount(totals.output_cost),
+        cost=amount(totals.cost),
+        cache_savings=amount(totals.cache_savings),
+        proxy_saved_tokens=None if unknown and not tokens else totals.proxy_saved_tokens,
+        proxy_savings=amount(totals.proxy_savings),
+        usage_missing=totals.usage_missing,
+        unpriced=totals.unpriced,
+        prefix_change_rate=_change_rate(totals),
+        turns_per_stable_prefix=_turns_per_prefix(totals),
+    )
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _change_rate(totals: Totals) -> float | None:
+    return _ratio(totals.prefix_changes, totals.continuations)
+
+
+def _turns_per_prefix(totals: Totals) -> float | None:
+    prefixes = max(totals.turns - totals.continuations, 1) + totals.prefix_changes
+    return totals.turns / prefixes if totals.turns else None
+
+
+def _prefix(summary: Summary) -> Prefix:
+    rows = [row.totals for row in summary.conversations.values()]
+    known = (
+        [v for v in map(of, rows) if v is not None] for of in (_change_rate, _turns_per_prefix)
+    )
+    means = (fmean(values) if values else None for values in known)
+    return Prefix(_change_rate(summary.totals), _turns_per_prefix(summary.totals), *means)
+
+
+def _tally(tally: Tally) -> BreakFigures:
+    if tally.unpriced == tally.count:
+        return BreakFigures(tally.count, tally.rebilled_tokens or None, None)
+    return BreakFigures(tally.count, tally.rebilled_tokens, round(tally.cost, 10))
+
+
+def _conversation(name: str, row: Conversation, view: View) -> ConversationFigures:
+    return ConversationFigures(
+        **structs.asdict(_figures(row.totals)),
+        id=name,
+        title=row.title if view.excerpts else None,
+        model=row.model,
+        first_at=_moment(row.first_at),
+        last_at=_moment(row.last_at),
+    )
+
+
+def _break(entry: Entry, view: View) -> BreakReport | None:
+    if entry.broke is None:
+        return None
+    found = structs.asdict(entry.broke)
+    if not view.excerpts:
+        found.update(before=None, after=None)
+    return BreakReport(at=_moment(entry.at), conversation=entry.conversation, **found)
+
+
+def _request(entry: Entry, view: View) -> RequestReport:
+    return RequestReport(
+        at=_moment(entry.at),
+        model=entry.model,
+        status=entry.status,
+        usage=entry.usage,
+        cost=entry.cost.total if entry.cost else None,
+        rewrites=entry.rewrites,
+        note=entry.note if view.excerpts else None,
+        warned=entry.warned,
+        stopped=entry.stopped,
+        fault=entry.fault,
+        broke=_break(entry, view),
+    )
+
+
+def _moment(at: float) -> datetime:
+    return datetime.fromtimestamp(round(at, 3), UTC)

@@ -1,0 +1,100 @@
+"""Estimates what the proxy saved, by following the cache twice: as sent, and as the client said it.
+
+A hit must cover a whole stored unit, and units end at each input, each output and each prefix that
+two requests share. Both sides use that one model, so for an agent that needs no help they cancel.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from proxy.conversations.branch import Branch, Units
+from proxy.ledger.layout import Layout, alike, common_length, lay_out
+from proxy.ledger.tariffs import MILLION
+from proxy.models import Model
+from proxy.prompt import Message, Prompt, Usage
+from proxy.settings import Rates
+
+_FIRST_UNITS, _LAST_UNITS = 32, 224  # those between are forgotten
+_EXPIRED = 0.5  # of the modelled hit: below it the cache was cold, for a direct request too
+
+
+class Saving(NamedTuple):
+    tokens: int | None
+    money: float | None
+    units: Units
+
+
+class _Step(NamedTuple):
+    hit: int
+    size: int
+    units: tuple[int, ...]
+
+
+def saving(
+    base: Branch | None,
+    said: Prompt,
+    sent: Prompt,
+    model: Model,
+    usage: Usage | None,
+    rates: Rates | None,
+) -> Saving:
+    if base is None or base.model != model.name:
+        ours, direct = (_first(prompt, model, usage) for prompt in (sent, said))
+    else:
+        ours = direct = _next(base.sent, base.reply, base.units.sent, sent, model)
+        if (base.said, said, base.units.direct) != (base.sent, sent, base.units.sent):
+            direct = _next(base.said, base.reply, base.units.direct, said, model)
+    units = Units(ours.units, direct.units)
+    if usage is None or not ours.size:
+        return Saving(None, None, units)
+    scale = usage.input / ours.size
+    ceiling = usage.hit if usage.hit < _EXPIRED * ours.hit * scale else float("inf")
+    our_hit, direct_hit = (min(step.hit * scale, ceiling) for step in (ours, direct))
+    misses = (direct.size * scale - direct_hit) - (usage.input - our_hit)
+    money = (misses * rates.miss + (direct_hit - our_hit) * rates.hit) / MILLION if rates else None
+    return Saving(round(misses), money, units)
+
+
+def _first(prompt: Prompt, model: Model, usage: Usage | None) -> _Step:
+    """What a first request hit is a unit that other conversations left."""
+    size = lay_out(prompt, model).total()
+    hit = size * usage.hit // usage.input if usage and usage.input else 0
+    return _Step(hit, size, (hit, size))
+
+
+def _next(
+    old: Prompt, reply: Message | None, units: tuple[int, ...], new: Prompt, model: Model
+) -> _Step:
+    was, now = lay_out(old, model), lay_out(new, model)
+    if reply and (was.shows_reasoning or not reply.reasoning):
+        # Its spelling may have changed, and with that its size here, but not in tokens.
+        returned = now.history[len(was.history) :][:1]
+        reply = returned[0] if alike([reply], returned, was.shows_reasoning) else reply
+        units += (units[-1] + was.size(reply),)
+        was = was._replace(history=(*was.history, reply))
+    shared = _shared(was, now) if old.options.rendered == new.options.rendered else 0
+    covered = tuple(end for end in units if end <= shared)
+    size = now.total()
+    ends = (*covered, shared, size) if shared not in covered else (*covered, size)
+    if len(ends) > _FIRST_UNITS + _LAST_UNITS:
+        ends = ends[:_FIRST_UNITS] + ends[-_LAST_UNITS:]
+    return _Step(max(covered, default=0), size, ends)
+
+
+def _shared(was: Layout, now: Layout) -> int:
+    """The size of two prompts' common start."""
+    same = alike(was.system, now.system, False)
+    size = sum(map(now.size, now.system[:same]))
+    if same < max(len(was.system), len(now.system)):
+        return size + _within(was.system[same : same + 1], now.system[same : same + 1])
+    tools = ["".join(tool.definition for tool in side.tools) for side in (was, now)]
+    if tools[0] != tools[1]:
+        return size + common_length(*tools)
+    same = alike(was.history, now.history, now.shows_reasoning)
+    size += len(tools[0]) + sum(map(now.size, now.history[:same]))
+    return size + _within(was.history[same : same + 1], now.history[same : same + 1])
+
+
+def _within(old: Sequence[Message], new: Sequence[Message]) -> int:
+    """The common start of two differing messages, if there are two."""
+    return common_length(old[0].text, new[0].text) if old and new else 0

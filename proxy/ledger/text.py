@@ -1,0 +1,91 @@
+"""The ledger in words, for people. Text from a request never reaches them as control characters."""
+
+from proxy.ledger.blame import Break
+from proxy.ledger.book import Entry
+from proxy.ledger.report import BreakReport, Report
+from proxy.settings import Currency
+
+_SIGNS = {"USD": "$", "CNY": "¥"}
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def money(amount: float | None, currency: Currency) -> str:
+    if amount is None:
+        return "unknown"
+    size = abs(amount)
+    digits = 2 if size >= 0.1 or size < 5e-7 else 4 if size >= 5e-5 else 6
+    return f"{'-' * (amount <= -5e-7)}{_SIGNS[currency]}{size:,.{digits}f}"
+
+
+def percent(rate: float | None) -> str:
+    """Rounded down, so that 100% means no miss at all."""
+    return "unknown" if rate is None else f"{int(rate * 100 + 1e-9)}%"
+
+
+def describe(broke: Break | BreakReport, currency: Currency) -> str:
+    where = f"at {broke.place}" if broke.place else f"after {broke.idle_seconds:,.0f} s idle"
+    tokens = "unknown" if broke.rebilled_tokens is None else f"{broke.rebilled_tokens:,}"
+    expected = f" ({broke.expected})" if broke.expected else ""
+    price = money(broke.cost, currency)
+    return printable(f"{broke.kind}{expected} {where}: {tokens} tokens re-billed, {price}")
+
+
+def entry_line(entry: Entry, currency: Currency) -> str:
+    parts = [entry.model]
+    if usage := entry.usage:
+        rate = percent(usage.hit / usage.input if usage.input else None)
+        parts += [f"{rate} hit of {usage.input:,}", f"{usage.output:,} out"]
+        parts.append(money(entry.cost.total, currency) if entry.cost else "unpriced")
+    elif entry.maybe_billed:
+        parts.append("usage unknown")
+    if entry.stopped:
+        parts.append(f"stopped by the {entry.stopped}")
+    parts.append(", ".join(entry.rewrites))
+    parts.append("a rewrite failed, so the client's own bytes went" * entry.rewrite_error)
+    parts.append("rewrites refused, so the client's own bytes went" * entry.fallback)
+    parts.append(f"break: {describe(entry.broke, currency)}" if entry.broke else "")
+    parts += [entry.fault or "", entry.explanation]
+    return printable("  ".join(filter(None, parts)))
+
+
+def status_line(report: Report) -> str:
+    totals = report.totals
+    if not totals.hit_tokens and totals.responses < 2:
+        return "warming"
+    return f"{percent(totals.hit_rate)} cache · {money(totals.cost, report.currency)}"
+
+
+def overview(report: Report, breaks: int = 3) -> str:
+    """The report in a few lines, with its dearest recent breaks."""
+    totals, currency = report.totals, report.currency
+
+    def counts(found: dict[str, int]) -> str:
+        return ", ".join(f"{name} {count:,}" for name, count in found.items() if count)
+
+    rows = {
+        "Requests": f"{totals.requests:,}",
+        "Cost": money(totals.cost, currency),
+        "Not in that cost": counts({"no usage": totals.usage_missing, "no price": totals.unpriced}),
+        "Hit rate": f"{percent(totals.hit_rate)} ({totals.hit_tokens:,} hit, "
+        f"{totals.miss_tokens:,} miss, {totals.output_tokens:,} output tokens)",
+        "Saved by the cache": money(totals.cache_savings, currency),
+        "Saved by the proxy": f"{money(totals.proxy_savings, currency)} (an estimate)",
+        "Prices": f"{'peak' if report.peak else 'off-peak'} until "
+        f"{report.peak_changes_at.astimezone():%a %H:%M %Z}",
+        "Rewrites": counts(report.rewrites),
+        "Churn": counts(report.churn),
+        "Loop guard": counts(report.guard),
+        "Budget": counts(report.budget),
+        "Faults": counts(report.faults),
+    }
+    lines = [f"{label:<20}{value}" for label, value in rows.items() if value]
+    dearest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
+    for broke in dearest[:breaks]:
+        lines += ["", f"Break: {describe(broke, currency)}"]
+        sides = (("-", broke.before), ("+", broke.after))
+        lines += [f"  {sign} {printable(text)}" for sign, text in sides if text]
+        lines.append(f"  {broke.advice}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,17 @@
+"""Appends the loop guard's warning to the last result of each batch that earns one."""
+
+from proxy.guard.loops import warnings
+from proxy.prompt import Message
+from proxy.rewrites.draft import Draft
+
+
+def guard_warning(draft: Draft) -> bool:
+    if draft.settings.guard.mode == "off":
+        return False
+    earned = warnings(draft.said, draft.start, draft.settings.guard)
+
+    def warn(index: int, result: Message) -> Message | None:
+        warning = earned.get(draft.start + index)
+        return result.but(text=f"{result.text}\n\n{warning}") if warning else None
+
+    return draft.each(warn)

@@ -1,0 +1,20 @@
+"""A later system message stays where it is, as user text, on a model that would hoist it."""
+
+from proxy.prompt import Message
+from proxy.rewrites.draft import Draft
+
+
+def system_in_place(draft: Draft) -> bool:
+    if not (draft.settings.rewrites.system_in_place and draft.model.hoists_system):
+        return False
+    first_later = draft.said.lead - draft.start
+
+    def keep_in_place(index: int, message: Message) -> Message | None:
+        if message.role != "system" or index < first_later or not message.text:
+            return None
+        # DeepSeek renders it just so when it arrives in the Messages dialect.
+        return message.but(
+            role="user", text=f"<system-reminder>\n{message.text}\n</system-reminder>"
+        )
+
+    return draft.each(keep_in_place)
