@@ -1,0 +1,49 @@
+"""`deepwarm serve`."""
+
+import gc
+import logging
+import signal
+import sys
+from contextlib import closing, suppress
+
+from proxy import __version__, hosting
+from proxy.server.app import App
+from proxy.server.log import Log
+from proxy.settings import Settings
+
+
+def serve(settings: Settings) -> None:
+    with (
+        hosting.listen(settings.server.host, settings.server.port) as listener,
+        closing(Log(settings, sys.stdout)) as log,
+    ):
+        app = App(settings)
+        app.relay.listeners.append(log.request)
+        logging.getLogger().addHandler(log)
+        _announce(settings, hosting.url(settings.server.host, listener.getsockname()[1]), log)
+        _allow_many_connections()
+        gc.freeze()  # what is loaded by now is never garbage, and needn't be scanned
+        # uvicorn raises the signal again once it has shut down, which would skip the clean-up.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: sys.exit(0))
+        hosting.server(app, settings.server.shutdown_seconds).run([listener])
+
+
+def _announce(settings: Settings, url: str, log: Log) -> None:
+    doing = "observing" if settings.server.observe else "forwarding to"
+    title = f"deepwarm {__version__}, {doing} {settings.upstream.url}"
+    if settings.server.log_format == "json":
+        return log.say(title, base_url=f"{url}/v1")
+    print(f"{title}\n  Base URL     {url}/v1\n  Claude Code  {url}/anthropic")
+    print(f"  Figures      {url}/stats\n")
+
+
+def _allow_many_connections() -> None:
+    """Each stream takes two file descriptors, and the usual limit is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,53 @@
+"""The paths that the proxy answers itself."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Depends, Header, HTTPException, Response
+from fastapi.responses import PlainTextResponse
+
+from proxy.ledger.report import Report, View, report
+from proxy.ledger.text import overview
+from proxy.pipeline import Pipeline
+from proxy.server.access import Access
+
+PATHS = ("/healthz", "/stats")
+_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+def pages(pipeline: Pipeline, access: Access, clock: Callable[[], float]) -> APIRouter:
+    async def check_token(token: str = "", authorization: Annotated[str, Header()] = "") -> None:
+        if not access.admits(token, authorization.removeprefix("Bearer ")):
+            advice = "This page needs server.token: as a Bearer token, or as ?token=."
+            raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
+
+    def current(view: View) -> Report:
+        currency = pipeline.settings.prices.currency
+        return report(pipeline.ledger, pipeline.tariffs, currency, clock(), view)
+
+    router, guarded = APIRouter(), [Depends(check_token)]
+
+    @router.api_route("/healthz", methods=["GET", "HEAD"])
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok", "service": "deepwarm"}
+
+    @router.get("/stats", dependencies=guarded)
+    async def stats(
+        format: Literal["json", "text"] = "json",
+        conversation: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Response:
+        found = current(View(conversation, _seconds(since), _seconds(until), access.shows_excerpts))
+        if format == "text":
+            return PlainTextResponse(overview(found), headers=_HEADERS)
+        body = msgspec.json.format(msgspec.json.encode(found), indent=2) + b"\n"
+        return Response(body, media_type="application/json", headers=_HEADERS)
+
+    return router
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
