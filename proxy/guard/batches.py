@@ -32,8 +32,8 @@ _ENVELOPE = re.compile(
 )
 # What differs between two reports of one error: ids, times and line numbers.
 _INCIDENTAL = re.compile(
-    r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+|\b(?:req|call|tmp)[_-]?\w{6,}"
-    r"|\b(?:\w{0,12}[_ -]?id|pid|attempt)\b[\"':=# ]{1,4}[\w-]+"
+    r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+"
+    r"|(?:(?<![a-z])(?:p?id|attempt)|(?-i:I[dD]))\b[\"':=# ]{1,4}[\w-]+|\b(?:req_|call_|tmp)\w{6,}"
     r"|\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d)?(?:\.\d+)?|\b\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds?)\b"
     r"|\b(?:lines?|col(?:umn)?|position|row) \d+|:\d+\b|\(\d+, ?\d+\)",
     re.I,

@@ -25,7 +25,7 @@ _EXIT_LINE = re.compile(
 _OPENINGS = [
     r"<(?:tool_use_)?error>|\[(?:tool )?error\]|traceback \(most recent call last\)",
     r"(?:(?:tool|execution|validation|mcp) )?error(?: -?\d+)?"
-    r"(?::|$| [a-z]+ing\b| - | (?:in|while|on) )",
+    r"(?::|$| (?!handling|logging|reporting)[a-z]+ing\b| - | (?:in|while|on) )",
     r"(?-i:[\w.]*[a-zA-Z](?:Error|Exception)\b[:(]|E[A-Z]{3,12}:)|(?:fatal|exception|failed|failure):",
     r"(?:failed|unable) to |could(?: not|n't) |cannot |can't |(?:permission|access) denied",
     r"(?:file|path|directory|command|tool|string|text|old[ _]?(?:text|string))\b.{0,120}"

@@ -50,11 +50,16 @@ def current_loop(prompt: Prompt, settings: Guard) -> Loop | None:
 def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
     """The warning earned by each result from message `start` on, by its index."""
     reach = _reach(settings)
-    return {
-        batch.last: loop.warning()
+    loops = (
+        _judge(run[age : age + reach], settings)
         for run in runs(prompt, start, settings, reach)
         for age, batch in enumerate(run)
-        if batch.last >= start and (loop := _judge(run[age : age + reach], settings))
+        if batch.last >= start
+    )
+    return {
+        loop.batches[0].last: loop.warning()
+        for loop in loops
+        if loop and (not loop.stop or settings.mode == "warn")
     }
 
 

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.harness", "tests.sockets")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["chat", "messages", "responses"])
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _a_clean_environment(monkeypatch, tmp_path):
+    for name in list(os.environ):
+        if name.upper().startswith(("DEEPWARM_", "DEEPSEEK_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))

@@ -1,0 +1,145 @@
+"""An agent that talks to the simulator through the pipeline, without a socket."""
+
+import copy
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+
+import msgspec
+
+from proxy import dialects
+from proxy.ledger.book import Entry
+from proxy.ledger.report import View, report
+from proxy.pipeline import Pipeline, Plan
+from proxy.prompt import Call, Message
+from proxy.settings import Settings
+from proxy.simulator.converter import render
+from proxy.simulator.deepseek import Simulator
+from proxy.simulator.replay import play
+from tests import wire
+
+PRO, FLASH = "deepseek-v4-pro", "deepseek-flash"
+PEAK = datetime(2026, 12, 22, 2, 0, tzinfo=UTC).timestamp()
+NOTE = "<context-update>"
+SYSTEM = "You are a careful programmer.\nKeep answers short.\nRun the tests before you finish."
+PATH = {"type": "object", "properties": {"path": {"type": "string"}, "limit": {"default": 100}}}
+TOOLS = {"read": PATH, "shell": {"type": "object", "properties": {"command": {"type": "string"}}}}
+LONG = "".join(f"def step_{n}(order):\n    return order.total + {n}\n" for n in range(900))
+_numbers = count()
+
+
+def user(text):
+    return Message("user", text)
+
+
+def system(text):
+    return Message("system", text)
+
+
+def says(text=None, reasoning="Let me answer.\n"):
+    return Message("assistant", text or f"Answer number {next(_numbers)}.", reasoning=reasoning)
+
+
+def call(name="read", **arguments):
+    return Call(f"call_{next(_numbers):06}", name, json.dumps(arguments or {"path": "app.py"}))
+
+
+def calls(*made, reasoning="I need a tool.\n"):
+    return Message("assistant", reasoning=reasoning, calls=made or (call(),))
+
+
+def result(to, text, flagged=None):
+    return Message("tool", text, call_id=to.id, flagged=flagged)
+
+
+@dataclass
+class Sent:
+    plan: Plan
+    entry: Entry
+    reply: Message | None
+
+    @property
+    def body(self):
+        return json.loads(self.plan.body)
+
+    @property
+    def prompt(self):
+        """As DeepSeek renders it, less the closing generation marker."""
+        rendered = render(self.plan.dialect, self.plan.body)
+        return rendered.prompt[: len(rendered.prompt) - rendered.marker]
+
+    @property
+    def messages(self):
+        return self.plan.dialect.read(self.body).messages
+
+    def extends(self, earlier):
+        return self.prompt.startswith(earlier.prompt)
+
+
+class Proxy:
+    def __init__(self, **settings):
+        self.pipeline = Pipeline(Settings.model_validate(settings))
+        self.upstream = Simulator()
+        self.now = PEAK
+
+    def send(self, dialect, body, reply=None, key=b"key", bypass=False):
+        raw = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.now += 1
+        self.upstream.script = lambda _: reply or says()
+        plan = self.pipeline.plan(getattr(dialects, dialect), raw, key, bypass, self.now)
+        entry, answer = play(self.pipeline, plan, self.upstream, key)
+        assert not entry.rewrite_error or self.expects_errors
+        return Sent(plan, entry, answer.message)
+
+    expects_errors = False
+
+    def stats(self, **view):
+        pipeline = self.pipeline
+        found = report(pipeline.ledger, pipeline.tariffs, "USD", self.now, View(**view))
+        return json.loads(msgspec.json.encode(found))
+
+
+class Agent:
+    def __init__(self, dialect="chat", prompt=SYSTEM, proxy=None, model=PRO, **settings):
+        self.proxy = proxy or Proxy(**settings)
+        self.dialect, self.model, self.key = dialect, model, b"key"
+        self.history = [system(prompt)]
+        self.tools, self.extra = dict(TOOLS), {}
+        self.mangle = lambda turn: turn  # what it does to each turn that it sends back
+
+    @property
+    def system(self):
+        return self.history[0].text
+
+    @system.setter
+    def system(self, text):
+        self.history[0] = system(text)
+
+    def fork(self):
+        other = copy.copy(self)
+        other.history, other.tools, other.extra = [*self.history], {**self.tools}, {**self.extra}
+        return other
+
+    def request(self):
+        history = [self.mangle(m) if m.role == "assistant" else m for m in self.history]
+        return wire.request(self.dialect, self.model, history, self.tools, **self.extra)
+
+    def send(self, reply=None, **options):
+        sent = self.proxy.send(self.dialect, self.request(), reply, self.key, **options)
+        self.history += [sent.reply] if sent.reply else []
+        return sent
+
+    def ask(self, text="Go on.", reply=None, **options):
+        self.history.append(user(text))
+        return self.send(reply, **options)
+
+    def give(self, text, reply=None, flagged=None):
+        """Answer each of the model's last calls with `text`."""
+        self.history += [result(made, text, flagged) for made in self.history[-1].calls]
+        return self.send(reply)
+
+    def work(self, text="A line of code."):
+        """One task with one tool call in it."""
+        self.ask("Look at the code.", calls())
+        return self.give(text)
