@@ -10,6 +10,7 @@ import logging
 import secrets
 from dataclasses import dataclass, replace
 from hashlib import blake2b
+from threading import Lock
 from typing import NamedTuple
 
 from msgspec import structs
@@ -33,6 +34,7 @@ from proxy.settings import Rates, Settings
 
 log = logging.getLogger("deepwarm")
 _BOM = b"\xef\xbb\xbf"
+MIN_KEY = 16  # bytes; a shorter key is a placeholder, and may well be a word of the prompt
 _MAX_NOTE = 1000  # characters of a note that the ledger keeps
 
 
@@ -54,6 +56,7 @@ class Plan:
     requested: str = ""
     model: Model | None = None  # None: a request to leave alone
     scope: str = ""
+    has_key: bool = False  # an agent that prints its environment puts the key into its prompt
     said: Prompt | None = None
     match: Match | None = None
     stable: Stable | None = None
@@ -64,6 +67,11 @@ class Plan:
     @property
     def rewritten(self) -> bool:
         return self.body is not self.own
+
+    @property
+    def near_key(self) -> bool:
+        """Whether the key is, or once was, in this conversation."""
+        return self.has_key or bool(self.match and self.match.branch.has_key)
 
     @property
     def actions(self) -> str:
@@ -86,6 +94,7 @@ class Pipeline:
         self.store = Store(int(settings.memory.max_mb * 2**20))
         self.ledger = Ledger()
         self.tariffs = Tariffs(settings.prices)
+        self.lock = Lock()  # held while the store and the ledger change, for readers in threads
         self._stops = Stops()
 
     def plan(self, dialect: Dialect, body: bytes, key: bytes, bypass: bool, now: float) -> Plan:
@@ -125,7 +134,9 @@ class Pipeline:
         if had_surrogates or plan.own.startswith(_BOM):
             said = structs.replace(said, malformed=True)
         scope = blake2b(key, digest_size=16, person=plan.dialect.NAME.encode()).hexdigest()
-        return replace(plan, said=said, scope=scope)
+        return replace(
+            plan, said=said, scope=scope, has_key=len(key) >= MIN_KEY and key in plan.own
+        )
 
     def _over_budget(self, plan: Plan) -> Answer | None:
         conversation = plan.match.branch.conversation if plan.match else None
@@ -177,13 +188,15 @@ class Pipeline:
             fallback=plan.passive == "fallback",
             note=plan.stable.note[:_MAX_NOTE] if plan.stable else "",
         )
-        if entry.accepted and entry.maybe_billed and plan.said:
-            try:
-                entry = self._remember(plan, reply, rates, entry)
-            except Exception:
-                log.debug("a conversation could not be recorded", exc_info=True)
-                entry = structs.replace(entry, rewrite_error=True)
-        self.ledger.record(entry)
+        with self.lock:
+            if entry.accepted and entry.maybe_billed and plan.said:
+                try:
+                    entry = self._remember(plan, reply, rates, entry)
+                except Exception:
+                    log.debug("a conversation could not be recorded", exc_info=True)
+                    entry = structs.replace(entry, rewrite_error=True)
+            entry = entry.without_excerpts() if plan.near_key else entry
+            self.ledger.record(entry)
         return entry
 
     def _remember(self, plan: Plan, reply: Reply, rates: Rates | None, entry: Entry) -> Entry:
@@ -228,6 +241,7 @@ def _branch(plan: Plan, reply: Reply, entry: Entry, units: Units) -> Branch:
         at=plan.at,
         input_tokens=reply.usage.input if reply.usage else None,
         units=units,
+        has_key=plan.near_key,
         disabled=plan.refused | (plan.match.branch.disabled if plan.match else frozenset()),
     )
 

@@ -5,19 +5,20 @@ import logging
 import signal
 import sys
 from contextlib import closing, suppress
+from pathlib import Path
 
 from proxy import __version__, hosting
-from proxy.server.app import App
+from proxy.cli.running import running
 from proxy.server.log import Log
 from proxy.settings import Settings
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, record: Path | None) -> None:
     with (
         hosting.listen(settings.server.host, settings.server.port) as listener,
         closing(Log(settings, sys.stdout)) as log,
+        running(settings, log.say, record) as app,
     ):
-        app = App(settings)
         app.relay.listeners.append(log.request)
         logging.getLogger().addHandler(log)
         _announce(settings, hosting.url(settings.server.host, listener.getsockname()[1]), log)
@@ -35,7 +36,7 @@ def _announce(settings: Settings, url: str, log: Log) -> None:
     if settings.server.log_format == "json":
         return log.say(title, base_url=f"{url}/v1")
     print(f"{title}\n  Base URL     {url}/v1\n  Claude Code  {url}/anthropic")
-    print(f"  Figures      {url}/stats\n")
+    print(f"  Dashboard    {url}/\n")
 
 
 def _allow_many_connections() -> None:

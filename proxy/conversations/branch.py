@@ -33,3 +33,4 @@ class Branch(Struct, frozen=True, eq=False):
     input_tokens: int | None = None
     units: Units = Units()
     disabled: frozenset[str] = frozenset()  # rewrites that upstream refused
+    has_key: bool = False  # the API key is in the prompt itself, so this may not go to disk

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from proxy.ledger.blame import Break
 from proxy.ledger.tariffs import Cost
@@ -37,6 +37,10 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     broke: Break | None = None
     saved_tokens: int | None = None
     saved: float | None = None
+
+    def without_excerpts(self) -> "Entry":
+        broke = self.broke and structs.replace(self.broke, before="", after="")
+        return structs.replace(self, title="", note="", broke=broke)
 
     @property
     def accepted(self) -> bool:
@@ -177,6 +181,15 @@ class Ledger:
         self.summary.add(entry)
         self.entries.append(entry)
         self.recorded += 1
+
+    def forget_before(self, oldest: float) -> None:
+        """Drop old entries and conversations, which quote prompts. The totals stay."""
+        while self.entries and self.entries[0].at < oldest:
+            self.entries.popleft()
+        rows = self.summary.conversations
+        self.summary.conversations = {
+            name: rows[name] for name in rows if rows[name].last_at >= oldest
+        }
 
 
 def day_of(at: float) -> str:

@@ -132,7 +132,7 @@ class View:
 
 def report(ledger: Ledger, tariffs: Tariffs, currency: Currency, now: float, view: View) -> Report:
     summary, complete = ledger.summary, True
-    entries: Sequence[Entry] = ledger.entries
+    entries = list(ledger.entries)
     if (view.conversation, view.since, view.until) != (None, None, None):
         entries, summary = list(filter(view.covers, entries)), Summary()
         for entry in entries:

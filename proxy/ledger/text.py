@@ -33,6 +33,12 @@ def describe(broke: Break | BreakReport, currency: Currency) -> str:
     return printable(f"{broke.kind}{expected} {where}: {tokens} tokens re-billed, {price}")
 
 
+def break_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
+    sides = (("-", broke.before), ("+", broke.after))
+    diff = [f"{sign} {printable(text.strip(chr(10)))}" for sign, text in sides if text]
+    return [describe(broke, currency), *diff, broke.advice]
+
+
 def entry_line(entry: Entry, currency: Currency) -> str:
     parts = [entry.model]
     if usage := entry.usage:
@@ -84,8 +90,5 @@ def overview(report: Report, breaks: int = 3) -> str:
     lines = [f"{label:<20}{value}" for label, value in rows.items() if value]
     dearest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
     for broke in dearest[:breaks]:
-        lines += ["", f"Break: {describe(broke, currency)}"]
-        sides = (("-", broke.before), ("+", broke.after))
-        lines += [f"  {sign} {printable(text)}" for sign, text in sides if text]
-        lines.append(f"  {broke.advice}")
+        lines += ["", "Break: " + "\n  ".join(break_lines(broke, currency))]
     return "\n".join(lines) + "\n"

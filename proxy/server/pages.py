@@ -6,14 +6,15 @@ from typing import Annotated, Literal
 
 import msgspec
 from fastapi import APIRouter, Depends, Header, HTTPException, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from proxy.ledger.report import Report, View, report
 from proxy.ledger.text import overview
 from proxy.pipeline import Pipeline
 from proxy.server.access import Access
+from proxy.server.dashboard import page
 
-PATHS = ("/healthz", "/stats")
+PATHS = ("/", "/healthz", "/metrics", "/stats", "/stats/schema")
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -25,7 +26,8 @@ def pages(pipeline: Pipeline, access: Access, clock: Callable[[], float]) -> API
 
     def current(view: View) -> Report:
         currency = pipeline.settings.prices.currency
-        return report(pipeline.ledger, pipeline.tariffs, currency, clock(), view)
+        with pipeline.lock:
+            return report(pipeline.ledger, pipeline.tariffs, currency, clock(), view)
 
     router, guarded = APIRouter(), [Depends(check_token)]
 
@@ -43,10 +45,30 @@ def pages(pipeline: Pipeline, access: Access, clock: Callable[[], float]) -> API
         found = current(View(conversation, _seconds(since), _seconds(until), access.shows_excerpts))
         if format == "text":
             return PlainTextResponse(overview(found), headers=_HEADERS)
-        body = msgspec.json.format(msgspec.json.encode(found), indent=2) + b"\n"
-        return Response(body, media_type="application/json", headers=_HEADERS)
+        return _json(found)
+
+    @router.get("/stats/schema", dependencies=guarded)
+    async def schema() -> Response:
+        return _json(msgspec.json.schema(Report))
+
+    @router.get("/metrics", dependencies=guarded)
+    async def metrics() -> Response:
+        from proxy.server.metrics import exposition
+
+        return Response(exposition(pipeline), media_type="text/plain; version=0.0.4")
+
+    @router.api_route("/", methods=["GET", "HEAD"], dependencies=guarded)
+    async def dashboard() -> Response:
+        html, policy = page()
+        extra = {"content-security-policy": policy, "referrer-policy": "no-referrer"}
+        return HTMLResponse(html, headers=_HEADERS | extra)
 
     return router
+
+
+def _json(value: object) -> Response:
+    body = msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+    return Response(body, media_type="application/json", headers=_HEADERS)
 
 
 def _seconds(moment: datetime | None) -> float | None:

@@ -1,7 +1,9 @@
 """Plays recorded traffic on the simulator: directly, and through the proxy's pipeline."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from proxy import dialects
 from proxy.dialects.reader import ReplyReader
@@ -19,6 +21,13 @@ from proxy.simulator.deepseek import Bill, Response, Simulator
 class Comparison:
     direct: Bill
     proxied: Bill
+    observed: list[Entry]  # the direct requests, as the ledger sees them
+    entries: list[Entry]
+
+
+class _Side(NamedTuple):
+    pipeline: Pipeline
+    upstream: Simulator
     entries: list[Entry]
 
 
@@ -28,22 +37,21 @@ def compare(
     count: Counter,
     advance: Callable[[], None] = lambda: None,
 ) -> Comparison:
-    direct, behind = (Simulator(count=count, prices=settings.prices) for _ in range(2))
-    pipeline = Pipeline(settings.model_copy(update={"budget": Budget()}))
-    entries = []
+    unlimited = settings.model_copy(update={"budget": Budget()})
+    direct, proxied = (
+        _Side(Pipeline(unlimited), Simulator(count=count, prices=settings.prices), [])
+        for _ in range(2)
+    )
     for exchange in recording:
         advance()
-        if (dialect := dialects.for_request(exchange.method, exchange.route)) is None:
-            continue
-        body, key, now = exchange.raw, exchange.account.encode(), exchange.t
-        direct.script = behind.script = exchange.script
-        direct.complete(dialect, body, key, now)
-        try:
-            plan = pipeline.plan(dialect, body, key, False, now)
-        except TooDeep:
-            continue
-        entries.append(play(pipeline, plan, behind, key)[0])
-    return Comparison(direct.bill, behind.bill, entries)
+        if dialect := dialects.for_request(exchange.method, exchange.route):
+            body, key = exchange.raw, exchange.account.encode()
+            for side in (direct, proxied):
+                side.upstream.script = exchange.script
+                with suppress(TooDeep):
+                    plan = side.pipeline.plan(dialect, body, key, side is direct, exchange.t)
+                    side.entries.append(play(side.pipeline, plan, side.upstream, key)[0])
+    return Comparison(direct.upstream.bill, proxied.upstream.bill, direct.entries, proxied.entries)
 
 
 def play(pipeline: Pipeline, plan: Plan, upstream: Simulator, key: bytes) -> tuple[Entry, Reply]:

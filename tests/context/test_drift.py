@@ -16,9 +16,9 @@ def moved(old, new):
         ("Git status:\n(clean)", "Git status:\n M app.py\n?? new.txt", " M app.py\n?? new.txt"),
         ("<git_status>\n</git_status>", "<git_status>\nA  a.py\n</git_status>", "A  a.py"),
         (
-            "gitStatus: A snapshot, which will not update.\nCurrent branch: main\n\nStatus:\n(clean)"
+            "gitStatus: A snapshot in time.\nCurrent branch: main\n\nStatus:\n(clean)"
             "\n\nRecent commits:\n1a2b3c4 Start",
-            "gitStatus: A snapshot, which will not update.\nCurrent branch: fix\n\nStatus:\nM a.py"
+            "gitStatus: A snapshot in time.\nCurrent branch: fix\n\nStatus:\nM a.py"
             "\n\nRecent commits:\n9f8e7d6 Always test\n1a2b3c4 Start",
             "9f8e7d6 Always test",
         ),

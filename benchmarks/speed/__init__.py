@@ -1,0 +1,1 @@
+"""What the proxy adds, beside a minimal relay (the floor) and LiteLLM, in one run on loopback."""

@@ -1,0 +1,156 @@
+"""python -m benchmarks.speed [--litellm PROGRAM] [PART ...]"""
+
+import argparse
+import asyncio
+import os
+import platform
+import resource
+import shutil
+from contextlib import AsyncExitStack, ExitStack
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import uvloop
+
+from benchmarks.speed.load import Conversation, connect, once
+from benchmarks.speed.servers import Server, start
+
+Servers = dict[str, Server]
+SIZES = {
+    "4 KB": (4_000, 200),
+    "400 KB": (400_000, 60),
+    "4 MB": (4_000_000, 25),
+    "40 MB": (40_000_000, 7),
+}
+
+
+def row(servers: Servers, label: str, values: dict[str, float], against: str = "floor") -> None:
+    cells = [f"{values[name]:,.1f}" if name in values else "" for name in servers]
+    ratio = f"{values['deepwarm'] / values[against]:.2f} x {against}"
+    print(f"| {label} | {' | '.join(cells)} | {ratio} |", flush=True)
+
+
+def relays(servers: Servers) -> Servers:
+    return {name: server for name, server in servers.items() if name != "direct"}
+
+
+async def footprint(servers: Servers) -> None:
+    seconds = {name: [server.start_seconds] for name, server in relays(servers).items()}
+    for name in ("floor", "deepwarm") * 6:
+        with start(name, servers["direct"]) as server:
+            seconds[name].append(server.start_seconds)
+    row(servers, "Start, ms", {name: 1000 * median(times) for name, times in seconds.items()})
+    row(servers, "Idle memory, MB", {name: s.megabytes for name, s in relays(servers).items()})
+
+
+async def latency(servers: Servers) -> None:
+    for label, (size, rounds) in SIZES.items():
+        times: dict[str, list[float]] = {name: [] for name in servers}
+        async with AsyncExitStack() as stack:
+            clients = {
+                n: await stack.enter_async_context(connect(s.port)) for n, s in servers.items()
+            }
+            for number in range(rounds):
+                # A small conversation starts over before it has doubled; no first request counts.
+                if is_new := number % (6 if size < 10_000 else rounds) == 0:
+                    conversation = Conversation(size)
+                request = conversation.request(growth=min(size // 200, 4000))
+                for name, client in clients.items():
+                    timing = await client.send(request)
+                    times[name] += [] if is_new else [timing.first_token]
+                    await asyncio.sleep(size / 2e8)  # lets this one finish before the next starts
+        added = {n: 1000 * (median(times[n]) - median(times["direct"])) for n in relays(servers)}
+        row(servers, f"Added to the first byte at {label}, ms", added)
+
+
+async def chunks(servers: Servers) -> None:
+    streams, each, cost = 4, 2500, {}
+    for name, server in relays(servers).items():
+        requests = [Conversation(1000).request(each, pause_ms=2) for _ in range(streams)]
+        before = server.cpu_seconds
+        await asyncio.gather(*(once(server.port, request) for request in requests))
+        cost[name] = 1e6 * (server.cpu_seconds - before) / (streams * each)
+    row(servers, "CPU for each chunk, µs", cost)
+
+
+async def burst(servers: Servers) -> None:
+    async def open_at_once(server: Server, streams: int) -> list[float]:
+        requests = [Conversation(1000).request(20, pause_ms=50) for _ in range(streams)]
+        timings = await asyncio.gather(*(once(server.port, request) for request in requests))
+        return [timing.first_token for timing in timings]
+
+    firsts = {}
+    for name, server in servers.items():
+        firsts[name] = 1000 * median([median(await open_at_once(server, 200)) for _ in range(5)])
+    row(servers, "200 streams at once, first token, ms", firsts, against="direct")
+    both = ("direct", "deepwarm")
+    finished = {name: len(await open_at_once(servers[name], 1000)) for name in both}
+    row(servers, "Of 1,000 streams, finished", finished, against="direct")
+
+
+async def stall(servers: Servers) -> None:
+    gaps, huge = {}, Conversation(40_000_000).request()
+    for name, server in relays(servers).items():
+        steady = asyncio.create_task(
+            once(server.port, Conversation(1000).request(300, pause_ms=10))
+        )
+        await asyncio.sleep(0.2)
+        await once(server.port, huge)
+        gaps[name] = 1000 * (await steady).longest_gap
+    row(servers, "A stream's longest pause beside a 40 MB request, ms", gaps)
+
+
+async def crowd(servers: Servers) -> None:
+    """deepwarm alone, with a bound of 64 MB, against itself with 10 conversations."""
+    print(
+        "\n| Conversations so far | Memory, MB | First byte of a turn, against 10 |\n|--:|--:|--:|"
+    )
+    bound = {"DEEPWARM_MEMORY__MAX_MB": "64"}
+    with (
+        start("deepwarm", servers["direct"], **bound) as few,
+        start("deepwarm", servers["direct"], **bound) as many,
+    ):
+        async with connect(few.port) as quiet, connect(many.port) as busy:
+            opened = 0
+            for target in (2500, 5000, 7500, 10_000):
+                for _ in range(target - opened - 10):
+                    await busy.send(Conversation(20_000).request())
+                opened, times = target, ([], [])
+                for conversation in [Conversation(20_000) for _ in range(10)]:
+                    for _ in range(10):
+                        request = conversation.request()
+                        for client, taken in zip((quiet, busy), times, strict=True):
+                            taken.append((await client.send(request)).first_token)
+                ratio = median(times[1]) / median(times[0])
+                print(f"| {target:,} | {many.megabytes:.0f} | {ratio:.2f} x |", flush=True)
+
+
+PARTS = {part.__name__: part for part in (footprint, latency, chunks, burst, stall, crowd)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)}")
+    parser.add_argument("--litellm", default=shutil.which("litellm"), help="its proxy's program")
+    parser.add_argument("--state", action="store_true", help="give deepwarm a state file")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
+    with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory())
+        state = {"DEEPWARM_STATE__FILE": f"{folder}/state.db"} if options.state else {}
+        servers = {"direct": (upstream := stack.enter_context(start("direct")))}
+        servers["floor"] = stack.enter_context(start("floor", upstream))
+        servers["deepwarm"] = stack.enter_context(start("deepwarm", upstream, **state))
+        if options.litellm:
+            servers["LiteLLM"] = stack.enter_context(start("LiteLLM", upstream, options.litellm))
+        print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+        print(f"| | {' | '.join(servers)} | deepwarm's ratio |\n|---|{'--:|' * (len(servers) + 1)}")
+        for name in options.parts or PARTS:
+            uvloop.run(PARTS[name](servers))
+
+
+main()

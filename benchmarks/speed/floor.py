@@ -1,0 +1,34 @@
+"""The floor: a FastAPI and httpx relay that only parses, hashes and dumps each body."""
+
+import hashlib
+import sys
+
+import httpx
+import orjson
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.responses import StreamingResponse
+from starlette.background import BackgroundTask
+
+app = FastAPI()
+client = httpx.AsyncClient(timeout=None, trust_env=False)
+
+
+@app.get("/healthz")
+async def healthz() -> str:
+    return "ok"
+
+
+@app.post("/v1/chat/completions")
+async def relay(request: Request) -> StreamingResponse:
+    body = orjson.dumps(orjson.loads(await request.body()))
+    hashlib.sha256(body).digest()
+    outgoing = client.build_request("POST", sys.argv[2] + request.url.path, content=body)
+    reply = await client.send(outgoing, stream=True)
+    return StreamingResponse(
+        reply.aiter_raw(), media_type="text/event-stream", background=BackgroundTask(reply.aclose)
+    )
+
+
+if __name__ == "__main__":
+    uvicorn.run(app, port=int(sys.argv[1]), log_level="warning", backlog=4096)

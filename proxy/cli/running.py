@@ -1,0 +1,26 @@
+"""A proxy with all that its settings ask for: its state file and its recorder."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from proxy.server.app import App
+from proxy.settings import Settings
+
+
+@contextmanager
+def running(
+    settings: Settings, warn: Callable[[str], None], record: Path | None = None
+) -> Iterator[App]:
+    """The application, ready to be served. `warn` is told of trouble that stops no request."""
+    app = App(settings)
+    with ExitStack() as stack:
+        if settings.state.file:
+            from proxy.state import keeping
+
+            stack.enter_context(keeping(app.pipeline, settings.state, warn))
+        if record:
+            from proxy.server.recorder import recording_to
+
+            app.relay.listeners.append(stack.enter_context(recording_to(record, warn)))
+        yield app

@@ -1,0 +1,27 @@
+"use strict";
+
+// Every string becomes a text node here, so nothing from a request is ever read as markup.
+function el(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+function money(amount, currency) {
+  if (amount === null) return "unknown";
+  const size = Math.abs(amount);
+  const digits = size >= 0.1 || size < 5e-7 ? 2 : size >= 5e-5 ? 4 : 6;
+  return (amount <= -5e-7 ? "−" : "") + { USD: "$", CNY: "¥" }[currency] + size.toFixed(digits);
+}
+
+const percent = (rate) => (rate === null ? "unknown" : `${Math.floor(rate * 100 + 1e-9)}%`);
+const number = (count) => (count === null ? "unknown" : count.toLocaleString("en"));
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+function clock(moment) {
+  const date = new Date(moment);
+  const today = date.toDateString() === new Date().toDateString();
+  const day = today ? {} : { weekday: "short", month: "short", day: "numeric" };
+  return date.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
+}
