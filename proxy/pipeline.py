@@ -8,12 +8,13 @@ No failure in here may fail a request. `plan` changes no conversation, so it may
 
 import logging
 import secrets
-from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import blake2b
 from threading import Lock
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from proxy import models
 from proxy.context.wrappers import split
@@ -21,6 +22,7 @@ from proxy.conversations.branch import Branch, Units
 from proxy.conversations.match import Match
 from proxy.conversations.store import Store
 from proxy.dialects import Dialect, wire
+from proxy.dialects.memo import Memo
 from proxy.guard.loops import REFUSAL, Stops, current_loop
 from proxy.ledger import budget, faults
 from proxy.ledger.blame import blame, changes_since
@@ -47,8 +49,7 @@ class Answer(NamedTuple):
     body: bytes
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True, dict=True):
     dialect: Dialect
     at: float
     own: bytes  # the client's bytes
@@ -56,7 +57,7 @@ class Plan:
     requested: str = ""
     model: Model | None = None  # None: a request to leave alone
     scope: str = ""
-    has_key: bool = False  # an agent that prints its environment puts the key into its prompt
+    key: bytes = b""
     said: Prompt | None = None
     match: Match | None = None
     stable: Stable | None = None
@@ -68,10 +69,11 @@ class Plan:
     def rewritten(self) -> bool:
         return self.body is not self.own
 
-    @property
-    def near_key(self) -> bool:
-        """Whether the key is, or once was, in this conversation."""
-        return self.has_key or bool(self.match and self.match.branch.has_key)
+    @cached_property
+    def has_key(self) -> bool:
+        """Whether the key is or was in the prompt, as when an agent prints its environment."""
+        quoted = len(self.key) >= MIN_KEY and self.key in self.own
+        return quoted or bool(self.match and self.match.branch.has_key)
 
     @property
     def actions(self) -> str:
@@ -96,6 +98,7 @@ class Pipeline:
         self.tariffs = Tariffs(settings.prices)
         self.lock = Lock()  # held while the store and the ledger change, for readers in threads
         self._stops = Stops()
+        self._memo = Memo(int(settings.memory.max_mb * 2**20) // 4)
 
     def plan(self, dialect: Dialect, body: bytes, key: bytes, bypass: bool, now: float) -> Plan:
         """Decide what to do with a request. Raises only `TooDeep`."""
@@ -121,22 +124,21 @@ class Pipeline:
         return replace(plan, stable=verbatim(plan.said, plan.match)) if plan.said else plan
 
     def _read(self, plan: Plan, key: bytes) -> Plan:
-        request, had_surrogates = wire.decode(plan.own.removeprefix(_BOM))
+        scope = blake2b(key, digest_size=16, person=plan.dialect.NAME.encode()).hexdigest()
+        body = plan.own.removeprefix(_BOM)
+        request, had_surrogates, reads = self._memo.decode(body, scope, plan.dialect.HISTORY)
         requested = wire.string(request["model"])[:128]
         model = models.resolve(requested, plan.dialect.NAME, self.settings.models)
         plan = replace(plan, requested=requested, model=model)
         if model is None:
             return plan
         try:
-            said = plan.dialect.read(request)
+            said = plan.dialect.read(request, reads)
         except (ValueError, TypeError, LookupError, AttributeError):
             return plan  # still priced
         if had_surrogates or plan.own.startswith(_BOM):
-            said = structs.replace(said, malformed=True)
-        scope = blake2b(key, digest_size=16, person=plan.dialect.NAME.encode()).hexdigest()
-        return replace(
-            plan, said=said, scope=scope, has_key=len(key) >= MIN_KEY and key in plan.own
-        )
+            said = replace(said, malformed=True)
+        return replace(plan, said=said, scope=scope, key=key)
 
     def _over_budget(self, plan: Plan) -> Answer | None:
         conversation = plan.match.branch.conversation if plan.match else None
@@ -194,8 +196,8 @@ class Pipeline:
                     entry = self._remember(plan, reply, rates, entry)
                 except Exception:
                     log.debug("a conversation could not be recorded", exc_info=True)
-                    entry = structs.replace(entry, rewrite_error=True)
-            entry = entry.without_excerpts() if plan.near_key else entry
+                    entry = replace(entry, rewrite_error=True)
+            entry = entry.without_excerpts() if plan.has_key else entry
             self.ledger.record(entry)
         return entry
 
@@ -204,13 +206,13 @@ class Pipeline:
         assert said and stable and model
         base, sent, usage = match.branch if match else None, stable.prompt, reply.usage
         saved = saving(base, said, sent, model, usage, rates)
-        entry = structs.replace(entry, saved_tokens=saved.tokens, saved=saved.money)
+        entry = replace(entry, saved_tokens=saved.tokens, saved=saved.money)
         if match:
             found = changes_since(match, sent, model, stable.system_edited)
             broke = blame(match, found, sent, model, usage, rates, plan.at, bool(plan.passive))
-            entry = structs.replace(entry, churn=tuple(c.kind for c in found), broke=broke)
+            entry = replace(entry, churn=tuple(c.kind for c in found), broke=broke)
         else:
-            entry = structs.replace(entry, conversation=secrets.token_hex(4), title=_title(said))
+            entry = replace(entry, conversation=secrets.token_hex(4), title=_title(said))
         branch = _branch(plan, reply, entry, saved.units)
         contains_base = match and match.reply_returned and not entry.churn
         self.store.add(branch, replacing=base if contains_base else None)
@@ -223,9 +225,11 @@ def _branch(plan: Plan, reply: Reply, entry: Entry, units: Units) -> Branch:
     # Equal messages become one object, so that this request's copy of the history can be freed.
     current = plan.match.current if plan.match else []
     pairs = zip(stable.slots, current, strict=False)
-    firsts = {id(now): slot.said for slot, now in pairs if now and now == slot.said}
-    messages = tuple(firsts.get(id(message)) or message for message in said.messages)
-    sent = tuple(message for slot in stable.slots for message in slot.sent)
+    firsts = {
+        id(now): slot.said for slot, now in pairs if now is not slot.said and now == slot.said
+    }
+    messages = tuple(firsts.get(id(m)) or m for m in said.messages) if firsts else said.messages
+    sent = tuple([message for slot in stable.slots for message in slot.sent])
     wrote = reply.message
     if wrote and said.prefill:
         wrote = wrote.but(text=said.prefill.text + wrote.text)
@@ -234,14 +238,14 @@ def _branch(plan: Plan, reply: Reply, entry: Entry, units: Units) -> Branch:
         conversation=entry.conversation,
         scope=plan.scope,
         model=entry.model,
-        said=structs.replace(said, messages=messages, wire=Wire()),
-        sent=structs.replace(stable.prompt, messages=sent, wire=Wire()),
+        said=replace(said, messages=messages, wire=Wire()),
+        sent=replace(stable.prompt, messages=sent, wire=Wire()),
         slots=stable.slots,
         reply=wrote,
         at=plan.at,
         input_tokens=reply.usage.input if reply.usage else None,
         units=units,
-        has_key=plan.near_key,
+        has_key=plan.has_key,
         disabled=plan.refused | (plan.match.branch.disabled if plan.match else frozenset()),
     )
 

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
-from proxy.context.timestamps import STAMP, VALUE
+from proxy.context.timestamps import VALUE, stamp_pattern
 
 TIME = "date and time"
 
@@ -76,7 +77,12 @@ class Outline:
     facts: list[Fact] = field(default_factory=list)
 
 
-_COMPILED = [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
+@cache
+def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
+    """Compiled when first needed, since that takes a noticeable part of the start-up."""
+    return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
+
+
 # Most lines hold none of these, and need no closer look.
 _CLUE = re.compile(
     r"\d|day|date|time|git|commit|branch|file|struct|tree|layout|listing|tabs|token|context|cost"
@@ -112,7 +118,7 @@ def outline(block: str) -> Outline:
         if not _CLUE.search(line.lower()):
             result.rules.append(line)
             continue
-        for name, (heading, its_item, alone) in _COMPILED if len(line) <= _MAX_LINE else ():
+        for name, (heading, its_item, alone) in _kinds() if len(line) <= _MAX_LINE else ():
             if alone.fullmatch(bare):
                 label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if name == "usage" else ""
                 sections.append((name, label, [line]))
@@ -140,12 +146,12 @@ def _is_demand_for_a_list(line: str) -> bool:
 
 def _add_line(line: str, into: Outline) -> None:
     """Add the timestamps in a line as facts, and what is left of it as a rule."""
-    stamps = list(STAMP.finditer(line))
+    stamps = list(stamp_pattern().finditer(line))
     for stamp in stamps:
         closing = re.match(r"</\w+>", line[stamp.end() :])
         text = stamp[0].lstrip(" \t<") if not closing else f"<{stamp[0].lstrip(' <')}{closing[0]}"
         into.facts.append(Fact(TIME, (stamp["label"] or stamp["bare"]).strip().lower(), text))
-    rest = STAMP.sub("…", line) if stamps else line
+    rest = stamp_pattern().sub("…", line) if stamps else line
     if not stamps or not _LEFTOVER.fullmatch(rest):
         into.rules.append(rest)
 

@@ -1,6 +1,7 @@
 """The ways in which agents state the date and time. A label counts only before a real value."""
 
 import re
+from functools import cache
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -40,11 +41,13 @@ _NOW = (
 # These could label any date, so they count only on a line of their own.
 _BARE = rf"^[\s>*#<-]*(?:(?:local|system|utc) )?(?:{_WHAT}|today|now)(?: is)?\**[:=>][\s*`\"]*"
 
-STAMP = re.compile(
-    rf"(?P<label>{_NOW}){VALUE}|(?P<bare>{_BARE}){VALUE}(?=[\s.*`\"]*(?:</\w+>\s*)?$)",
-    re.I,
-)
 _TIME_OF_DAY = re.compile(rf"(?<![+:\d])(?:{_TIME})|[上下]午", re.I)
+
+
+@cache
+def stamp_pattern() -> re.Pattern[str]:
+    line_end = r"[\s.*`\"]*(?:</\w+>\s*)?$"
+    return re.compile(rf"(?P<label>{_NOW}){VALUE}|(?P<bare>{_BARE}){VALUE}(?={line_end})", re.I)
 
 
 def without_time_of_day(text: str) -> str:

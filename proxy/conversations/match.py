@@ -1,5 +1,6 @@
 """Lines a request up against a branch, as far as the first message that was edited."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 from proxy.context.wrappers import is_all_context, same_words
@@ -16,11 +17,16 @@ class Match:
     # For each slot up to the first edit, the client's message now. None for a note, and for a
     # message of pure context that the client has since left out.
     current: list[Message | None]
+    absent: list[int]  # where those Nones are
     changed: list[int]  # the slots among those whose message is not as first said
     reply_returned: bool  # the branch's reply comes next, as the model wrote it
     consumed: int  # how many of the client's messages all that accounts for
     unedited: bool  # and they include the newest reply that the proxy recognises
     likeness: float  # of the two system prompts
+
+    def start_of(self, slot: int) -> int:
+        """How many of the client's messages come before a slot."""
+        return slot - bisect_left(self.absent, slot)
 
     @property
     def whole(self) -> bool:
@@ -32,16 +38,17 @@ def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
     """Match a request, whose newest recognised reply is message `anchor`, to a branch."""
     messages, position = prompt.messages, 0
     current: list[Message | None] = []
-    changed = []
+    absent, changed = [], []
     for index, slot in enumerate(branch.slots):
         said = slot.said
         if said is None:
+            absent.append(index)
             current.append(None)
             continue
         if position == len(messages):
             break
         message = messages[position]
-        if message != said:
+        if message is not said and message != said:
             if said.role == "assistant":
                 same = any(same_turn(m, message, prompt.tools) for m in (said, slot.wrote) if m)
                 if not same or said.media != message.media:
@@ -50,6 +57,7 @@ def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
                 if not is_all_context(said):
                     break
                 changed.append(index)
+                absent.append(index)
                 current.append(None)
                 continue
             changed.append(index)
@@ -63,7 +71,7 @@ def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
     )
     position += returned
     alike = _likeness(branch.said, prompt)
-    return Match(branch, current, changed, returned, position, position > anchor, alike)
+    return Match(branch, current, absent, changed, returned, position, position > anchor, alike)
 
 
 def fit(match: Match, prompt: Prompt) -> tuple[bool, bool, bool, int, float, int]:

@@ -7,7 +7,8 @@ in another thread than `add`, so whatever it iterates over is a tuple.
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from sys import getsizeof
+
+import msgspec
 
 from proxy.context.wrappers import is_all_context, split
 from proxy.conversations.branch import Branch
@@ -149,16 +150,16 @@ def _is_related(match: Match, reply: Message, prompt: Prompt) -> bool:
 
 def _weigh(branch: Branch) -> int:
     """The bytes that a branch keeps alive. What it shares with others is counted in each."""
-    messages = {id(m): m for slot in branch.slots for m in (slot.said, slot.wrote, *slot.sent) if m}
-    messages.update((id(m), m) for m in (*branch.said.messages, branch.reply) if m)
-    size = _BRANCH_COST + _SLOT_COST * len(branch.slots)
-    for message in messages.values():
-        text = getsizeof(message.text)
-        # Text that came in several parts is there twice: joined, and on the wire.
-        size += text if message.role in ("tool", "assistant") else 2 * text
-        size += getsizeof(message.reasoning) + sum(2 * len(c.arguments) for c in message.calls)
-        size += len(str(message.media)) if message.media else 0
-    size += sum(
-        sum(map(len, blocks)) for s in branch.slots if s.tells for blocks in s.tells.values()
-    )
+    slots = branch.slots
+    every = [*branch.said.messages, *branch.sent.messages, branch.reply]
+    every += [slot.said for slot in slots] + [slot.wrote for slot in slots]
+    messages = list(filter(None, dict(zip(map(id, every), every, strict=True)).values()))
+    held = [m.text for m in messages]
+    # Text that came in several parts is there twice: joined, and on the wire.
+    held += [m.text for m in messages if m.role not in ("tool", "assistant")]
+    held += [m.reasoning for m in messages if m.reasoning]
+    held += [call.arguments for m in messages for call in m.calls] * 2
+    held += [block for s in slots if s.tells for told in s.tells.values() for block in told]
+    size = _BRANCH_COST + _SLOT_COST * len(slots) + sum(map(str.__sizeof__, held))
+    size += sum(len(msgspec.json.encode(m.media)) for m in messages if m.media)
     return size + sum(_TOOL_COST + 6 * len(tool.definition) for tool in branch.said.tools)

@@ -7,6 +7,7 @@ between them. A *transcript* is a reply as far as it has arrived.
 from typing import Protocol
 
 from proxy.dialects import chat, messages, responses
+from proxy.dialects.memo import Reads
 from proxy.dialects.transcript import Transcript
 from proxy.dialects.wire import Json
 from proxy.prompt import Prompt
@@ -14,8 +15,9 @@ from proxy.prompt import Prompt
 
 class Dialect(Protocol):
     NAME: str
+    HISTORY: str  # the field that lists the conversation
 
-    def read(self, request: Json) -> Prompt: ...
+    def read(self, request: Json, reads: Reads | None = None) -> Prompt: ...
 
     def write(self, prompt: Prompt) -> Json: ...
 

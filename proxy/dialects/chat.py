@@ -4,17 +4,19 @@ from typing import Any
 from uuid import uuid4
 
 from proxy.dialects import wire
+from proxy.dialects.memo import Reads
 from proxy.dialects.transcript import OpenCall, Transcript
 from proxy.dialects.wire import Json, Unreadable, string
 from proxy.prompt import Call, Message, Options, Prompt, Tool, Wire
 
 NAME = "chat"
+HISTORY = "messages"
 _FAULTS = ("insufficient_system_resource", "aborted")
 
 
-def read(request: Json) -> Prompt:
+def read(request: Json, reads: Reads | None = None) -> Prompt:
     raws = request["messages"]
-    messages = [_read_message(raw, position) for position, raw in enumerate(raws)]
+    messages = (reads or Reads()).each(_read_message, enumerate(raws))
     prefill = messages.pop() if raws[-1].get("prefix") else None
     stream = bool(request.get("stream"))
     return Prompt(
@@ -66,7 +68,8 @@ def _read_message(raw: Json, position: int) -> Message:
 
 def write(prompt: Prompt) -> Json:
     messages = [*prompt.messages, *([prompt.prefill] if prompt.prefill else [])]
-    request = {**prompt.wire.value, "messages": [_write_message(m) for m in messages]}
+    raws = [m.wire.value if m.wire.intact else _write_message(m) for m in messages]
+    request = {**prompt.wire.value, "messages": raws}
     if prompt.tools:
         request["tools"] = [_write_tool(tool) for tool in prompt.tools]
     if not prompt.stream and not prompt.malformed:
@@ -82,8 +85,6 @@ def _write_tool(tool: Tool) -> Any:
 
 
 def _write_message(message: Message) -> Any:
-    if message.wire.intact:
-        return message.wire.value
     raw = {**(message.wire.value or {}), "role": message.role}
     if message.text or not message.calls:
         raw["content"] = wire.write_content(raw.get("content"), message.text)

@@ -10,21 +10,23 @@ from uuid import uuid4
 import msgspec
 
 from proxy.dialects import wire
+from proxy.dialects.memo import Reads
 from proxy.dialects.transcript import OpenCall, Transcript
 from proxy.dialects.wire import Json, Unreadable, string
 from proxy.prompt import Call, Message, Options, Prompt, Wire
 
 NAME = "messages"
+HISTORY = "messages"
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
 
 
-def read(request: Json) -> Prompt:
+def read(request: Json, reads: Reads | None = None) -> Prompt:
     messages = []
     if system := request.get("system"):
         text, media = wire.read_content(system, "system")
         messages.append(Message("system", text, Wire(system, intact=True), media))
-    for position, raw in enumerate(request["messages"]):
-        messages += _read_message(raw, position)
+    for found in (reads or Reads()).each(_read_message, enumerate(request["messages"])):
+        messages += found
     unfinished = messages[-1].role == "assistant" and not messages[-1].calls
     prefill = messages.pop() if unfinished else None
     config, choice = request.get("output_config") or {}, request.get("tool_choice") or {}

@@ -11,11 +11,13 @@ from uuid import uuid4
 from msgspec import structs
 
 from proxy.dialects import chat, wire
+from proxy.dialects.memo import Reads
 from proxy.dialects.transcript import OpenCall, Transcript
 from proxy.dialects.wire import Json, Unreadable, string
 from proxy.prompt import Call, Message, Options, Prompt, Wire
 
 NAME = "responses"
+HISTORY = "input"
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -24,11 +26,11 @@ _INSTRUCTIONS = -1  # the position of the message that came from the `instructio
 error = chat.error
 
 
-def read(request: Json) -> Prompt:
+def read(request: Json, reads: Reads | None = None) -> Prompt:
     items = request["input"]
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
-    messages = [_read_message(group, position) for position, group in _group(items)]
+    messages = (reads or Reads()).each(_read_message, _group(items))
     if instructions := request.get("instructions"):
         messages.insert(0, Message("system", string(instructions), Wire(None, _INSTRUCTIONS)))
     return Prompt(

@@ -28,22 +28,32 @@ class TooDeep(Unreadable):
 
 def decode(body: bytes) -> tuple[Json, bool]:
     """A body's JSON object, and whether lone surrogates had to be replaced to read it."""
+    check_size(body)
     try:
-        if len(body) > 4 * _MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > _MAX_VALUES:
-            msgspec.json.decode(body, type=msgspec.Raw)  # finds the depth, allocating nothing
-            raise Unreadable("too many values")
         try:
             return msgspec.json.decode(body, type=dict), False
         except msgspec.ValidationError:
-            msgspec.json.decode(body, type=msgspec.Raw)
+            _check_depth(body)
             raise
         except msgspec.DecodeError:
             mended = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
             return msgspec.json.decode(mended, type=dict), True
     except RecursionError:
         raise TooDeep from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise Unreadable(str(error)) from None
+
+
+def check_size(body: bytes) -> None:
+    """Refuse to parse a body whose objects would take far more memory than its bytes."""
+    if len(body) > 4 * _MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > _MAX_VALUES:
+        _check_depth(body)
+        raise Unreadable("too many values")
+
+
+def _check_depth(body: bytes) -> None:
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)  # allocates nothing
+    except RecursionError:
+        raise TooDeep from None
 
 
 def encode(value: object) -> bytes:

@@ -1,5 +1,7 @@
 """Names, locates and prices a break."""
 
+from itertools import takewhile
+
 from msgspec import Struct, structs
 
 from proxy.conversations.match import ANOTHER_PROMPT, Match
@@ -99,9 +101,5 @@ def _why_expected(match: Match, sent: Prompt, model: Model) -> str | None:
 def _rebilled(sent: Prompt, model: Model, usage: Usage) -> int:
     """The misses up to the end of the last assistant turn: all but the new tail's share."""
     layout = lay_out(sent, model)
-    tail = 0
-    for message in reversed(layout.history):
-        if message.role == "assistant":
-            break
-        tail += layout.size(message)
+    tail = layout.size(list(takewhile(lambda m: m.role != "assistant", reversed(layout.history))))
     return max(usage.miss - round(usage.input * tail / layout.total()), 0)

@@ -17,16 +17,17 @@ class Layout(NamedTuple):
     history: Sequence[Message]
     shows_reasoning: bool
 
-    def size(self, message: Message) -> int:
-        size = _MARKUP + len(message.text)
-        if message.role == "assistant":
-            size += len(message.reasoning or "") if self.shows_reasoning else 0
-            size += sum(_CALL_MARKUP + len(call.arguments) for call in message.calls)
-        return size
+    def size(self, messages: Sequence[Message]) -> int:
+        turns = [message for message in messages if message.role == "assistant"]
+        texts = [message.text for message in messages]
+        texts += [turn.reasoning or "" for turn in turns] if self.shows_reasoning else []
+        arguments = [call.arguments for turn in turns for call in turn.calls]
+        markup = _MARKUP * len(messages) + _CALL_MARKUP * len(arguments)
+        return markup + sum(map(len, texts + arguments))
 
     def total(self) -> int:
-        messages = sum(map(self.size, (*self.system, *self.history)))
-        return messages + sum(len(tool.definition) for tool in self.tools)
+        tools = sum(len(tool.definition) for tool in self.tools)
+        return self.size([*self.system, *self.history]) + tools
 
 
 def lay_out(prompt: Prompt, model: Model) -> Layout:

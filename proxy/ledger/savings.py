@@ -70,28 +70,28 @@ def _next(
         # Its spelling may have changed, and with that its size here, but not in tokens.
         returned = now.history[len(was.history) :][:1]
         reply = returned[0] if alike([reply], returned, was.shows_reasoning) else reply
-        units += (units[-1] + was.size(reply),)
+        units += (units[-1] + was.size([reply]),)
         was = was._replace(history=(*was.history, reply))
-    shared = _shared(was, now) if old.options.rendered == new.options.rendered else 0
-    covered = tuple(end for end in units if end <= shared)
     size = now.total()
+    shared = _shared(was, now, size) if old.options.rendered == new.options.rendered else 0
+    covered = tuple(end for end in units if end <= shared)
     ends = (*covered, shared, size) if shared not in covered else (*covered, size)
     if len(ends) > _FIRST_UNITS + _LAST_UNITS:
         ends = ends[:_FIRST_UNITS] + ends[-_LAST_UNITS:]
     return _Step(max(covered, default=0), size, ends)
 
 
-def _shared(was: Layout, now: Layout) -> int:
-    """The size of two prompts' common start."""
+def _shared(was: Layout, now: Layout, total: int) -> int:
+    """The size of two prompts' common start; `total` is that of the second one."""
     same = alike(was.system, now.system, False)
-    size = sum(map(now.size, now.system[:same]))
+    size = now.size(now.system[:same])
     if same < max(len(was.system), len(now.system)):
         return size + _within(was.system[same : same + 1], now.system[same : same + 1])
     tools = ["".join(tool.definition for tool in side.tools) for side in (was, now)]
     if tools[0] != tools[1]:
         return size + common_length(*tools)
     same = alike(was.history, now.history, now.shows_reasoning)
-    size += len(tools[0]) + sum(map(now.size, now.history[:same]))
+    size = total - now.size(now.history[same:])
     return size + _within(was.history[same : same + 1], now.history[same : same + 1])
 
 

@@ -9,6 +9,8 @@ _SIGNS = {"USD": "$", "CNY": "¥"}
 
 
 def printable(text: str) -> str:
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

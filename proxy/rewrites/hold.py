@@ -81,9 +81,9 @@ class _Holder:
         """What the model has yet to learn about each of the first `kept` slots."""
         slots = self.match.branch.slots
         told: dict[int, tuple[str, ...]] = {}
-        for slot in slots[:kept]:
-            if slot.tells:
-                told |= slot.tells
+        for index in self.match.absent:
+            if index < kept:
+                told |= slots[index].tells or {}
         drifts: dict[int, Drift | None] = {}
         for index in sorted({*self.match.changed, *told}):
             said, now = slots[index].said, self.match.current[index]
@@ -100,7 +100,8 @@ class _Holder:
 
     def _drift(self, index: int, known: tuple[str, ...], now: tuple[str, ...]) -> Drift | None:
         def newer() -> list[Outline]:
-            return [found for at, found in self._newest if at >= self._consumed[index]]
+            after = self.match.start_of(index + 1)
+            return [found for at, found in self._newest if at >= after]
 
         return drift(known, now, newer, self._new_user_turn)
 
@@ -135,7 +136,7 @@ class _Holder:
         if not found.adds_rules:
             return True
         enough = max(self.settings.hold_min_tokens, _WORTH * estimate("".join(found.news)))
-        behind = self.prompt.messages[self._consumed[index] - 1 : self.match.consumed]
+        behind = self.prompt.messages[self.match.start_of(index) : self.match.consumed]
         tools = self.prompt.tools if index < self.prompt.lead else ()
         texts = chain(
             (tool.definition for tool in tools),
@@ -149,18 +150,13 @@ class _Holder:
         """Step back to the assistant's turn, if `kept` would part it from one of its results."""
         slots = self.match.branch.slots
         dropped = (slot.said for slot in slots[kept:] if slot.said)
-        coming = self.prompt.messages[self._consumed[kept - 1] if kept else 0 :]
+        coming = self.prompt.messages[self.match.start_of(kept) :]
         rests = (takewhile(lambda m: not _is_turn(m), rest) for rest in (dropped, coming))
         if any(message.role == "tool" for message in chain.from_iterable(rests)):
             for index in reversed(range(kept)):
                 if (said := slots[index].said) and _is_turn(said):
                     return index if said.calls else kept
         return kept
-
-    @cached_property
-    def _consumed(self) -> list[int]:
-        """How many of the client's messages the slots up to each one account for."""
-        return list(accumulate(int(message is not None) for message in self.match.current))
 
     @cached_property
     def _new_user_turn(self) -> bool:

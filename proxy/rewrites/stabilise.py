@@ -1,8 +1,6 @@
 """Builds the prompt for upstream: the sent slots again, then the rewritten tail and a note."""
 
-from dataclasses import dataclass
-
-from msgspec import structs
+from msgspec import Struct, structs
 
 from proxy.conversations.branch import Slot
 from proxy.conversations.match import Match
@@ -15,8 +13,7 @@ from proxy.rewrites.sort_tools import same_tools
 from proxy.settings import Rates, Settings
 
 
-@dataclass(frozen=True)
-class Stable:
+class Stable(Struct, frozen=True):
     prompt: Prompt
     slots: tuple[Slot, ...]
     applied: tuple[str, ...] = ()  # the rewrites that acted on this request
@@ -81,7 +78,7 @@ def _tail(said: Prompt, match: Match | None, holds: Holds) -> list[Slot]:
     wrote: list[Message | None] = []
     if match:
         slots, unedited = match.branch.slots, holds.unedited
-        start = holds.kept - sum(message is None for message in match.current[: holds.kept])
+        start = match.start_of(holds.kept)
         reopened = zip(slots[holds.kept : unedited], match.current[holds.kept :], strict=False)
         wrote = [slot.wrote for slot, now in reopened if now is not None]
         if match.reply_returned and unedited == len(slots):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import ssl
+from functools import lru_cache, partial
 from urllib.parse import quote_from_bytes
 from urllib.request import getproxies, proxy_bypass
 
@@ -50,9 +51,9 @@ class Upstream:
         self, config: settings.Upstream, transport: httpx.AsyncBaseTransport | None = None
     ) -> None:
         self._config = config
-        self._url = httpx.URL(config.url)
-        self._prefix = self._url.raw_path.rstrip(b"/")
-        self._transport = transport or _transport(self._url)
+        base = httpx.URL(config.url)
+        self._url_of = lru_cache(maxsize=32)(partial(_join, base))
+        self._transport = transport or _transport(base)
         self._extensions = {
             "timeout": {"connect": config.connect_seconds, "read": config.idle_seconds}
         }
@@ -62,8 +63,7 @@ class Upstream:
     ) -> httpx.Response:
         """Send once, and return when the reply's headers are in."""
         try:
-            path = self._prefix + quote_from_bytes(target, _PRINTABLE).encode()
-            url = self._url.copy_with(raw_path=path)
+            url = self._url_of(target)
         except httpx.InvalidURL:
             raise Refused(400, "bad_path", "the request's path is not valid.") from None
         headers = [pair for pair in end_to_end(headers) if pair[0] not in _NOT_FORWARDED]
@@ -92,6 +92,11 @@ class Upstream:
             seconds = self._config.idle_seconds
             return NoResponse(504, "no_answer", f"{where} sent nothing for {seconds:g} s.")
         return NoResponse(502, "no_answer", f"{where} gave no answer: {type(cause).__name__}.")
+
+
+def _join(base: httpx.URL, target: bytes) -> httpx.URL:
+    path = base.raw_path.rstrip(b"/") + quote_from_bytes(target, _PRINTABLE).encode()
+    return base.copy_with(raw_path=path)
 
 
 def _reason(cause: aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError) -> str:

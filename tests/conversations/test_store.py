@@ -92,7 +92,7 @@ def test_the_store_holds_no_more_memory_than_it_counts(dialect, text):
     for body, reply in requests:
         plan = pipeline.plan(getattr(dialects, dialect), body, b"", False, PEAK)
         pipeline.settle(plan, 200, Reply(reply, Usage(1, 1, 1)))
-    pipeline.ledger = plan = None
+    pipeline.ledger = pipeline._memo = plan = None
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
