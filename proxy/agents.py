@@ -28,6 +28,14 @@ class Default:
 
 
 @dataclass(frozen=True)
+class Carried:
+    """Variables in the user's files that the agent won't read in this launch, but should have."""
+
+    pattern: str  # its groups are a name and a value
+    files: tuple[str, ...]  # a later one wins
+
+
+@dataclass(frozen=True)
 class Launch:
     if_silent: str  # the likely reason why no request came
     env: dict[str, str] = field(default_factory=dict)
@@ -36,6 +44,7 @@ class Launch:
     file: tuple[str, str] | None = None  # a scratch file's name and text
     borrowed: tuple[Borrowed, ...] = ()
     needs_key: bool = False  # without a DeepSeek key, it could fall back on another login
+    carried: Carried | None = None
     defaults: tuple[Default, ...] = ()
     chores: tuple[str, ...] = ()  # subcommands that call no model, and take no added flags
 
@@ -80,7 +89,7 @@ AGENTS = (
         commands=("pi", "pi-coding-agent"),
         launch=Launch(
             if_silent="Only its deepseek provider is proxied: set DEEPSEEK_API_KEY and pass "
-            "--model deepseek/deepseek-v4-pro. A baseUrl in its models.json may also win.",
+            "--model deepseek/deepseek-v4-pro.",
             args=("--extension", "{file}"),
             file=(
                 "deepwarm.js",
@@ -185,14 +194,24 @@ AGENTS = (
     Agent(
         name="claude",
         title="Claude Code",
-        where=_IN_THE_SHELL,
+        where=f"{_IN_THE_SHELL} (first take any other key or address out of its settings.json)",
         setting="export ANTHROPIC_BASE_URL={url}/anthropic\n"
         'export ANTHROPIC_AUTH_TOKEN="$DEEPSEEK_API_KEY"\n'
         "export ANTHROPIC_MODEL=deepseek-v4-pro\nunset ANTHROPIC_API_KEY",
         commands=("claude", "claude-code"),
         launch=Launch(
-            if_silent="ANTHROPIC_BASE_URL under env in its settings.json wins over the proxy's, "
-            "and so does a CLAUDE_CODE_USE_ variable for a cloud provider.",
+            if_silent="A CLAUDE_CODE_USE_ variable sends it to a cloud provider instead.",
+            # Without this, it prefers the address in its settings.json and sends the keys there.
+            env={"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1"},
+            carried=Carried(
+                r'"(\w+_MODEL)"\s*:\s*"(deepseek[^"]*)"',
+                files=(
+                    "~/.claude/settings.json",
+                    "$CLAUDE_CONFIG_DIR/settings.json",
+                    ".claude/settings.json",
+                    ".claude/settings.local.json",
+                ),
+            ),
             borrowed=(
                 Borrowed(
                     "ANTHROPIC_BASE_URL",

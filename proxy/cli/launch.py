@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from string import Template
@@ -108,10 +109,13 @@ def pointed_at(
     env |= {borrowed.url: url + borrowed.path for borrowed in recipe.borrowed}
     env |= {name: _merge_json(name, user, fill(ours)) for name, ours in recipe.json_env.items()}
     env["NO_PROXY"] = env["no_proxy"] = _no_proxy(user)
+    if carried := recipe.carried:
+        for line in _lines(carried.files, user):
+            env |= dict(re.findall(carried.pattern, line))
     added = list(map(fill, recipe.args))
     for default in recipe.defaults:
         if not _is_chosen(default, command.arguments, user):
-            env |= {name: value for name, value in default.env.items() if not user.get(name)}
+            env |= {name: value for name, value in default.env.items() if not env.get(name)}
             added += default.args
     if command.arguments and command.arguments[0] in recipe.chores:
         added = []
@@ -122,16 +126,14 @@ def _is_chosen(default: Default, arguments: list[str], user: Environment) -> boo
     flags = (argument.partition("=")[0] for argument in arguments)
     if default.unless_arg and any(re.fullmatch(default.unless_arg, flag) for flag in flags):
         return True
-    lines = (line for file in default.files for line in _lines(file, user))
-    return any(re.match(default.unless_line, line) for line in lines)
+    return any(re.match(default.unless_line, line) for line in _lines(default.files, user))
 
 
-def _lines(file: str, user: Environment) -> list[str]:
-    try:
-        path = Path(Template(file).substitute(user)).expanduser()
-        return path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    except (KeyError, OSError, RuntimeError):
-        return []
+def _lines(files: tuple[str, ...], user: Environment) -> Iterator[str]:
+    for file in files:
+        with suppress(KeyError, OSError, RuntimeError):  # no such variable, file or home
+            path = Path(Template(file).substitute(user)).expanduser()
+            yield from path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
 
 
 def _no_proxy(user: Environment) -> str:

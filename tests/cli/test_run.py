@@ -253,6 +253,16 @@ def test_codex_gets_a_model_unless_one_was_chosen(launch, tmp_path, command, sav
     assert ("--config=model=deepseek-v4-pro" in words) == defaulted
 
 
+def test_claude_codes_saved_deepseek_model_is_kept_but_not_its_saved_key(launch, tmp_path):
+    saved = {"ANTHROPIC_DEFAULT_OPUS_MODEL": "deepseek-flash", "ANTHROPIC_AUTH_TOKEN": "other"}
+    (tmp_path / "settings.json").write_text(json.dumps({"env": saved}))
+
+    _, env = launch("claude", **KEY, CLAUDE_CONFIG_DIR=str(tmp_path))
+
+    assert env["ANTHROPIC_DEFAULT_OPUS_MODEL"] == "deepseek-flash"
+    assert env["ANTHROPIC_AUTH_TOKEN"] == "sk-deepseek"
+
+
 def test_opencodes_inline_settings_are_merged(launch):
     theirs = {"theme": "dark", "provider": {"deepseek": {"options": {"apiKey": "chosen"}}}}
 
