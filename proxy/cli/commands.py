@@ -21,7 +21,9 @@ Config = Annotated[
     Path | None,
     Option(envvar="DEEPWARM_CONFIG", metavar="FILE", help="Settings file (TOML)."),
 ]
-Host = Annotated[str | None, Option(help="The proxy's address.  [default: 127.0.0.1]")]
+Host = Annotated[
+    str | None, Option(metavar="HOST", help="The proxy's address.  [default: 127.0.0.1]")
+]
 Port = Annotated[str | None, Option(metavar="N", help="0 picks a free one.  [default: 8484]")]
 Upstream = Annotated[
     str | None,
@@ -77,7 +79,9 @@ def serve(
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str], Argument(metavar="-- AGENT [ARGS]...")],
+    command: Annotated[
+        list[str], Argument(metavar="AGENT", help="After --, the agent and its arguments.")
+    ],
     upstream: Upstream = None,
     observe: Observe = False,
     state: State = None,
@@ -93,7 +97,9 @@ def run(
 
 @app.command()
 def connect(
-    agent: Annotated[str | None, Argument(metavar="[AGENT]")] = None,
+    agent: Annotated[
+        str | None, Argument(metavar="AGENT", help="Without one, all of them.")
+    ] = None,
     host: Host = None,
     port: Port = None,
     config: Config = None,
@@ -124,7 +130,7 @@ def stats(
 
 @app.command()
 def replay(
-    files: Annotated[list[Path], Argument(metavar="FILE...")],
+    files: Annotated[list[Path], Argument(metavar="FILE", help="From serve --record.")],
     max_rebilled: Annotated[
         int | None, Option(min=0, metavar="N", help="Fail if, sent directly, a file re-bills more.")
     ] = None,

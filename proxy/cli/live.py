@@ -4,7 +4,6 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import httpx
@@ -28,7 +27,7 @@ _PADDING = "".join(f"Shelf {n} holds {n * 7 % 31} boxes.\n" for n in range(260))
 Json = dict[str, Any]
 
 
-def live(settings: Settings, accepted: bool, pause: Callable[[float], None] = time.sleep) -> bool:
+def live(settings: Settings, accepted: bool) -> bool:
     key = os.environ.get("DEEPSEEK_API_KEY", "").strip()
     if not key or not (key.isascii() and key.isprintable()):
         raise SetupError("--live needs a key in DEEPSEEK_API_KEY")
@@ -45,12 +44,12 @@ def live(settings: Settings, accepted: bool, pause: Callable[[float], None] = ti
     ):
         client.headers["authorization"] = f"Bearer {key}"
         for model in (FLASH.name, PRO.name):
-            probe = _Probe(client, model, pause)
+            probe = _Probe(client, model)
             checks = {
                 "a repeated prefix hits": probe.repeated_prefix,
                 "the model's own turn hits": probe.own_turn,
-                "empty reasoning is accepted": probe.empty_reasoning,
                 "a held date hits and is understood": probe.held_date,
+                "empty reasoning is accepted": probe.empty_reasoning,
             }
             passed += [run_check(f"{model}: {name}", check) for name, check in checks.items()]
         spent = client.get("/stats").json()["totals"]["cost"]
@@ -77,8 +76,8 @@ def _agrees() -> bool:
 
 
 class _Probe:
-    def __init__(self, client: httpx.Client, model: str, pause: Callable[[float], None]) -> None:
-        self._client, self._model, self._pause = client, model, pause
+    def __init__(self, client: httpx.Client, model: str) -> None:
+        self._client, self._model = client, model
         self._nonce = secrets.token_hex(8)  # so that no earlier run's cache can pass a check
         self._history: list[Json] = [{"role": "user", "content": "List the first forty shelves."}]
         self._last = Usage(0, 0, 0)
@@ -96,7 +95,8 @@ class _Probe:
         self._history.append(self._send(self._history))
         covered = self._hit(before.input)
         if self._last.hit <= before.input:
-            raise Doubt(f"{covered}, but none of the turn's {before.output}: too few to tell")
+            missed = f"{covered}, but none of the turn's {before.output}"
+            raise SetupError(missed) if before.output > _BLOCK else Doubt(f"{missed}: too few")
         return covered
 
     def empty_reasoning(self) -> str:
@@ -133,7 +133,7 @@ class _Probe:
         if len(request.content) > _MAX_BYTES:
             raise SetupError("not sent: the replies so far were longer than was asked for")
         if self._last.input and not self.simulated:
-            self._pause(_SETTLE_SECONDS)
+            time.sleep(_SETTLE_SECONDS)
         try:
             reply = self._client.send(request).raise_for_status().json()
             usage = reply["usage"]

@@ -14,4 +14,6 @@ def guard_warning(draft: Draft) -> bool:
         warning = earned.get(draft.start + index)
         return result.but(text=f"{result.text}\n\n{warning}") if warning else None
 
-    return draft.each(warn)
+    # After a break, older warnings are put back too, but they are no news.
+    turns = (index for index, message in draft.said.newest_first() if message.role == "assistant")
+    return draft.each(warn) and max(earned) > next(turns)

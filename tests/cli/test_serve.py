@@ -1,5 +1,10 @@
+import json
 import re
 import signal
+import subprocess
+import sys
+
+import httpx
 
 from proxy import hosting
 from tests.sockets import CHAT, HELLO, PATIENCE, deepwarm, served, upstream
@@ -21,6 +26,17 @@ def test_serving_prints_one_safe_line_a_request_and_says_once_how_to_add_a_model
     assert re.search(r"deepseek-flash  80% hit of 100  5 out  \$0\.0000", log)
     assert log.count("[models]") == 1
     assert not re.search("\x1b|sk-abc", log)
+
+
+def test_logs_are_json_on_request():
+    with upstream() as (url, _):
+        command = ["-m", "proxy", "serve", "--port", "0", "--upstream", url, "--log-format", "json"]
+        with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE) as process:
+            base_url = json.loads(process.stdout.readline())["base_url"]
+            httpx.post(f"{base_url}/chat/completions", json=HELLO)
+            line = json.loads(process.stdout.readline())
+            process.kill()
+    assert (line["model"], line["usage"]["hit"]) == ("deepseek-flash", 80)
 
 
 def test_a_log_that_nobody_reads_stops_no_request():

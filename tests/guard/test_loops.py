@@ -141,6 +141,8 @@ def test_the_stop_is_an_ordinary_answer_and_a_person_goes_on_from_it(dialect, st
     assert agent.proxy.upstream.bill.requests == 4
     resumed = agent.ask("Use the other file.")
     assert resumed.extends(sent[2])
+    agent.tools["write"] = {"type": "object"}
+    assert WARNING in agent.ask().messages[7].text
     assert agent.proxy.stats()["guard"] == {"warned": 1, "stopped": 1}
 
 

@@ -6,7 +6,7 @@ const DID = {
   sort_tools: "Put the tools in a stable order.",
   freeze_timestamps: "Held the date and time as first sent.",
   hold: "Held context that had moved on.",
-  replay_turns: "Sent the model's turn back as it wrote it.",
+  replay_turns: "Sent the model's turn back as it wrote it, or unknown reasoning as empty.",
   prune_thinking: "Emptied reasoning that cost more to carry than to cut.",
   system_in_place: "Kept a later system message in place.",
   error_hints: "Added a hint to a tool's error.",

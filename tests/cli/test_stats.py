@@ -1,0 +1,36 @@
+import json
+import subprocess
+import sys
+
+from tests.sockets import CHAT, HELLO, deepwarm, free_port, through
+
+
+def test_stats_prints_a_report_json_or_a_line(monkeypatch):
+    monkeypatch.setenv("DEEPWARM_SERVER__TOKEN", "t")
+    with through(server={"token": "t"}) as (client, _):
+        command = ("stats", "--port", client.base_url.port)
+        assert deepwarm(*command, "--line").stdout == "warming\n"
+        client.post(CHAT, json=HELLO)
+        assert deepwarm(*command, "--line").stdout == "80% cache · $0.000012\n"
+        assert (
+            json.loads(deepwarm(*command, "--json").stdout) == client.get("/stats?token=t").json()
+        )
+        assert deepwarm(*command).stdout == client.get("/stats?format=text&token=t").text
+
+
+def test_watching_follows_the_proxy():
+    with through() as (client, _):
+        command = ["-m", "proxy", "stats", "--watch", "--line", "--port", str(client.base_url.port)]
+        with subprocess.Popen(
+            [sys.executable, *command], stdout=subprocess.PIPE, text=True
+        ) as watch:
+            first = watch.stdout.readline()
+            client.post(CHAT, json=HELLO)
+            later = watch.stdout.readline()
+            watch.kill()
+    assert (first, later[:9]) == ("warming\n", "80% cache")
+
+
+def test_without_a_proxy_it_says_how_to_start_one():
+    done = deepwarm("stats", "--port", free_port())
+    assert (done.returncode, "deepwarm serve" in done.stderr) == (2, True)

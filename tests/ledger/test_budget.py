@@ -1,0 +1,23 @@
+import json
+
+from tests.harness import LONG, Agent
+
+
+def test_past_the_days_budget_a_request_is_refused_in_its_dialect_until_the_next_day(dialect):
+    agent = Agent(dialect, budget={"day": 0.001})
+    assert agent.work(LONG).entry.status == 200
+    answer = agent.ask(bypass=True).plan.answer
+    error = json.loads(answer.body)
+    assert (answer.status, error.get("type") == "error") == (400, dialect == "messages")
+    assert "$0.0010" in error["error"]["message"]
+    assert "budget.day" in error["error"]["message"]
+    assert agent.proxy.stats()["budget"] == {"stopped": 1}
+    agent.proxy.now += 86_400
+    assert agent.send().entry.status == 200
+
+
+def test_a_conversations_budget_stops_no_other_conversation():
+    agent = Agent(budget={"conversation": 0.001})
+    agent.work(LONG)
+    assert agent.ask().entry.stopped == "budget"
+    assert Agent(proxy=agent.proxy).ask().entry.status == 200

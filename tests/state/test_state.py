@@ -1,0 +1,185 @@
+import os
+import secrets
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+
+from proxy.settings import SetupError
+from proxy.state import keeping
+from proxy.state.file import MIGRATIONS, open_state
+from proxy.state.mirror import Mirror
+from tests.harness import LONG, SYSTEM, Agent, Proxy
+from tests.sockets import CHAT, HELLO, deepwarm, eventually, served, upstream
+
+DAY = 86_400
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "folder" / "state.db"
+
+
+@contextmanager
+def started(file, prices=None, warn=pytest.fail, **limits):
+    proxy = Proxy(state={"file": file, **limits}, prices=prices or {})
+    proxy.now = time.time()
+    with keeping(proxy.pipeline, proxy.pipeline.settings.state, warn):
+        yield proxy
+
+
+def begin(proxy, dialect):
+    """A conversation with a hold, a note and restored reasoning in it."""
+    agent = Agent(dialect, f"{SYSTEM}\nDate: 2026-03-01", proxy)
+    agent.mangle = lambda turn: turn.but(reasoning=None)
+    agent.work()
+    agent.system = f"{SYSTEM}\nDate: 2026-03-02"
+    return agent, agent.ask()
+
+
+def test_a_restart_neither_breaks_a_held_prefix_nor_forgets_the_spend(file, dialect):
+    with started(file) as first:
+        agent, before = begin(first, dialect)
+    for _ in range(2):
+        with started(file) as second:
+            second.now = first.now
+            assert second.stats() == first.stats()
+            agent.proxy, second.upstream = second, first.upstream
+            after = agent.ask()
+        assert after.extends(before)
+        assert (after.entry.conversation, after.entry.note) == (before.entry.conversation, "")
+        first, before = second, after
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_earlier_turn_is_still_found_after_a_restart(file):
+    with started(file) as proxy:
+        agent, _ = begin(proxy, "chat")
+    with started(file) as agent.proxy:
+        del agent.history[5:]
+        assert "I need a tool." in agent.ask().prompt
+
+
+def rows(file, table):
+    with closing(sqlite3.connect(file)) as database:
+        return database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+def test_a_conversation_that_quotes_the_key_is_not_written_or_quoted(file):
+    with started(file) as proxy:
+        agent = Agent(proxy=proxy)
+        agent.key = b"sk-0123456789abcdef"
+        agent.ask("My key is sk-0123456789abcdef.")
+        agent.history[1] = agent.history[1].but(text="My key is secret.")
+        agent.ask()
+    assert (rows(file, "entries"), rows(file, "pieces")) == (2, 0)
+    assert "sk-0" not in str(proxy.stats())
+
+
+def test_the_file_keeps_to_its_size_by_dropping_the_oldest_conversations(file):
+    with started(file, max_mb=0.5) as proxy:
+        agents = [Agent(proxy=proxy) for _ in range(20)]
+        for agent in agents:
+            agent.work(secrets.token_hex(50_000))
+    assert file.stat().st_size < 0.55 * 2**20
+    with started(file) as proxy:
+        agents[0].proxy = agents[-1].proxy = proxy
+        assert [agents[n].ask().entry.continues for n in (0, -1)] == [False, True]
+
+
+def test_what_is_past_its_age_goes_and_the_totals_stay(file):
+    with started(file) as proxy:
+        proxy.now -= 3 * DAY
+        Agent(proxy=proxy).work(LONG)
+    with started(file, max_days=2) as later:
+        assert later.stats()["totals"] == proxy.stats()["totals"]
+        assert later.stats()["conversations"] == []
+    assert [rows(file, table) for table in ("entries", "branches", "pieces")] == [0, 0, 0]
+
+
+def newer(file):
+    with closing(sqlite3.connect(file)) as database:
+        database.execute(f"PRAGMA user_version = {len(MIGRATIONS) + 1}")
+
+
+def foreign(file):
+    file.unlink()
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("CREATE TABLE recipes (name)")
+
+
+def rotten(file):
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("UPDATE pieces SET data = substr(data, 1, 20)")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (newer, "newer deepwarm"),
+        (foreign, "not a deepwarm state file"),
+        (rotten, "damaged"),
+        (lambda file: file.write_text("My notes. " * 50), "damaged or no state file"),
+        (lambda file: file.write_text("x"), "no state file|not a deepwarm"),
+        (lambda file: os.truncate(file, 9000), "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_named_and_left_as_it_is(file, spoil, message):
+    with started(file) as proxy:
+        begin(proxy, "chat")
+    spoil(file)
+    content = file.read_bytes()
+    with pytest.raises(SetupError, match=message), started(file):
+        pass
+    assert file.read_bytes() == content
+
+
+def test_figures_in_two_currencies_are_never_added(file):
+    with started(file) as proxy:
+        begin(proxy, "chat")
+    with pytest.raises(SetupError, match="in USD, not in CNY"), started(file, {"currency": "CNY"}):
+        pass
+
+
+def test_a_full_disk_loses_nothing_that_a_later_write_can_save(file):
+    proxy = Proxy(state={"file": file})
+    proxy.now = time.time()
+    with closing(open_state(file)) as database:
+        mirror = Mirror(database, proxy.pipeline, proxy.pipeline.settings.state)
+        database.execute("PRAGMA max_page_count = 12")
+        agent = Agent(proxy=proxy)
+        agent.work(secrets.token_hex(100_000))
+        with pytest.raises(sqlite3.OperationalError, match="full"):
+            mirror.save(proxy.now)
+        database.execute("PRAGMA max_page_count = 100000")
+        mirror.save(proxy.now)
+    with started(file) as agent.proxy:
+        assert agent.ask().entry.continues
+
+
+def test_a_write_that_fails_is_said_and_fails_no_request(file, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(Mirror, "save", full)
+    warnings = []
+    with started(file, warn=warnings.append) as proxy:
+        assert Agent(proxy=proxy).ask().entry.status == 200
+    assert "disk is full" in warnings[0]
+
+
+def test_a_second_process_is_turned_away_and_a_killed_one_has_lost_nothing(file):
+    with upstream() as (url, _):
+        with served(url, "--state", str(file)) as (_, client):
+            second = deepwarm("serve", "--port", 0, "--upstream", url, "--state", file)
+            client.get("/healthz")
+            time.sleep(0.5)
+            written = file.read_bytes()
+            client.post(CHAT, json=HELLO)
+            eventually(lambda: file.read_bytes() != written)
+            time.sleep(0.5)
+        with served(url, "--state", str(file)) as (_, client):
+            assert client.get("/stats").json()["totals"]["hit_tokens"] == 80
+    assert (second.returncode, second.stderr.count("\n")) == (2, 1)
+    assert "in use by another deepwarm" in second.stderr
