@@ -172,13 +172,16 @@ AGENTS = (
         title="mini-swe-agent",
         where=_IN_THE_SHELL,
         setting="export DEEPSEEK_API_BASE={url}/v1\n"
-        "export MSWEA_MODEL_NAME=deepseek/deepseek-v4-pro",
+        "export MSWEA_MODEL_NAME=deepseek/deepseek-v4-pro\n"
+        "export MSWEA_COST_TRACKING=ignore_errors",
         commands=("mini", "mini-swe-agent"),
         launch=Launch(
             if_silent="Only deepseek/ models are proxied: set DEEPSEEK_API_KEY and pass "
             "--model deepseek/deepseek-v4-pro.",
             env={"DEEPSEEK_API_BASE": "{url}/v1"},
             defaults=(
+                # It gives up on a reply that it fails to price.
+                Default(env={"MSWEA_COST_TRACKING": "ignore_errors"}),
                 Default(
                     env={"MSWEA_MODEL_NAME": "deepseek/deepseek-v4-pro"},
                     unless_line=r"MSWEA_MODEL_NAME\s*=",
