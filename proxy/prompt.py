@@ -117,3 +117,4 @@ class Reply(Struct, frozen=True):
     usage: Usage | None = None
     fault: str | None = None  # the kind of failure, if it was one
     detail: str = ""  # what upstream said of it
+    whole: bool = False  # the model ended it by itself, and all of it was read

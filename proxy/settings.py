@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, fie
 Price = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
+Mode = Literal["off", "dry-run", "on"]
 Currency = Literal["USD", "CNY"]
 
 
@@ -75,6 +76,20 @@ class Guard(Section):
     reminder_patterns: tuple[re.Pattern[str], ...] = ()
 
 
+class Rereads(Section):
+    mode: Mode = "dry-run"
+    min_tokens: Count = 500
+
+
+class Compaction(Section):
+    mode: Mode = "dry-run"
+    margin: float = Field(default=1.0, ge=0)
+    cooldown_seconds: float = Field(default=600, ge=0)
+    keep_tokens: int = Field(default=20_000, ge=0)
+    window_pressure_tokens: Count | None = None
+    todo_tools: tuple[str, ...] = ()
+
+
 class Rates(Section):
     """Prices of a million tokens."""
 
@@ -116,6 +131,8 @@ class Settings(Section):
     models: dict[str, str] = {}
     rewrites: Rewrites = Rewrites()
     guard: Guard = Guard()
+    rereads: Rereads = Rereads()
+    compaction: Compaction = Compaction()
     prices: Prices = Prices()
     memory: Memory = Memory()
     budget: Budget = Budget()

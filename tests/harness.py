@@ -2,21 +2,27 @@
 
 import copy
 import json
+import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 
 import msgspec
+import pytest
 
 from proxy import dialects
+from proxy.compaction.summary import INSTRUCTION
 from proxy.ledger.book import Entry
 from proxy.ledger.report import View, report
-from proxy.pipeline import Pipeline, Plan
+from proxy.pipeline import Pipeline
+from proxy.plan import Plan
 from proxy.prompt import Call, Message
 from proxy.settings import Settings
 from proxy.simulator.converter import render
 from proxy.simulator.deepseek import Simulator
 from proxy.simulator.replay import play
+from proxy.state import keeping
 from tests import wire
 
 PRO, FLASH = "deepseek-v4-pro", "deepseek-flash"
@@ -86,18 +92,32 @@ class Proxy:
     def send(self, dialect, body, reply=None, key=b"key", bypass=False):
         raw = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.now += 1
-        self.upstream.script = lambda _: reply or says()
+        self.upstream.script = lambda p: (
+            self.summarise() if p.messages[-1].text == INSTRUCTION else reply or says()
+        )
         plan = self.pipeline.plan(getattr(dialects, dialect), raw, key, bypass, self.now)
-        entry, answer = play(self.pipeline, plan, self.upstream, key)
+        entry, answer, plan = play(self.pipeline, plan, self.upstream, key)
         assert not entry.rewrite_error or self.expects_errors
         return Sent(plan, entry, answer.message)
 
     expects_errors = False
 
+    def summarise(self):
+        return says("What happened so far.")
+
     def stats(self, **view):
         pipeline = self.pipeline
-        found = report(pipeline.ledger, pipeline.tariffs, "USD", self.now, View(**view))
+        found = report(pipeline.ledger, pipeline.tariffs, pipeline.settings, self.now, View(**view))
         return json.loads(msgspec.json.encode(found))
+
+
+@contextmanager
+def started(file, limits=None, warn=pytest.fail, **settings):
+    """A proxy with a state file."""
+    proxy = Proxy(state={"file": file} | (limits or {}), **settings)
+    proxy.now = time.time()
+    with keeping(proxy.pipeline, proxy.pipeline.settings.state, warn):
+        yield proxy
 
 
 class Agent:

@@ -7,7 +7,7 @@ from proxy.ledger.book import Entry, Ledger
 from proxy.ledger.report import View, report
 from proxy.ledger.text import overview, printable
 from proxy.pipeline import Pipeline
-from proxy.server.relay import Exchange
+from proxy.server.turn import Exchange
 
 
 class Receipt:
@@ -21,7 +21,7 @@ class Receipt:
             self._others += 1
             return
         self._turns += 1
-        self._ledger.summary.add(entry)
+        self._ledger.accounts.add(entry)
         kept = self._ledger.entries
         if entry.broke and (not kept or _waste(entry) > _waste(kept[0])):
             kept.clear()
@@ -30,8 +30,8 @@ class Receipt:
     def text(self, command: Command, status: int) -> str:
         if not self._turns:
             return printable(self._why_silent(command, status))
-        tariffs, currency = self._pipeline.tariffs, self._pipeline.settings.prices.currency
-        figures = report(self._ledger, tariffs, currency, time.time(), View())
+        tariffs, settings = self._pipeline.tariffs, self._pipeline.settings
+        figures = report(self._ledger, tariffs, settings, time.time(), View())
         return f"deepwarm: receipt for this run\n{overview(figures, breaks=1).rstrip()}"
 
     def _why_silent(self, command: Command, status: int) -> str:

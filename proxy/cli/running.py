@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from proxy.server.app import App
-from proxy.settings import Settings
+from proxy.settings import Settings, SetupError
 
 
 @contextmanager
@@ -13,6 +13,10 @@ def running(
     settings: Settings, warn: Callable[[str], None], record: Path | None = None
 ) -> Iterator[App]:
     """The application, ready to be served. `warn` is told of trouble that stops no request."""
+    if settings.compaction.mode == "on" and not settings.state.file:
+        raise SetupError(
+            'compaction.mode = "on" needs --state, or a restart would lose the summaries'
+        )
     app = App(settings)
     with ExitStack() as stack:
         if settings.state.file:

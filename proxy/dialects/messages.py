@@ -17,6 +17,7 @@ from proxy.prompt import Call, Message, Options, Prompt, Wire
 
 NAME = "messages"
 HISTORY = "messages"
+_NATURAL = ("end_turn", "tool_use")
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
 
 
@@ -163,6 +164,7 @@ def _write_message(message: Message) -> Json:
 
 def read_reply(reply: Json, into: Transcript) -> None:
     _read_usage(reply.get("usage") or {}, into)
+    into.natural = reply.get("stop_reason") in _NATURAL
     for index, block in enumerate(reply["content"]):
         _open_block(index, block, into)
 
@@ -186,6 +188,7 @@ def read_event(event: Json, into: Transcript) -> None:
         case "message_delta":
             into.finished = True
             _read_usage(event.get("usage") or {}, into)
+            into.natural = (event.get("delta") or {}).get("stop_reason") in _NATURAL
         case "message_stop":
             into.finished = into.ended = True
 

@@ -164,6 +164,7 @@ def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
 def read_reply(reply: Json, into: Transcript) -> None:
     if reply.get("error") or reply.get("status") == "failed":
         into.fail(reply.get("error") or "")
+    into.natural = reply.get("status") == "completed"
     usage = reply.get("usage") or {}
     hit = (usage.get("input_tokens_details") or {}).get("cached_tokens")
     into.usage = wire.read_usage(hit, None, usage.get("output_tokens"), usage.get("input_tokens"))

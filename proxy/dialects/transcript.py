@@ -22,6 +22,7 @@ class Transcript:
     fault: str | None = None
     detail: str = ""
     finished: bool = False  # the model has said why it stopped
+    natural: bool = False  # and that was its own choice, not a limit
     ended: bool = False  # nothing more will follow
     damaged: bool = False  # an event could not be read
 
@@ -36,5 +37,9 @@ class Transcript:
         reasoning = "".join(self.reasoning) if self.reasoning and not self.damaged else None
         message = Message("assistant", "".join(self.text), reasoning=reasoning, calls=calls)
         return Reply(
-            message if message.text or calls else None, self.usage, self.fault, self.detail
+            message if message.text or calls else None,
+            self.usage,
+            self.fault,
+            self.detail,
+            self.natural and not self.damaged,
         )

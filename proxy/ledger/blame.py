@@ -4,6 +4,7 @@ from itertools import takewhile
 
 from msgspec import Struct, structs
 
+from proxy.conversations.branch import assemble
 from proxy.conversations.match import ANOTHER_PROMPT, Match
 from proxy.ledger.churn import Change, changes
 from proxy.ledger.layout import lay_out
@@ -48,9 +49,9 @@ class Break(Struct, frozen=True, omit_defaults=True):
 
 def changes_since(match: Match, sent: Prompt, model: Model, system_edited: bool) -> list[Change]:
     branch, before = match.branch, match.branch.sent
-    if match.unedited:  # what follows was rewound, not edited
-        count = sum(len(slot.sent) for slot in branch.slots[: len(match.current)])
-        before = structs.replace(before, messages=before.messages[:count])
+    if match.unedited and not match.whole:  # what follows was rewound, not edited
+        messages = assemble(branch.slots[: len(match.current)], branch.summary)
+        before = structs.replace(before, messages=messages)
     found = list(changes(before, branch.model, sent, model))
     # A break releases the holds behind it, and what that changes is not the client's doing.
     caused = {"system-prompt": system_edited, "conversation-history": not match.unedited}
@@ -85,6 +86,13 @@ def blame(
         None if rebilled is None or not rates else rebilled * (rates.miss - rates.hit) / MILLION
     )
     return structs.replace(result, rebilled_tokens=rebilled, cost=priced)
+
+
+def as_compaction(broke: Break) -> Break:
+    """A break that the proxy made on purpose."""
+    advice = "deepwarm replaced older turns with a summary, or took one back near the window's end."
+    plain = {"kind": "conversation-history", "place": "the summary", "before": "", "after": ""}
+    return structs.replace(broke, **plain, expected="compaction", advice=advice)
 
 
 def _why_expected(match: Match, sent: Prompt, model: Model) -> str | None:

@@ -8,6 +8,7 @@ from msgspec import Struct, field, structs
 
 from proxy.ledger.blame import Break
 from proxy.ledger.tariffs import Cost
+from proxy.ledger.trims import Decision, Trims
 from proxy.prompt import Usage
 
 MAX_ENTRIES = 5000
@@ -37,6 +38,9 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     broke: Break | None = None
     saved_tokens: int | None = None
     saved: float | None = None
+    is_summary: bool = False  # the proxy's own request, for a compaction
+    decision: Decision | None = None
+    trims: Trims | None = None
 
     def without_excerpts(self) -> "Entry":
         broke = self.broke and structs.replace(self.broke, before="", after="")
@@ -93,11 +97,11 @@ class Totals(Struct):
             self.cache_savings += entry.cost.cache_savings
         self.proxy_saved_tokens += entry.saved_tokens or 0
         self.proxy_savings += entry.saved or 0
-        aside = entry.broke is not None and entry.broke.expected == "side-request"
+        aside = entry.is_summary or (entry.broke and entry.broke.expected == "side-request")
         if entry.conversation and entry.accepted and not aside:
             self.turns += 1
             self.continuations += entry.continues
-            self.prefix_changes += bool(entry.churn)
+            self.prefix_changes += bool(entry.churn) or "compaction" in entry.rewrites
 
 
 class Tally(Struct):
@@ -117,7 +121,7 @@ class Conversation(Struct):
     totals: Totals = field(default_factory=Totals)
 
 
-class Summary(Struct):
+class Accounts(Struct):
     totals: Totals = field(default_factory=Totals)
     models: dict[str, Totals] = {}
     conversations: dict[str, Conversation] = {}  # least recently used first
@@ -127,6 +131,8 @@ class Summary(Struct):
     faults: dict[str, int] = {}
     events: dict[str, int] = {}
     spend_by_day: dict[str, float] = {}
+    trims: Trims = Trims()
+    verdicts: dict[str, int] = {}
 
     def add(self, entry: Entry) -> None:
         self.totals.add(entry)
@@ -138,6 +144,8 @@ class Summary(Struct):
         if entry.cost:
             day = day_of(entry.at)
             self.spend_by_day[day] = self.spend_by_day.get(day, 0) + entry.cost.total
+        self.trims = self.trims + entry.trims if entry.trims else self.trims
+        _count(self.verdicts, [entry.decision.verdict] if entry.decision else [])
         _count(self.churn, entry.churn)
         _count(self.rewrites, entry.rewrites)
         _count(self.faults, [entry.fault] if entry.fault else [])
@@ -173,12 +181,12 @@ class Summary(Struct):
 
 class Ledger:
     def __init__(self) -> None:
-        self.summary = Summary()
+        self.accounts = Accounts()
         self.entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
         self.recorded = 0  # entries ever
 
     def record(self, entry: Entry) -> None:
-        self.summary.add(entry)
+        self.accounts.add(entry)
         self.entries.append(entry)
         self.recorded += 1
 
@@ -186,8 +194,8 @@ class Ledger:
         """Drop old entries and conversations, which quote prompts. The totals stay."""
         while self.entries and self.entries[0].at < oldest:
             self.entries.popleft()
-        rows = self.summary.conversations
-        self.summary.conversations = {
+        rows = self.accounts.conversations
+        self.accounts.conversations = {
             name: rows[name] for name in rows if rows[name].last_at >= oldest
         }
 

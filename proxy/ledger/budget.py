@@ -1,17 +1,22 @@
 """Spending limits. Cost is known only from a reply, so the request that crosses one still runs."""
 
-from proxy.ledger.book import Summary, day_of
+from proxy.ledger.book import Accounts, day_of
 from proxy.ledger.text import money
 from proxy.settings import Settings
 
 
 def refusal(
-    summary: Summary, conversation: str | None, now: float, settings: Settings
+    accounts: Accounts, conversation: str | None, now: float, settings: Settings
 ) -> str | None:
     """What to tell a client whose budget is spent."""
-    row = summary.conversations.get(conversation or "")
+    row = accounts.conversations.get(conversation or "")
     budgets = [
-        ("day", settings.budget.day, summary.spend_by_day.get(day_of(now), 0), "wait for midnight"),
+        (
+            "day",
+            settings.budget.day,
+            accounts.spend_by_day.get(day_of(now), 0),
+            "wait for midnight",
+        ),
         ("conversation", settings.budget.conversation, row.totals.cost if row else 0, "start anew"),
     ]
     for name, limit, spent, way_out in budgets:

@@ -10,13 +10,14 @@ from msgspec import Struct, field, structs
 
 from proxy import __version__
 from proxy.ledger.blame import EXPECTED
-from proxy.ledger.book import Conversation, Entry, Ledger, Summary, Tally, Totals
+from proxy.ledger.book import Accounts, Conversation, Entry, Ledger, Tally, Totals
 from proxy.ledger.churn import CLASSES
 from proxy.ledger.tariffs import Tariffs
+from proxy.ledger.trims import Decision
 from proxy.prompt import Usage
-from proxy.settings import Currency
+from proxy.settings import Currency, Mode, Settings
 
-_RECENT_BREAKS = 50
+_RECENT = 50
 _RECENT_CONVERSATIONS = 100
 
 
@@ -88,10 +89,33 @@ class RequestReport(Struct):
     cost: float | None
     rewrites: Sequence[str]
     note: str | None
+    is_summary: bool
     warned: bool
     stopped: str | None
     fault: str | None
     broke: BreakReport | None = field(name="break")
+
+
+class Rereads(Struct):
+    mode: Mode
+    result_tokens: int
+    duplicate_tokens: int
+    duplicate_share: float | None
+    saved: float
+    would_save: float
+
+
+class DecisionReport(Decision, frozen=True):
+    at: datetime
+    conversation: str | None
+
+
+class Compaction(Struct):
+    mode: Mode
+    verdicts: dict[str, int]
+    saved: float
+    would_save: float
+    recent: list[DecisionReport]
 
 
 class Report(Struct):
@@ -109,6 +133,8 @@ class Report(Struct):
     faults: dict[str, int]
     prefix: Prefix
     breaks: Breaks
+    rereads: Rereads
+    compaction: Compaction
     conversations: list[ConversationFigures]
     history: list[RequestReport] | None
 
@@ -130,39 +156,59 @@ class View:
         )
 
 
-def report(ledger: Ledger, tariffs: Tariffs, currency: Currency, now: float, view: View) -> Report:
-    summary, complete = ledger.summary, True
+def report(ledger: Ledger, tariffs: Tariffs, settings: Settings, now: float, view: View) -> Report:
+    accounts, complete = ledger.accounts, True
     entries = list(ledger.entries)
     if (view.conversation, view.since, view.until) != (None, None, None):
-        entries, summary = list(filter(view.covers, entries)), Summary()
+        entries, accounts = list(filter(view.covers, entries)), Accounts()
         for entry in entries:
-            summary.add(entry)
+            accounts.add(entry)
         complete = _reaches_back(ledger, view)
     broken = filter(None, (_break(entry, view) for entry in reversed(entries)))
-    rows = islice(reversed(summary.conversations.items()), _RECENT_CONVERSATIONS)
-    count = summary.events.get
+    rows = islice(reversed(accounts.conversations.items()), _RECENT_CONVERSATIONS)
+    decided = (
+        DecisionReport(**structs.asdict(e.decision), at=_moment(e.at), conversation=e.conversation)
+        for e in reversed(entries)
+        if e.decision
+    )
+    count, trims = accounts.events.get, accounts.trims
     return Report(
         version=__version__,
-        currency=currency,
+        currency=settings.prices.currency,
         peak=tariffs.is_peak(now),
         peak_changes_at=tariffs.next_change(now),
         complete=complete,
-        totals=_figures(summary.totals),
-        models={name: _figures(totals) for name, totals in summary.models.items()},
-        churn={name: summary.churn.get(name, 0) for name in CLASSES},
+        totals=_figures(accounts.totals),
+        models={name: _figures(totals) for name, totals in accounts.models.items()},
+        churn={name: accounts.churn.get(name, 0) for name in CLASSES},
         guard={"warned": count("guard_warned", 0), "stopped": count("guard_stopped", 0)},
         budget={"stopped": count("budget_stopped", 0)},
         rewrites={
-            **summary.rewrites,
+            **accounts.rewrites,
             "errors": count("rewrite_errors", 0),
             "fallbacks": count("fallbacks", 0),
         },
-        faults=dict(summary.faults),
-        prefix=_prefix(summary),
+        faults=dict(accounts.faults),
+        prefix=_prefix(accounts),
         breaks=Breaks(
-            waste={k: _tally(tally) for k, tally in summary.breaks.items() if k not in EXPECTED},
-            expected={k: _tally(tally) for k, tally in summary.breaks.items() if k in EXPECTED},
-            recent=list(islice(broken, _RECENT_BREAKS)),
+            waste={k: _tally(tally) for k, tally in accounts.breaks.items() if k not in EXPECTED},
+            expected={k: _tally(tally) for k, tally in accounts.breaks.items() if k in EXPECTED},
+            recent=list(islice(broken, _RECENT)),
+        ),
+        rereads=Rereads(
+            settings.rereads.mode,
+            trims.result_tokens,
+            trims.duplicate_tokens,
+            _ratio(trims.duplicate_tokens, trims.result_tokens),
+            saved=round(trims.rereads_saved, 10),
+            would_save=round(trims.rereads_would_save, 10),
+        ),
+        compaction=Compaction(
+            settings.compaction.mode,
+            dict(accounts.verdicts),
+            saved=round(trims.compaction_saved, 10),
+            would_save=round(trims.compaction_would_save, 10),
+            recent=list(islice(decided, _RECENT)),
         ),
         conversations=[_conversation(name, row, view) for name, row in rows],
         history=[_request(entry, view) for entry in entries] if view.conversation else None,
@@ -173,7 +219,7 @@ def _reaches_back(ledger: Ledger, view: View) -> bool:
     """Whether every entry that a view asks for is still kept."""
     if ledger.recorded == len(ledger.entries):
         return True
-    row = ledger.summary.conversations.get(view.conversation or "")
+    row = ledger.accounts.conversations.get(view.conversation or "")
     start = max(view.since or 0, row.first_at if row else 0)
     return bool(ledger.entries) and start > ledger.entries[0].at
 
@@ -218,13 +264,13 @@ def _turns_per_prefix(totals: Totals) -> float | None:
     return totals.turns / prefixes if totals.turns else None
 
 
-def _prefix(summary: Summary) -> Prefix:
-    rows = [row.totals for row in summary.conversations.values()]
+def _prefix(accounts: Accounts) -> Prefix:
+    rows = [row.totals for row in accounts.conversations.values()]
     known = (
         [v for v in map(of, rows) if v is not None] for of in (_change_rate, _turns_per_prefix)
     )
     means = (fmean(values) if values else None for values in known)
-    return Prefix(_change_rate(summary.totals), _turns_per_prefix(summary.totals), *means)
+    return Prefix(_change_rate(accounts.totals), _turns_per_prefix(accounts.totals), *means)
 
 
 def _tally(tally: Tally) -> BreakFigures:
@@ -262,6 +308,7 @@ def _request(entry: Entry, view: View) -> RequestReport:
         cost=entry.cost.total if entry.cost else None,
         rewrites=entry.rewrites,
         note=entry.note if view.excerpts else None,
+        is_summary=entry.is_summary,
         warned=entry.warned,
         stopped=entry.stopped,
         fault=entry.fault,

@@ -2,7 +2,7 @@
 
 from proxy.ledger.blame import Break
 from proxy.ledger.book import Entry
-from proxy.ledger.report import BreakReport, Report
+from proxy.ledger.report import BreakReport, Compaction, Report, Rereads
 from proxy.settings import Currency
 
 _SIGNS = {"USD": "$", "CNY": "¥"}
@@ -55,6 +55,8 @@ def entry_line(entry: Entry, currency: Currency) -> str:
     parts.append("a rewrite failed, so the client's own bytes went" * entry.rewrite_error)
     parts.append("rewrites refused, so the client's own bytes went" * entry.fallback)
     parts.append(f"break: {describe(entry.broke, currency)}" if entry.broke else "")
+    parts.append("a summary, for compaction" * entry.is_summary)
+    parts.append(f"compaction: {entry.decision.verdict}" if entry.decision else "")
     parts += [entry.fault or "", entry.explanation]
     return printable("  ".join(filter(None, parts)))
 
@@ -64,6 +66,13 @@ def status_line(report: Report) -> str:
     if not totals.hit_tokens and totals.responses < 2:
         return "warming"
     return f"{percent(totals.hit_rate)} cache · {money(totals.cost, report.currency)}"
+
+
+def _trimming(feature: Rereads | Compaction, currency: Currency) -> str:
+    amounts = {"saved": feature.saved, "if on, would have saved": feature.would_save}
+    return ", ".join(
+        f"{verb} {money(amount, currency)}" for verb, amount in amounts.items() if amount
+    )
 
 
 def overview(report: Report, breaks: int = 3) -> str:
@@ -81,6 +90,8 @@ def overview(report: Report, breaks: int = 3) -> str:
         f"{totals.miss_tokens:,} miss, {totals.output_tokens:,} output tokens)",
         "Saved by the cache": money(totals.cache_savings, currency),
         "Saved by the proxy": f"{money(totals.proxy_savings, currency)} (an estimate)",
+        "Repeated reads": _trimming(report.rereads, currency),
+        "Compaction": _trimming(report.compaction, currency),
         "Prices": f"{'peak' if report.peak else 'off-peak'} until "
         f"{report.peak_changes_at.astimezone():%a %H:%M %Z}",
         "Rewrites": counts(report.rewrites),

@@ -13,6 +13,7 @@ from proxy.rewrites.guard_warning import guard_warning
 from proxy.rewrites.mend import mend
 from proxy.rewrites.prune_thinking import prune_thinking
 from proxy.rewrites.replay_turns import replay_turns
+from proxy.rewrites.rereads import rereads
 from proxy.rewrites.sort_tools import sort_tools
 from proxy.rewrites.system_in_place import system_in_place
 
@@ -21,6 +22,7 @@ REWRITES: list[Callable[[Draft], bool]] = [
     replay_turns,
     prune_thinking,
     system_in_place,
+    rereads,
     error_hints,
     guard_warning,
     mend,  # last, as it alone moves messages between slots

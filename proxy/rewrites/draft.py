@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from proxy.conversations.branch import Branch, Slot
+from proxy.conversations.branch import Branch, Slot, Summary
 from proxy.models import Model
 from proxy.prompt import Message, Prompt, Tool
 from proxy.settings import Rates, Settings
@@ -19,6 +19,8 @@ class Draft:
     settings: Settings
     base: Branch | None
     tools: tuple[Tool, ...]
+    frozen: tuple[Slot, ...]
+    summary: Summary | None
     tail: list[Slot]  # one for each of the client's last messages
     malformed: bool
 

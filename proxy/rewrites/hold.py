@@ -36,9 +36,11 @@ class Holds:
     names: list[str] = field(default_factory=list)  # the rewrites that this amounts to
 
 
-def hold(match: Match, prompt: Prompt, settings: Rewrites, off: Set[str], limit: int) -> Holds:
-    """Keep as many of the matched slots as may be kept, and no more than `limit`."""
-    return _Holder(match, prompt, settings, off).decide(limit)
+def hold(
+    match: Match, prompt: Prompt, settings: Rewrites, off: Set[str], same_setup: bool
+) -> Holds:
+    """Keep as many of the matched slots as may be kept: none, after a change of setup."""
+    return _Holder(match, prompt, settings, off).decide(len(match.current) if same_setup else 0)
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from proxy.conversations.branch import Slot
+from proxy.conversations.branch import Branch, Slot, Summary, assemble
 from proxy.conversations.match import Match
 from proxy.models import Model
 from proxy.prompt import Message, Prompt
@@ -12,6 +12,10 @@ from proxy.rewrites.hold import Holds, hold
 from proxy.rewrites.sort_tools import same_tools
 from proxy.settings import Rates, Settings
 
+# With the longest output, a prompt may have some 655,000 tokens. The client must see its own
+# history's size before that, to compact it.
+_GIVE_BACK_TOKENS = 600_000
+
 
 class Stable(Struct, frozen=True):
     prompt: Prompt
@@ -19,41 +23,65 @@ class Stable(Struct, frozen=True):
     applied: tuple[str, ...] = ()  # the rewrites that acted on this request
     note: str = ""
     system_edited: bool = True  # False if only the proxy can have changed the system prompt
+    summary: Summary | None = None
+    replayed: int = 0  # slots sent again as they were
 
 
 def stabilise(
-    said: Prompt, match: Match | None, model: Model, rates: Rates | None, settings: Settings
+    said: Prompt,
+    match: Match | None,
+    model: Model,
+    rates: Rates | None,
+    settings: Settings,
+    new_summary: Summary | None = None,
 ) -> Stable:
     base = match.branch if match else None
     off = base.disabled if base else frozenset()
-    holds = Holds(0, 0)
+    holds, summary, resummarised = Holds(0, 0), None, False
     if match:
-        limit = len(match.current) if _same_setup(match, said, model) else 0
-        holds = hold(match, said, settings.rewrites, off, limit)
+        holds = hold(match, said, settings.rewrites, off, _same_setup(match, said, model))
+        standing = _standing_summary(match.branch, holds.unedited, settings)
+        summary = new_summary or standing
+        # What follows a summary may lean on what it hides, so all of it is made anew.
+        if resummarised := _text(summary) != _text(match.branch.summary):
+            holds = Holds(0, holds.unedited)
+    frozen = base.slots[: holds.kept] if base else ()
+    tail = _tail(said, match, holds)
     draft = Draft(
-        said, model, rates, settings, base, said.tools, _tail(said, match, holds), said.malformed
+        said, model, rates, settings, base, said.tools, frozen, summary, tail, said.malformed
     )
     applied = [step.__name__ for step in REWRITES if step.__name__ not in off and step(draft)]
 
-    frozen = base.slots[: holds.kept] if base else ()
     fresh = (*draft.tail, *([holds.note] if holds.note else []))
-    messages: list[Message] = []
-    for slot, now in zip(frozen, match.current if match else (), strict=False):
-        # An untouched message goes in today's spelling, with whatever fields it has gained.
-        if now is not None and slot.sent == (now,):
-            messages.append(now)
-        else:
-            messages += slot.sent
-    messages += [message for slot in fresh for message in slot.sent]
+    # An untouched message goes in today's spelling, with whatever fields it has gained.
+    respelled = [
+        Slot(now, (now,)) if now is not slot.said and slot.sent == (now,) and now else slot
+        for slot, now in zip(frozen, match.current if match else (), strict=False)
+    ]
+    ours = resummarised and match and match.whole and holds.unedited == len(match.current)
+    messages = assemble([*respelled, *fresh], summary)
     return Stable(
-        structs.replace(
-            said, messages=tuple(messages), tools=draft.tools, malformed=draft.malformed
-        ),
+        structs.replace(said, messages=messages, tools=draft.tools, malformed=draft.malformed),
         frozen + fresh,
-        tuple(dict.fromkeys([*holds.names, *applied])),
+        tuple(dict.fromkeys([*holds.names, *applied, *(["compaction"] if ours else [])])),
         holds.note.sent[0].text if holds.note else "",
         system_edited=holds.unedited < said.lead,
+        summary=summary,
+        replayed=holds.kept,
     )
+
+
+def _standing_summary(branch: Branch, unedited: int, settings: Settings) -> Summary | None:
+    """A branch's summary, unless the client changed what it covers or could outgrow the window."""
+    summary = branch.summary
+    if summary is None or settings.compaction.mode != ("on" if summary.text else "dry-run"):
+        return None
+    stands = summary.is_true_of(branch.slots[:unedited]) and branch.full_tokens < _GIVE_BACK_TOKENS
+    return summary if stands else None
+
+
+def _text(summary: Summary | None) -> str:
+    return summary.text if summary else ""
 
 
 def verbatim(said: Prompt, match: Match | None) -> Stable:

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import msgspec
 
 from proxy.ledger.text import entry_line, printable
-from proxy.server.relay import Exchange
+from proxy.server.turn import Exchange
 from proxy.settings import Settings
 
 _BACKLOG = 10_000  # lines; further ones are dropped

@@ -30,26 +30,26 @@ class _Ledger(Collector):
         self._pipeline = pipeline
 
     def collect(self) -> Iterator[Metric]:
-        summary, settings = self._pipeline.ledger.summary, self._pipeline.settings
+        accounts, settings = self._pipeline.ledger.accounts, self._pipeline.settings
         named = {*KNOWN, *settings.models.values()}
         models: dict[str, list[Totals]] = {}
-        for name, totals in summary.models.items():
+        for name, totals in accounts.models.items():
             models.setdefault(name if name in named else "other", []).append(totals)
         for field, text in _BY_MODEL.items():
             sums = {name: sum(getattr(t, field) for t in group) for name, group in models.items()}
             yield _counter(field, text, "model", sums)
-        rebilled = {kind: tally.rebilled_tokens for kind, tally in summary.breaks.items()}
+        rebilled = {kind: tally.rebilled_tokens for kind, tally in accounts.breaks.items()}
         yield _counter("rebilled_tokens", "Tokens billed again after a break.", "kind", rebilled)
-        yield _counter("churn", "Changes to a prompt that was sent.", "class", summary.churn)
-        yield _counter("rewrites", "Requests that a rewrite acted on.", "name", summary.rewrites)
-        yield _counter("faults", "Failed requests.", "kind", summary.faults)
-        yield _counter("events", "Warnings, stops, errors and fallbacks.", "name", summary.events)
+        yield _counter("churn", "Changes to a prompt that was sent.", "class", accounts.churn)
+        yield _counter("rewrites", "Requests that a rewrite acted on.", "name", accounts.rewrites)
+        yield _counter("faults", "Failed requests.", "kind", accounts.faults)
+        yield _counter("events", "Warnings, stops, errors and fallbacks.", "name", accounts.events)
         gauges = {
             "proxy_saved_tokens": (
                 "Misses prevented, net; an estimate.",
-                summary.totals.proxy_saved_tokens,
+                accounts.totals.proxy_saved_tokens,
             ),
-            "proxy_savings": ("What that saved; an estimate.", summary.totals.proxy_savings),
+            "proxy_savings": ("What that saved; an estimate.", accounts.totals.proxy_savings),
             "store_bytes": ("Memory held for conversations.", self._pipeline.store.size),
         }
         for name, (text, value) in gauges.items():

@@ -25,9 +25,8 @@ def pages(pipeline: Pipeline, access: Access, clock: Callable[[], float]) -> API
             raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
 
     def current(view: View) -> Report:
-        currency = pipeline.settings.prices.currency
         with pipeline.lock:
-            return report(pipeline.ledger, pipeline.tariffs, currency, clock(), view)
+            return report(pipeline.ledger, pipeline.tariffs, pipeline.settings, clock(), view)
 
     router, guarded = APIRouter(), [Depends(check_token)]
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from proxy.pipeline import MIN_KEY
+from proxy.plan import MIN_KEY
 from proxy.recording import Recorded, RecordedReply
-from proxy.server.relay import Exchange
+from proxy.server.turn import Exchange
 from proxy.settings import SetupError
 
 # Any header might carry a secret, so only these are kept.
@@ -27,7 +27,8 @@ def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[
 
     def listen(exchange: Exchange) -> None:
         # What the proxy answered itself has no reply of the model's to play back.
-        if exchange.entry and exchange.entry.accepted and exchange.entry.maybe_billed:
+        entry = exchange.entry
+        if entry and entry.accepted and entry.maybe_billed and not entry.is_summary:
             try:
                 waiting.put_nowait(exchange)
             except queue.Full:

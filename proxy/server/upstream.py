@@ -3,6 +3,7 @@
 import asyncio
 import os
 import ssl
+from collections.abc import AsyncIterator
 from functools import lru_cache, partial
 from urllib.parse import quote_from_bytes
 from urllib.request import getproxies, proxy_bypass
@@ -44,6 +45,12 @@ def end_to_end(headers: Headers) -> Headers:
     listed = b",".join(value for name, value in headers if name.lower() == b"connection")
     dropped = _HOP_BY_HOP.union(listed.lower().replace(b" ", b"").split(b","))
     return [(name, value) for name, value in headers if name.lower() not in dropped]
+
+
+def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    """A response's body as it arrives, still encoded."""
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    return aiter(response.stream)
 
 
 class Upstream:

@@ -9,7 +9,8 @@ from proxy import dialects
 from proxy.dialects.reader import ReplyReader
 from proxy.dialects.wire import TooDeep
 from proxy.ledger.book import Entry
-from proxy.pipeline import Pipeline, Plan
+from proxy.pipeline import Pipeline
+from proxy.plan import Plan
 from proxy.prompt import Reply
 from proxy.recording import Recorded
 from proxy.settings import Budget, Settings
@@ -37,7 +38,9 @@ def compare(
     count: Counter,
     advance: Callable[[], None] = lambda: None,
 ) -> Comparison:
-    unlimited = settings.model_copy(update={"budget": Budget()})
+    # A recording has no summary to give, so compaction can only be rehearsed.
+    rehearsal = settings.compaction.model_copy(update={"mode": "dry-run"})
+    unlimited = settings.model_copy(update={"budget": Budget(), "compaction": rehearsal})
     direct, proxied = (
         _Side(Pipeline(unlimited), Simulator(count=count, prices=settings.prices), [])
         for _ in range(2)
@@ -54,14 +57,19 @@ def compare(
     return Comparison(direct.upstream.bill, proxied.upstream.bill, direct.entries, proxied.entries)
 
 
-def play(pipeline: Pipeline, plan: Plan, upstream: Simulator, key: bytes) -> tuple[Entry, Reply]:
-    """Carry out a plan without a socket."""
+def play(
+    pipeline: Pipeline, plan: Plan, upstream: Simulator, key: bytes
+) -> tuple[Entry, Reply, Plan]:
+    """Carry out a plan without a socket. Also gives the plan as it ended up."""
     if answer := plan.answer:
         own = Response(answer.status, answer.content_type == "text/event-stream", [answer.body])
-        return pipeline.settle(plan, None, Reply()), _read(plan, own)
+        return pipeline.settle(plan, None, Reply()), _read(plan, own), plan
+    if plan.summary_request:
+        response = upstream.complete(plan.dialect, plan.summary_request, key, plan.at)
+        plan, _ = pipeline.compact(plan, response.status, _read(plan, response))
     response = upstream.complete(plan.dialect, plan.body, key, plan.at)
     reply = _read(plan, response)
-    return pipeline.settle(plan, response.status, reply), reply
+    return pipeline.settle(plan, response.status, reply), reply, plan
 
 
 def _read(plan: Plan, response: Response) -> Reply:

@@ -12,8 +12,8 @@ import msgspec
 import zstandard
 from msgspec import Struct, structs
 
-from proxy.conversations.branch import Branch, Slot, Units
-from proxy.ledger.book import MAX_ENTRIES, Entry, Summary
+from proxy.conversations.branch import Branch, Gate, Slot, Summary, Units
+from proxy.ledger.book import MAX_ENTRIES, Accounts, Entry
 from proxy.pipeline import Pipeline
 from proxy.prompt import Message, Options, Prompt, Tool
 from proxy.settings import State
@@ -36,6 +36,8 @@ class _SlotRow(Struct, array_like=True):
     sent: list[int]
     wrote: int | None
     tells: dict[int, tuple[str, ...]] | None
+    spared: int
+    duplicate: bool
 
 
 class _BranchRow(Struct):
@@ -49,6 +51,8 @@ class _BranchRow(Struct):
     input_tokens: int | None
     units: Units
     disabled: frozenset[str]
+    summary: Summary | None
+    gate: Gate
 
 
 class _Written(NamedTuple):
@@ -72,8 +76,8 @@ class Mirror:
         currency = self._pipeline.settings.prices.currency
         if meta.get("currency", currency) != currency:
             raise ValueError(f"its figures are in {meta['currency']}, not in {currency}")
-        if "summary" in meta:
-            ledger.summary = _unpack(meta["summary"], Summary)
+        if "accounts" in meta:
+            ledger.accounts = _unpack(meta["accounts"], Accounts)
         ledger.recorded = self._recorded = meta.get("recorded", 0)
         rows = query("SELECT data FROM entries ORDER BY number")
         ledger.entries.extend(_unpack(data, Entry) for (data,) in rows)
@@ -105,7 +109,7 @@ class Mirror:
 
         row = _unpack(data, _BranchRow)
         slots = tuple(
-            Slot(piece(s.said), tuple(map(piece, s.sent)), piece(s.wrote), s.tells)
+            Slot(piece(s.said), tuple(map(piece, s.sent)), piece(s.wrote), *structs.astuple(s)[3:])
             for s in row.slots
         )
         fields = structs.asdict(row)
@@ -123,7 +127,7 @@ class Mirror:
             ledger.forget_before(self._oldest(now))
             branches, recorded = list(self._pipeline.store), ledger.recorded
             entries = list(ledger.entries)
-            summary = msgspec.json.encode(ledger.summary)
+            accounts = msgspec.json.encode(ledger.accounts)
         before = dict(self._pieces), dict(self._branches), set(self._left_out)
         execute = self._database.execute
         try:
@@ -137,7 +141,7 @@ class Mirror:
             execute("DELETE FROM entries WHERE number <= ? OR at < ?", old)
             currency = self._pipeline.settings.prices.currency
             meta = {
-                "summary": _pack(msgspec.Raw(summary)),
+                "accounts": _pack(msgspec.Raw(accounts)),
                 "recorded": recorded,
                 "currency": currency,
             }
@@ -188,7 +192,9 @@ class Mirror:
         fields = {name: getattr(branch, name) for name in _BranchRow.__struct_fields__}
         fields.update(said=prompt(branch.said), sent=prompt(branch.sent), reply=maybe(branch.reply))
         fields["slots"] = [
-            _SlotRow(maybe(s.said), list(map(number, s.sent)), maybe(s.wrote), s.tells)
+            _SlotRow(
+                maybe(s.said), list(map(number, s.sent)), maybe(s.wrote), *structs.astuple(s)[3:]
+            )
             for s in branch.slots
         ]
         data = _pack(_BranchRow(**fields))

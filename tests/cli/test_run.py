@@ -13,7 +13,7 @@ from proxy.cli.receipt import Receipt
 from proxy.ledger.blame import Break
 from proxy.ledger.book import MAX_ENTRIES, Entry
 from proxy.pipeline import Pipeline
-from proxy.server.relay import Exchange
+from proxy.server.turn import Exchange
 from proxy.settings import Settings, SetupError
 from tests.sockets import HELLO, PATIENCE, deepwarm, upstream
 

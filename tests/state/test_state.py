@@ -2,15 +2,14 @@ import os
 import secrets
 import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from proxy.settings import SetupError
-from proxy.state import keeping
 from proxy.state.file import MIGRATIONS, open_state
 from proxy.state.mirror import Mirror
-from tests.harness import LONG, SYSTEM, Agent, Proxy
+from tests.harness import LONG, SYSTEM, Agent, Proxy, started
 from tests.sockets import CHAT, HELLO, deepwarm, eventually, served, upstream
 
 DAY = 86_400
@@ -19,14 +18,6 @@ DAY = 86_400
 @pytest.fixture
 def file(tmp_path):
     return tmp_path / "folder" / "state.db"
-
-
-@contextmanager
-def started(file, prices=None, warn=pytest.fail, **limits):
-    proxy = Proxy(state={"file": file, **limits}, prices=prices or {})
-    proxy.now = time.time()
-    with keeping(proxy.pipeline, proxy.pipeline.settings.state, warn):
-        yield proxy
 
 
 def begin(proxy, dialect):
@@ -78,7 +69,7 @@ def test_a_conversation_that_quotes_the_key_is_not_written_or_quoted(file):
 
 
 def test_the_file_keeps_to_its_size_by_dropping_the_oldest_conversations(file):
-    with started(file, max_mb=0.5) as proxy:
+    with started(file, {"max_mb": 0.5}) as proxy:
         agents = [Agent(proxy=proxy) for _ in range(20)]
         for agent in agents:
             agent.work(secrets.token_hex(50_000))
@@ -92,7 +83,7 @@ def test_what_is_past_its_age_goes_and_the_totals_stay(file):
     with started(file) as proxy:
         proxy.now -= 3 * DAY
         Agent(proxy=proxy).work(LONG)
-    with started(file, max_days=2) as later:
+    with started(file, {"max_days": 2}) as later:
         assert later.stats()["totals"] == proxy.stats()["totals"]
         assert later.stats()["conversations"] == []
     assert [rows(file, table) for table in ("entries", "branches", "pieces")] == [0, 0, 0]
@@ -138,7 +129,10 @@ def test_a_file_that_cannot_be_used_is_named_and_left_as_it_is(file, spoil, mess
 def test_figures_in_two_currencies_are_never_added(file):
     with started(file) as proxy:
         begin(proxy, "chat")
-    with pytest.raises(SetupError, match="in USD, not in CNY"), started(file, {"currency": "CNY"}):
+    with (
+        pytest.raises(SetupError, match="in USD, not in CNY"),
+        started(file, prices={"currency": "CNY"}),
+    ):
         pass
 
 

@@ -11,6 +11,8 @@ const DID = {
   system_in_place: "Kept a later system message in place.",
   error_hints: "Added a hint to a tool's error.",
   guard_warning: "Warned the model of a loop.",
+  rereads: "Shortened a repeated read.",
+  compaction: "Changed which older turns a summary stands for.",
   mend: "Mended what the API would have refused.",
 };
 
@@ -52,6 +54,7 @@ function cause(broke, currency) {
 
 function details(request, index, currency) {
   const did = request.rewrites.map((name) => el("li", "", DID[name] ?? name));
+  if (request.is_summary) did.push(el("li", "", "Asked for a summary. This request is the proxy's own."));
   const price = request.usage ? ` · ${money(request.cost, currency)}` : "";
   return [
     el("p", "", el("strong", "", `Request ${index + 1}`), ` · ${clock(request.at)} · ${tokensOf(request)}${price}`),

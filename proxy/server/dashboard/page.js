@@ -19,7 +19,7 @@ function isStale(node, value) {
   return node.shown !== before;
 }
 
-function drawGlance({ totals, currency, breaks, guard, peak, peak_changes_at }) {
+function drawGlance({ totals, currency, breaks, guard, peak, peak_changes_at, rereads, compaction }) {
   byId("peak").textContent = `${peak ? "Peak" : "Off-peak"} prices until ${clock(peak_changes_at)}`;
   byId("peak").className = peak ? "pill bad" : "pill";
   byId("peak").hidden = false;
@@ -39,6 +39,10 @@ function drawGlance({ totals, currency, breaks, guard, peak, peak_changes_at }) 
   byId("caveats").textContent = [
     waste.length && `${counted(waste.reduce((sum, kind) => sum + kind.count, 0), "break")} wasted ${money(lost, currency)}.`,
     guard.stopped && `The loop guard stopped ${counted(guard.stopped, "request")}.`,
+    rereads.saved && `Shortening repeated reads saved ${money(rereads.saved, currency)}.`,
+    rereads.would_save && `With rereads.mode on, you would have saved ${money(rereads.would_save, currency)}.`,
+    compaction.saved && `Compaction has saved ${money(compaction.saved, currency)} so far.`,
+    compaction.would_save && `With compaction.mode on, you would have saved ${money(compaction.would_save, currency)} so far.`,
     totals.usage_missing && `Spend leaves out ${counted(totals.usage_missing, "request")} with no usage.`,
     totals.unpriced && `Spend leaves out ${counted(totals.unpriced, "request")} with no price.`,
   ].filter(Boolean).join(" ");

@@ -1,0 +1,118 @@
+"""Would compacting now pay?
+
+saved   = context_tokens x shrink x requests_per_step x pending_steps    at the hit price
+rewrite = context_tokens + debt                                          at the miss price
+compact when saved > margin x (rewrite + the summary's own cost)
+"""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from proxy.compaction.todos import Todos, just_advanced
+from proxy.conversations.branch import Gate, Summary
+from proxy.conversations.match import Match
+from proxy.ledger.layout import lay_out
+from proxy.ledger.tariffs import MILLION
+from proxy.ledger.trims import Decision, Verdict
+from proxy.models import Model
+from proxy.prompt import Prompt
+from proxy.rewrites.stabilise import Stable
+from proxy.settings import Rates, Settings
+
+SUMMARY_TOKENS = 2000  # expected, reasoning included
+MAX_FAILURES = 3
+_PRIOR_SHRINK = 0.5
+_DEBT_REQUESTS = 5
+_LAST_CHANCE_TOKENS = 400_000  # of the client's own history; a summary is taken back at 600,000
+
+
+class Proposal(NamedTuple):
+    decision: Decision
+    turn: int
+    summary: Summary | None  # at first without its text
+    gain: int  # the tokens that it removes, beyond any earlier one
+
+
+def propose(
+    said: Prompt,
+    match: Match,
+    stable: Stable,
+    model: Model,
+    rates: Rates | None,
+    now: float,
+    settings: Settings,
+) -> Proposal | None:
+    """The gate's answer, if this request brings a completed step."""
+    base, config = match.branch, settings.compaction
+    if config.mode == "off" or "compaction" in base.disabled or not match.reply_returned:
+        return None
+    todos = just_advanced(said, settings)
+    if todos is None:
+        return None
+    gate, earlier = base.gate, stable.summary
+    removed = earlier.removed_tokens if earlier else 0
+    context = max(base.full_tokens - removed, 0)
+    span = _span(match, stable, model, todos, config.keep_tokens)
+    gain = span.removed_tokens - removed
+    shrink = min(gate.shrink or _PRIOR_SHRINK, max(gain, 0) / context) if context else 0
+    per_step = max(todos.requests / len(todos.ever_completed), 1)
+    debt = sum(size for turn, size in gate.rewrites if todos.requests - turn <= _DEBT_REQUESTS)
+    pressure = context >= (config.window_pressure_tokens or float("inf"))
+    saved = rewrite = own = None
+    if rates and context:
+        saved = context * shrink * per_step * todos.pending * rates.hit / MILLION
+        rewrite = (context + debt) * rates.miss / MILLION
+        own = (context * rates.hit + SUMMARY_TOKENS * rates.output) / MILLION
+    cooling = gate.last_at is not None and now - gate.last_at < config.cooldown_seconds
+    refusals: dict[Verdict, bool] = {
+        "no-pending-steps": not todos.pending,
+        "paused": gate.failures >= MAX_FAILURES,
+        "cooldown": cooling,
+        "near-window": base.full_tokens >= _LAST_CHANCE_TOKENS,
+        "unsuitable-request": not _can_ask(match, stable),
+        "unknown-cost": not context or not (rates or pressure),
+        "nothing-to-remove": gain <= 0,
+        "too-dear": not pressure and (saved or 0) <= config.margin * ((rewrite or 0) + (own or 0)),
+    }
+    refusal = next((verdict for verdict, applies in refusals.items() if applies), None)
+    verdict = refusal or ("compact" if config.mode == "on" else "would-compact")
+    terms = (context, shrink, per_step, todos.pending, debt, config.margin, pressure)
+    decision = Decision(verdict, *terms, saved, rewrite, own)
+    return Proposal(decision, todos.requests, None if refusal else span, gain)
+
+
+def _can_ask(match: Match, stable: Stable) -> bool:
+    """Whether a request for a summary would hit, and could be answered in prose."""
+    prompt = stable.prompt
+    free = prompt.options.tool_choice == "auto" and not prompt.options.response_format
+    return free and not prompt.prefill and stable.replayed == len(match.branch.slots)
+
+
+def _span(match: Match, stable: Stable, model: Model, todos: Todos, keep_tokens: int) -> Summary:
+    """All turns but the latest ones, with the tokens that a summary of them would remove."""
+    layout = lay_out(match.branch.sent, model)
+    scale = (match.branch.input_tokens or 0) / layout.total()
+    turns: list[float] = []
+    for slot in stable.slots:
+        if slot.said and slot.said.role == "assistant":
+            turns.append(0)
+        if slot.said and slot.said.role in ("assistant", "tool") and turns:
+            turns[-1] += layout.size(slot.sent) * scale
+    first_kept, room = len(turns) - 1, keep_tokens - turns[-1]
+    while first_kept and (room := room - turns[first_kept - 1]) >= 0:
+        first_kept -= 1
+    plan = tuple(sorted({turn for turn in todos.turns if turn < first_kept}))
+    tokens = sum(turns[:first_kept]) - sum(turns[turn] for turn in plan)
+    return Summary("", first_kept, plan, round(tokens) - SUMMARY_TOKENS, len(turns) - 1)
+
+
+def after(gate: Gate, proposal: Proposal | None, now: float) -> Gate:
+    """The gate once a proposal has been acted on."""
+    if proposal and proposal.decision.verdict.startswith("failed"):
+        return replace(gate, failures=gate.failures + 1)
+    if proposal is None or proposal.summary is None:
+        return gate
+    context = proposal.decision.context_tokens
+    rewrites = (*gate.rewrites[-_DEBT_REQUESTS:], (proposal.turn, context))
+    return Gate(0, min(proposal.gain / context, 1), now, rewrites)

@@ -1,0 +1,234 @@
+"""Sends one turn of a conversation upstream, and relays the reply while reading a copy of it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+
+import httpx
+from msgspec import structs
+
+from proxy.dialects import Dialect
+from proxy.dialects.reader import ReplyReader
+from proxy.ledger import faults
+from proxy.ledger.book import Entry
+from proxy.pipeline import Pipeline
+from proxy.plan import Plan
+from proxy.prompt import Reply
+from proxy.server.compression import Decoder, Undecodable
+from proxy.server.request import Headers, Refused, Request
+from proxy.server.upstream import BROKEN, Upstream, chunks, end_to_end
+
+_MAX_ERROR = 1 << 20
+KEEP_ALIVE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A finished request, for the log and the recorder. Only a turn has a plan and an entry."""
+
+    request: Request
+    status: int | None
+    plan: Plan | None = None
+    reply: Reply | None = None
+    entry: Entry | None = None
+
+
+class _Copy:
+    """The proxy's reading of a response, or of the lack of one."""
+
+    def __init__(self, dialect: Dialect, response: httpx.Response | None = None) -> None:
+        headers = response.headers if response else httpx.Headers()
+        self.status = response.status_code if response else None
+        self.streamed = "text/event-stream" in headers.get("content-type", "").lower()
+        self.encoding = headers.get("content-encoding", "")
+        self._reader = ReplyReader(dialect, self.streamed)
+        self._decoder = Decoder(self.encoding)
+        self._left = int(size) if (size := headers.get("content-length", "")).isdecimal() else -1
+
+    def feed(self, chunk: bytes) -> None:
+        self._left -= len(chunk)
+        try:
+            for piece in self._decoder.feed(chunk):
+                self._reader.feed(piece)
+        except Undecodable:
+            self._reader.give_up()
+
+    @property
+    def ended(self) -> bool:
+        """Whether a client that has the same bytes knows the reply to be over."""
+        return self._reader.transcript.ended or (self._left == 0 and not self.streamed)
+
+    def reply(self, fault: str | None = None) -> Reply:
+        """The reply, now that no more will come. A fault after its end is none."""
+        reply, transcript = self._reader.finish(), self._reader.transcript
+        if self.streamed and self.status == 200 and not transcript.finished:
+            fault = fault or "cut_short"
+        over = self.ended or (reply.usage and transcript.finished)
+        return reply if over or reply.fault else structs.replace(reply, fault=fault)
+
+
+@dataclass
+class Turn:
+    """However it ends, it is settled exactly once."""
+
+    pipeline: Pipeline
+    upstream: Upstream
+    publish: Callable[[Exchange], None]
+    request: Request
+    headers: Headers
+    plan: Plan
+    as_received: bytes
+
+    def __post_init__(self) -> None:
+        self._copy = _Copy(self.plan.dialect)
+        self._reply: Reply | None = None
+        self._streaming_early = False  # the client has a 200 already, to keep it waiting
+
+    async def run(self) -> None:
+        request = self.request
+        if answer := self.plan.answer:
+            self._settle()
+            return await request.respond(
+                answer.status, answer.content_type, answer.body, self.plan.actions
+            )
+        async with request.while_connected():
+            if self.plan.summary_request:
+                await self._keep_alive_during(asyncio.create_task(self._summarise()))
+            try:
+                clean = await self._relay()
+            except Refused as refusal:
+                self._settle(refusal.code)
+                if not self._streaming_early:
+                    raise
+                clean = await self._end_with_error(refusal.code, str(refusal))
+            finally:
+                self._settle("client_closed")
+        # Without this last chunk the connection is cut, which every client takes for an error.
+        if clean:
+            await request.write(b"", more=False)
+
+    async def _summarise(self) -> None:
+        """Ask for the summary. Whatever comes of that, there is a plan to go on with."""
+        copy, fault = _Copy(self.plan.dialect), "client_closed"
+        try:
+            response = await self._post(self.plan.summary_request or b"")
+            copy = _Copy(self.plan.dialect, response)
+            async with aclosing(response):
+                async for chunk in chunks(response):
+                    copy.feed(chunk)
+            fault = ""
+        except Refused as refusal:
+            fault = refusal.code
+        except BROKEN as error:
+            fault = _kind_of(error)
+        finally:
+            self.plan, entry = self.pipeline.compact(
+                self.plan, copy.status, copy.reply(fault or None)
+            )
+            self.publish(Exchange(self.request, copy.status, self.plan, Reply(), entry))
+
+    async def _keep_alive_during(self, work: "asyncio.Task[None]") -> None:
+        try:
+            while not (await asyncio.wait([work], timeout=KEEP_ALIVE_SECONDS))[0]:
+                if self.plan.said and self.plan.said.stream:
+                    if not self._streaming_early:
+                        await self._start_early()
+                    await self.request.write(b": keep-alive\n\n")
+            work.result()
+        finally:
+            work.cancel()
+
+    async def _start_early(self) -> None:
+        self._streaming_early = True
+        # What follows a plain comment can't be compressed.
+        self.headers = [pair for pair in self.headers if pair[0] != b"accept-encoding"]
+        self.headers.append((b"accept-encoding", b"identity"))
+        headers = [(b"content-type", b"text/event-stream"), (b"x-deepwarm", b"compaction")]
+        await self.request.start(200, headers)
+
+    async def _relay(self) -> bool:
+        """Send the request and relay its response. Says whether that may end cleanly."""
+        response = await self._send()
+        async with aclosing(response):
+            self._copy = copy = _Copy(self.plan.dialect, response)
+            if not self._streaming_early:
+                await self.request.start(response.status_code, self._headers_for(response))
+            elif copy.status != 200 or not copy.streamed or copy.encoding:
+                copy.feed(await _read_error(response))
+                reply = self._settle()
+                message = reply.detail or f"deepwarm: upstream answered {copy.status}."
+                return await self._end_with_error(
+                    faults.kind_of(copy.status or 0, message), message
+                )
+            broken = None
+            try:
+                async for chunk in chunks(response):
+                    copy.feed(chunk)
+                    if copy.ended:  # the client may send its next request the moment it has this
+                        self._settle()
+                    await self.request.write(chunk)
+            except BROKEN as error:
+                broken = _kind_of(error)
+        fault = self._settle(broken).fault
+        if copy.ended or not (broken or fault == "cut_short"):
+            return True
+        if copy.streamed and not copy.encoding:
+            message = f"deepwarm: upstream's reply was cut short ({broken or 'it ended early'})."
+            return await self._end_with_error("cut_short", message) and not broken
+        return False
+
+    async def _send(self) -> httpx.Response:
+        plan = self.plan
+        first = await self._post(plan.body if plan.model else self.as_received)
+        if first.status_code not in (400, 422) or not plan.rewritten:
+            return first
+        async with aclosing(first):
+            error = await _read_error(first)
+        copy = _Copy(plan.dialect, first)
+        copy.feed(error)
+        if faults.kind_of(400, copy.reply().detail) != "context_length":
+            with suppress(Refused):
+                second = await self._post(plan.own)
+                if second.is_success:
+                    self.plan = plan.with_own_bytes()
+                    return second
+                await second.aclose()
+        first.headers["content-length"] = str(len(error))
+        return httpx.Response(
+            first.status_code, headers=first.headers, stream=httpx.ByteStream(error)
+        )
+
+    async def _post(self, body: bytes) -> httpx.Response:
+        return await self.upstream.send("POST", self.request.target, self.headers, body)
+
+    def _headers_for(self, response: httpx.Response) -> Headers:
+        # A stream goes without its length, so that it can still be cut or given an error.
+        dropped = b"content-length" if self._copy.streamed else None
+        kept = [pair for pair in end_to_end(response.headers.raw) if pair[0].lower() != dropped]
+        return [*kept, (b"x-deepwarm", self.plan.actions.encode())]
+
+    async def _end_with_error(self, code: str, message: str) -> bool:
+        await self.request.write(b"\n\n" + self.plan.dialect.error_event(code, message))
+        return True
+
+    def _settle(self, fault: str | None = None) -> Reply:
+        if self._reply is None:
+            self._reply = self._copy.reply(fault)
+            entry = self.pipeline.settle(self.plan, self._copy.status, self._reply)
+            self.publish(Exchange(self.request, self._copy.status, self.plan, self._reply, entry))
+        return self._reply
+
+
+def _kind_of(error: Exception) -> str:
+    return "idle_timeout" if isinstance(error, httpx.TimeoutException) else "cut_short"
+
+
+async def _read_error(response: httpx.Response) -> bytes:
+    body = bytearray()
+    with suppress(*BROKEN):
+        async for chunk in chunks(response):
+            body += chunk
+            if len(body) > _MAX_ERROR:
+                break
+    return bytes(body)
