@@ -32,6 +32,7 @@ log = logging.getLogger("deepwarm")
 _BOM = b"\xef\xbb\xbf"
 _UNKNOWN_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _KEPT_ATTEMPTS = 64
+_STATUSES = {"guard": 400, "budget": 402}  # no SDK retries either
 
 
 class Pipeline:
@@ -174,6 +175,6 @@ def _sending(plan: Plan, stable: Stable) -> Plan:
 
 
 def _refuse(dialect: Dialect, by: str, message: str) -> Answer:
-    # 400 is the one status that no agent retries.
-    body = wire.encode(dialect.error(400, f"deepwarm_{by}", message))
-    return Answer(by, 400, "application/json", body)
+    status = _STATUSES[by]
+    body = wire.encode(dialect.error(status, f"deepwarm_{by}", message))
+    return Answer(by, status, "application/json", body)

@@ -9,6 +9,8 @@ from msgspec import Struct, structs
 # one that some models hoist to the top.
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 INSTRUCTING = ("system", "developer")
+# Opens a line of Claude Code's system prompt that changes with every request, and means nothing.
+BILLING_HEADER = "x-anthropic-billing-header:"
 
 
 class Wire(Struct, frozen=True, eq=False, gc=False, array_like=True):

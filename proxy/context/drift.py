@@ -1,14 +1,17 @@
 """How context has moved on, said in words that a model can act on."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from proxy.context.facts import TIME, Fact, Outline, gives_only_facts, outline
+from proxy.context.facts import Fact, Outline, gives_only_facts, outline
+from proxy.context.kinds import TIME
 from proxy.context.timestamps import without_time_of_day
 
 _WHOLE_FACT_LINES = 60  # a longer fact is told by the lines that changed
+_LANDMARK = 30  # rules to look back through for one that names a place
 _SMALL_BLOCK = 2000  # characters that any block may gain without becoming another one
 
 
@@ -43,11 +46,11 @@ def drift(
                 len(arrived[heir].rules) > 2 * len(old.rules)
             ):
                 return None
-            _compare(old, arrived.pop(heir), heir, tell_time, result)
-        elif not _account_for(block, old, newer, result):
+            _compare(old, arrived.pop(heir), tell_time, result)
+        elif not _account_for(old, newer, result):
             return None
-    for block, new in arrived.items():
-        _compare(Outline(), new, block, tell_time, result)
+    for new in arrived.values():
+        _compare(Outline(), new, tell_time, result)
     return result
 
 
@@ -59,27 +62,33 @@ def _succeeds(old: Outline, new: Outline) -> bool:
     return all(rule in remaining for rule in old.rules)
 
 
-def _account_for(
-    block: str, old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift
-) -> bool:
+def _account_for(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
     """Whether a block that is gone may stay where it was."""
     into.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
-    if any(_succeeds(old, new) for new in newer()):
-        into.told.append(block)
-        into.carried.append(block)
-        return True
-    into.news += map(_withdrawn, old.facts)
-    return gives_only_facts(old) or not (old.rules or old.facts)
+    moved = next((new for new in newer() if _succeeds(old, new)), None)
+    if moved is None:
+        into.news += map(_withdrawn, old.facts)
+        return gives_only_facts(old) or not (old.rules or old.facts)
+    still = {fact.kind for fact in moved.facts}
+    lost = [fact for fact in old.facts if fact.kind not in still]
+    into.news += map(_withdrawn, lost)
+    into.told.append(moved.block if lost else old.block)
+    into.carried.append(old.block)
+    return True
 
 
-def _compare(old: Outline, new: Outline, block: str, tell_time: bool, into: Drift) -> None:
+def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> None:
+    block, fresh = new.block, _without_a_forerunner(old, new)
+    added = _added(old, new, fresh)
+    # A date or a tree inside added text is part of that text.
+    own = [f for f in new.facts if f not in fresh or not any(f.first in at for at in added)]
     versions: dict[tuple[str, str], tuple[list[Fact], list[Fact]]] = defaultdict(lambda: ([], []))
-    for side, facts in enumerate((old.facts, new.facts)):
+    for side, facts in enumerate((old.facts, own)):
         for fact in facts:
             versions[fact.kind, fact.label][side].append(fact)
     for (kind, _), (before, after) in versions.items():
         for was, now in zip_longest(before, after):
-            if was == now:
+            if was and now and was.text == now.text:
                 continue
             into.kinds.add(kind)
             if now is None:
@@ -87,11 +96,12 @@ def _compare(old: Outline, new: Outline, block: str, tell_time: bool, into: Drif
             elif was and kind == TIME and not tell_time and _same_day(was, now):
                 block = block.replace(now.text, was.text)
             else:
-                into.news.append(_changed(was, now, several=len(after) > 1))
-    for after_line, lines in _added(old.rules, new.rules):
+                several = sum(fact.kind == kind for fact in new.facts) > 1
+                into.news.append(_changed(was, now, _place(new, now.first) if several else ""))
+    for lines in added:
         into.adds_rules = True
-        where = f' after the line "{_clip(after_line)}"' if after_line else ""
-        into.news.append("\n".join([f"Added to your instructions{where}:", *lines]))
+        quoted = "\n".join(new.block.splitlines()[lines.start : lines.stop])
+        into.news.append(f"Added to your instructions{_place(new, lines.start)}:\n{quoted}")
     into.told.append(block)
 
 
@@ -99,33 +109,54 @@ def _same_day(one: Fact, other: Fact) -> bool:
     return without_time_of_day(one.text) == without_time_of_day(other.text)
 
 
-def _changed(was: Fact | None, now: Fact, several: bool) -> str:
-    lines = now.text.split("\n")
+def _changed(was: Fact | None, now: Fact, place: str) -> str:
+    lines, name = now.text.split("\n"), f"The {now.kind}{place}"
     if was and len(lines) > _WHOLE_FACT_LINES and "─" not in now.text and lines[-1][0] != " ":
         # Each line of a flat list stands for itself, so the ones that changed say it all.
         old, new = Counter(was.text.split("\n")), Counter(lines)
         parts = {"now also has": list(new - old), "has lost": list(old - new)}
         if 0 < sum(map(len, parts.values())) < len(lines) // 2:
-            told = ("\n".join([f"The {now.kind} {verb}:", *p]) for verb, p in parts.items() if p)
-            return "\n".join(told)
-    which = f' that began "{_clip(was.text)}"' if was and several else ""
-    return f"The {now.kind}{which} now reads:\n{now.text}"
+            return "\n".join("\n".join([f"{name} {verb}:", *p]) for verb, p in parts.items() if p)
+    return f"{name} now reads:\n{now.text}"
 
 
 def _withdrawn(fact: Fact) -> str:
     return f'The {fact.kind} that began "{_clip(fact.text)}" is out of date.'
 
 
-def _added(old: list[str], new: list[str]) -> list[tuple[str, list[str]]]:
-    """Each run of lines that `new` has beyond its subsequence `old`, and the line before it."""
-    runs: dict[int, list[str]] = defaultdict(list)
+def _without_a_forerunner(old: Outline, new: Outline) -> set[Fact]:
+    before, after = (Counter((f.kind, f.label) for f in side.facts) for side in (old, new))
+    surplus, known = after - before, {fact.text for fact in old.facts}
+    return {f for f in new.facts if (f.kind, f.label) in surplus and f.text not in known}
+
+
+def _added(old: Outline, new: Outline, fresh: set[Fact]) -> list[range]:
+    """The stretches of lines that hold the rules that `new` has beyond its subsequence `old`."""
+    runs: dict[int, list[int]] = defaultdict(list)
     matched = 0
-    for line in new:
-        if matched < len(old) and line == old[matched]:
+    for index, rule in enumerate(new.rules):
+        if matched < len(old.rules) and rule == old.rules[matched]:
             matched += 1
         else:
-            runs[matched].append(line)
-    return [(old[place - 1] if place else "", lines) for place, lines in runs.items()]
+            runs[matched].append(new.rule_lines[index])
+    ends = {fact.first: fact.last for fact in fresh}
+    stretches = []
+    for lines in runs.values():
+        last = lines[-1]
+        while last + 1 in ends:  # a new fact right below goes with them
+            last = ends[last + 1]
+        stretches.append(range(lines[0], last + 1))
+    return stretches
+
+
+def _place(found: Outline, line: int) -> str:
+    """Where a line is: by the rule before it and, if that one recurs, by one that doesn't."""
+    before = found.rules[: bisect_left(found.rule_lines, line)]
+    if not before:
+        return ""
+    unique = next((r for r in before[:-_LANDMARK:-1] if found.rules.count(r) == 1), before[-1])
+    below = f' below "{_clip(unique)}"' if unique != before[-1] else ""
+    return f' after the line "{_clip(before[-1])}"{below}'
 
 
 def _clip(text: str) -> str:

@@ -2,86 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from proxy.context.timestamps import VALUE, stamp_pattern
-
-TIME = "date and time"
-
-
-class Kind(NamedTuple):
-    name: str
-    heading: str  # opens a section of this kind
-    item: str  # a whole line of such a section
-    alone: str = r"(?!)"  # a whole line that needs no heading
-
-
-_AMOUNT = r"[~$¥]?\d(?:[\d\s.,/%$¥()kKmM;]|tokens?|used|left|remaining|of|usd)*+"
-_COUNTER = (
-    r"tokens?[ _](?:used|usage|remaining|left|count)|(?:used|remaining|total)[ _]tokens"
-    r"|context[ _](?:window[ _])?(?:usage|used|remaining|left)|current context size"
-    r"|(?:current|session|total)[ _]cost"
-)
-_BRANCH = r"[│|\s]*(?:[├└]─+|[|`+]--) ?"
-_GIT = (
-    r"(?-i:[MADRCUT?!]{1,2}) +(?:\S+|\".*\")(?: -> \S+)?|\(?(?:clean|dirty)\)?|[0-9a-f]{7,40} .*"
-    r"|(?:(?:current|main|git) )?branch(?: \(.*\))?: \S+|on branch \S+|## \S+\.\.\.\S+.*"
-    r"|status:(?: \(?\w+\)?)?|recent commits:|git user: .*|(?:modified|new file|deleted|renamed):.*"
-    r"|changes (?:not staged for|to be) commit(?:ted)?:|untracked files:|\(use \"git .*\)"
-    r"|nothing (?:added )?to commit.*|no changes added.*|your branch is .*|(?-i:\t)\S+"
-)
-_STATUS = r"pending|in[ _-]progress|completed|done|cancell?ed"
-
-KINDS = (
-    Kind(TIME, r"^\W*(?:current|today's) (?:date|time|date and time)\W*$", VALUE),
-    Kind(
-        "git status",
-        r"git[ _-]?(?:status|snapshot|state|context|info)|recent commits",
-        rf"git: .*|{_GIT}",
-        rf"git: +(?:{_GIT})"
-        r"|(?:current|git|current git) branch: \S+|git status: \(?(?:clean|dirty)\)?",
-    ),
-    Kind(
-        "file list",
-        r"(?:folder|directory|project|file|workspace|repo\w*)[ _-](?:structure|tree|layout|listing)"
-        r"|open tabs|(?:visible|open|recently modified|workspace) files|\) files$|^\W*files>$",
-        rf"{_BRANCH}[^#—]+(?<! - )|(?:[-*] )?[\w@.][^\s:]*(?<![^.]\.)|\(no .{{1,30}}\)|│[│\s]*",
-        rf"{_BRANCH}\S+",
-    ),
-    Kind(
-        "usage",
-        rf"^\W*(?:{_COUNTER})[\w ()]{{0,12}}\W*$",
-        _AMOUNT,
-        rf"[-*<\s]*(?:{_COUNTER})\**[:=>][\s*]*{_AMOUNT}(?:</\w+>)?",
-    ),
-    Kind(
-        "todo list",
-        r"^[#<*\s]*(?:\w+[ _]){0,2}(?:to-?dos?|task[ _](?:list|progress))\b[\w ()]{0,20}\W*$"
-        r"|(?:to-?do|task)[ _](?:list|state)[^.]{0,40}[:>]$|^# reminders$",
-        rf"(?:[-*]|#?\d+[.)])? ?(?:\[[ x~>✓-]?\]|[☐☑☒✓✔]|[\[(](?:{_STATUS})[\])]|(?:{_STATUS}):).*"
-        rf"|(?:[-*|\[{{]|\d+[.)]).*[\[(|\":] ?(?:{_STATUS})\b.*|\|[-| ]+\||\(?(?:empty|none)\)?",
-    ),
-)
-
-
-class Fact(NamedTuple):
-    kind: str
-    label: str  # the same for every version of one fact
-    text: str
-
-
-@dataclass
-class Outline:
-    rules: list[str] = field(default_factory=list)
-    facts: list[Fact] = field(default_factory=list)
-
-
-@cache
-def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
-    """Compiled when first needed, since that takes a noticeable part of the start-up."""
-    return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
-
+from proxy.context.kinds import FILES, KINDS, TIME, USAGE
+from proxy.context.timestamps import stamps
+from proxy.prompt import BILLING_HEADER
 
 # Most lines hold none of these, and need no closer look.
 _CLUE = re.compile(
@@ -91,52 +17,129 @@ _CLUE = re.compile(
 _DEMAND = re.compile(
     r"\b(?:never|always|must|should|don't|do not|only|avoid|ignore|forbidden|protected)\b", re.I
 )
-_TITLE = re.compile(r"\s*(?:[#<*]+ ?(?:[\w()-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}+:)\s*")
-_FRAME = re.compile(r"\s*(?:```\w*|</[\w-]+>)?\s*")
+_TITLE = re.compile(r"(?:[#<*]+ ?(?:[\w()&-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}+:)")
+_FRAME = re.compile(r"```\w*|</[\w-]+>")
+_SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
-_BILLING = "x-anthropic-billing-header:"
 _MAX_INTRO = 3  # lines of prose between a heading and its first item
 _MAX_LINE = 500  # longer lines are prose
 
 
+class Fact(NamedTuple):
+    kind: str
+    label: str  # the same for every version of one fact
+    text: str
+    first: int  # of its lines in the block
+    last: int
+
+
+@dataclass
+class Outline:
+    block: str = ""
+    rules: list[str] = field(default_factory=list)  # with "…" for each timestamp
+    rule_lines: list[int] = field(default_factory=list)  # where each of them is in the block
+    facts: list[Fact] = field(default_factory=list)
+
+
+@dataclass
+class _Section:
+    kind: str
+    label: str
+    item: re.Pattern[str] | None  # what continues it; None once it has ended
+    intro: int  # lines that may still come before its first item
+    lines: dict[int, str]
+
+
+class _Reading(NamedTuple):
+    """What a line is, unless it continues a section."""
+
+    rule: str | None
+    stamps: tuple[tuple[str, str], ...] = ()  # each with its label
+    opens: tuple[str, str, re.Pattern[str] | None, int] | None = None
+
+
 def outline(block: str) -> Outline:
-    result = Outline()
-    sections: list[tuple[str, str, list[str]]] = []
-    item: re.Pattern[str] | None = None  # what continues the last section
-    intro = 0
-    for line in block.splitlines():
-        line, bare = line.rstrip(), line.strip()
-        if _FRAME.fullmatch(line) or line.startswith(_BILLING):
+    result, lines = Outline(block), block.splitlines()
+    sections = [section := _Section("", "", None, 0, {})]
+    for number, line in enumerate(map(str.rstrip, lines)):
+        if line.startswith(BILLING_HEADER):
             continue
-        if item and len(line) < 20 * _MAX_LINE and (item.fullmatch(bare) or item.fullmatch(line)):
-            sections[-1][2].append(line)
-            intro = 0
+        if section.item and _continues(section, lines, number):
             continue
-        if intro == 0 or bare.startswith("#") or _is_demand_for_a_list(bare):
-            item = None
-        intro = max(intro - 1, 0)
-        if not _CLUE.search(line.lower()):
-            result.rules.append(line)
+        if not line:
             continue
-        for name, (heading, its_item, alone) in _kinds() if len(line) <= _MAX_LINE else ():
-            if alone.fullmatch(bare):
-                label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if name == "usage" else ""
-                sections.append((name, label, [line]))
-                item, intro = (None if name == "usage" else alone), 0
-                break
-            if heading.search(bare) and not _is_demand_for_a_list(bare):
-                titled = bool(_TITLE.fullmatch(line))
-                sections.append((name, bare, [line] if titled else []))
-                item, intro = its_item, _MAX_INTRO
-                if not titled:
-                    _add_line(line, result)
-                break
-        else:
-            _add_line(line, result)
+        rule, found, opens = _read(line) if len(line) <= _MAX_LINE else _read_prose(line)
+        if opens:
+            sections.append(section := _Section(*opens, {} if rule or found else {number: line}))
+        if found:
+            result.facts += [Fact(TIME, label, text, number, number) for label, text in found]
+        if rule:
+            result.rules.append(rule)
+            result.rule_lines.append(number)
     result.facts += [
-        Fact(name, label, "\n".join(lines)) for name, label, lines in sections if lines
+        Fact(s.kind, s.label, "\n".join(s.lines.values()), min(s.lines), max(s.lines))
+        for s in sections
+        if s.lines
     ]
     return result
+
+
+def _continues(section: _Section, lines: list[str], number: int) -> bool:
+    """Whether a line belongs to an open section. Adds it, or ends the section, as need be."""
+    line, bare = lines[number].rstrip(), lines[number].strip()
+    if not bare or _FRAME.fullmatch(bare):
+        # Any single word could pass for a file, so a gap ends a list of them.
+        if bare.startswith("</") or (not bare and section.kind == FILES and not section.intro):
+            section.item = None
+        return True
+    spaced = (
+        section.kind == FILES and _SPACED_NAME.fullmatch(bare) and lines[number + 1 : number + 2]
+    )
+    if _is_item(section, line) or (spaced and _is_item(section, spaced[0].rstrip())):
+        section.lines[number], section.intro = line, 0
+        return True
+    if section.intro == 0 or bare.startswith("#") or _is_demand_for_a_list(bare):
+        section.item = None
+    section.intro -= 1
+    return False
+
+
+def _is_item(section: _Section, line: str) -> bool:
+    item = section.item
+    short = len(line) < 20 * _MAX_LINE
+    return bool(item and short and (item.fullmatch(line.strip()) or item.fullmatch(line)))
+
+
+# A prompt with a clock in it differs in every request, but in few of its lines.
+@lru_cache(maxsize=16_384)
+def _read(line: str) -> _Reading:
+    bare = line.strip()
+    for kind, (heading, item, alone) in _kinds() if _CLUE.search(line.lower()) else ():
+        if alone.fullmatch(bare):
+            label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if kind == USAGE else ""
+            return _Reading(None, opens=(kind, label, None if kind == USAGE else alone, 0))
+        if heading.search(bare) and not _is_demand_for_a_list(bare):
+            reading = _Reading(None) if _TITLE.fullmatch(bare) else _read_prose(line)
+            return reading._replace(opens=(kind, bare, item, _MAX_INTRO))
+    return _read_prose(line)
+
+
+def _read_prose(line: str) -> _Reading:
+    """The timestamps in a line are facts, and what is left of it is a rule."""
+    found, rest, done = [], "", 0
+    for stamp in stamps(line) if _CLUE.search(line.lower()) else ():
+        closing = re.match(r"</\w+>", line[stamp.end() :])
+        text = stamp[0].lstrip(" \t<") if not closing else f"<{stamp[0].lstrip(' <')}{closing[0]}"
+        found.append(((stamp["label"] or stamp["bare"]).strip().lower(), text))
+        rest, done = f"{rest}{line[done : stamp.start()]}…", stamp.end()
+    rest += line[done:]
+    return _Reading(None if found and _LEFTOVER.fullmatch(rest) else rest, tuple(found))
+
+
+@cache
+def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
+    """Compiled when first needed, since that takes a noticeable part of the start-up."""
+    return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
 
 
 def _is_demand_for_a_list(line: str) -> bool:
@@ -144,21 +147,10 @@ def _is_demand_for_a_list(line: str) -> bool:
     return (line.endswith(":") or len(line) < 60) and bool(_DEMAND.search(line))
 
 
-def _add_line(line: str, into: Outline) -> None:
-    """Add the timestamps in a line as facts, and what is left of it as a rule."""
-    stamps = list(stamp_pattern().finditer(line))
-    for stamp in stamps:
-        closing = re.match(r"</\w+>", line[stamp.end() :])
-        text = stamp[0].lstrip(" \t<") if not closing else f"<{stamp[0].lstrip(' <')}{closing[0]}"
-        into.facts.append(Fact(TIME, (stamp["label"] or stamp["bare"]).strip().lower(), text))
-    rest = stamp_pattern().sub("…", line) if stamps else line
-    if not stamps or not _LEFTOVER.fullmatch(rest):
-        into.rules.append(rest)
-
-
 def gives_only_facts(found: Outline) -> bool:
     """Whether a block states facts, with at most a remark on its date that demands nothing."""
     return bool(found.facts) and all(
         "…" in rule and re.search(r"\b(?:date|time)\b", rule) and not _DEMAND.search(rule)
         for rule in found.rules
+        if not _FRAME.fullmatch(rule.strip())
     )

@@ -17,7 +17,10 @@ _DATE = "|".join(
         r"\d{4} ?年 ?\d{1,2} ?月 ?\d{1,2} ?日|(?:星期|周)[一二三四五六日天]",
     ]
 )
-_TIME = r"T?\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b)?|\d{1,2}\s?[ap]m\b"
+_TIME = (
+    r"T?\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b)?|\d{1,2}\s?[ap]m\b"
+    r"|\d{1,2}[时点]\d{1,2}分(?:\d{1,2}秒)?"
+)
 _FILLER = "|".join(
     [
         r"(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?\b|utc\b|gmt\b|z\b|(?-i:[A-Z]{1,4}T\b)",
@@ -26,28 +29,41 @@ _FILLER = "|".join(
         r"\((?:[\w/ ]{0,30}(?:time|utc|gmt|day)|\w+/[\w/]+|(?-i:[A-Z]{2,5}))[\w, +:/-]{0,20}\)",
     ]
 )
-VALUE = rf"(?:{_DATE}|{_TIME})(?:[ ,]{{0,3}}(?:- )?(?:{_DATE}|{_TIME}|{_FILLER})){{0,9}}+"
+VALUE = rf"(?:{_DATE}|{_TIME})(?:[ ,]{{0,3}}(?:[-–—] )?(?:{_DATE}|{_TIME}|{_FILLER})){{0,9}}+"
 
-_WHAT = r"(?:date(?: ?(?:and|&|/|,|-|_)? ?time)?|time(?:stamp| and date)?|day)"
+WHAT = r"(?:date(?: ?(?:and|&|/|,|-|_)? ?time)?|time(?:stamp| and date)?|day)"
 _GAP = r"[\s:=*`\"'：>]{1,6}"
 # These say that the value is now, so they count anywhere in a line.
 _NOW = (
-    rf"(?:\b(?:the )?(?:current|today['’]?s|present)[ _-]?(?:(?:local|utc|system) )?{_WHAT}"
+    rf"(?:\b(?:the )?(?:current|today['’]?s|present)[ _-]?(?:(?:local|utc|system) )?{WHAT}"
     r"(?: \([^()]{1,30}\)| in [\w ]{1,24}(?=:))?(?: is)?(?: now)?"
     r"|\b(?:the )?(?:date|time) (?:now|today)(?: is)?|\btoday is|\bit is (?:now|currently)"
+    r"|(?:^|(?<=\. ))(?:the date is|it is(?= \w+day, \w+ \w+,? \d{4}))"
     rf"|\bconversation started){_GAP}"
     r"|(?:当前|现在|今天)的?(?:日期和时间|日期|时间)?[是为：: ]{1,3}"
 )
-# These could label any date, so they count only on a line of their own.
-_BARE = rf"^[\s>*#<-]*(?:(?:local|system|utc) )?(?:{_WHAT}|today|now)(?: is)?\**[:=>][\s*`\"]*"
+# These could label any date, so they count only on a line of their own, or between bars.
+_BARE = (
+    rf"(?:^[\s>*#<-]*+|(?<=\| ))(?:(?:local|system|utc) )?(?:{WHAT}|today|now)(?: is)?"
+    r"\**[:=>][\s*`\"]*+"
+)
+_SUPPOSING = re.compile(
+    r"\b(?:if|unless|until|when(?:ever)?|whether|while|once|suppose)\b[^.!?]*$|如果[^。]*$", re.I
+)
 
 _TIME_OF_DAY = re.compile(rf"(?<![+:\d])(?:{_TIME})|[上下]午", re.I)
 
 
 @cache
-def stamp_pattern() -> re.Pattern[str]:
-    line_end = r"[\s.*`\"]*(?:</\w+>\s*)?$"
-    return re.compile(rf"(?P<label>{_NOW}){VALUE}|(?P<bare>{_BARE}){VALUE}(?={line_end})", re.I)
+def _stamp() -> re.Pattern[str]:
+    end = r"[\s.*`\"]*+(?:</\w+>\s*)?(?:$|\|)"
+    return re.compile(rf"(?P<label>{_NOW}){VALUE}|(?P<bare>{_BARE}){VALUE}(?={end})", re.I)
+
+
+def stamps(line: str) -> list[re.Match[str]]:
+    """The statements of the time in a line. "If today is Friday" is none."""
+    found = _stamp().finditer(line)
+    return [s for s in found if not _SUPPOSING.search(line, max(s.start() - 80, 0), s.start())]
 
 
 def without_time_of_day(text: str) -> str:

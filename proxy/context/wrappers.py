@@ -6,7 +6,7 @@ from typing import NamedTuple
 from proxy.prompt import INSTRUCTING, Message
 
 _NAME = r"""
-    [\w-]*reminders? | env(?:ironment)?(?:[-_]\w+)? | system[-_](?:info|context|notice|warning)\w*
+    [\w-]+reminders? | env(?:ironment)?(?:[-_]\w+)? | system[-_](?:info|context|notice|warning)\w*
     | (?:runtime|session|editor|ide|workspace|project|repo|turn)[-_](?:context|info|state|layout)
     | current[-_](?:date|time|datetime) | git[-_]?status | todo[-_]?(?:list|state)
     | user[-_]info | additional[-_]data | info-msg

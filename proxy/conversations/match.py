@@ -1,9 +1,13 @@
 """Lines a request up against a branch, as far as the first message that was edited."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from proxy.context.wrappers import is_all_context, same_words
+from proxy.context.facts import outline
+from proxy.context.kinds import TIME
+from proxy.context.wrappers import is_all_context, same_words, split
 from proxy.conversations.branch import Branch
 from proxy.conversations.turns import same_turn
 from proxy.prompt import Message, Prompt
@@ -74,15 +78,43 @@ def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
     return Match(branch, current, absent, changed, returned, position, position > anchor, alike)
 
 
-def fit(match: Match, prompt: Prompt) -> tuple[bool, bool, bool, int, float, int]:
+class Fit(NamedTuple):
     """Orders matches from worst to best."""
+
+    unedited: bool
+    same_prompt: bool
+    same_setup: bool
+    consumed: int
+    likeness: float
+    unchanged: int
+
+
+def fit(match: Match, prompt: Prompt) -> Fit:
     said = match.branch.said
     same_setup = (said.model, said.options) == (prompt.model, prompt.options) and (
         {tool.name for tool in said.tools} == {tool.name for tool in prompt.tools}
     )
     same_prompt = match.likeness >= ANOTHER_PROMPT
     unchanged = -len(match.changed)
-    return match.unedited, same_prompt, same_setup, match.consumed, match.likeness, unchanged
+    return Fit(match.unedited, same_prompt, same_setup, match.consumed, match.likeness, unchanged)
+
+
+def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
+    """None if strangers fit equally well: a guess would give one of them the other's context."""
+    fits = [fit(match, prompt) for match in matches]
+    top = max(fits, default=None)
+    best = [match for match, found in zip(matches, fits, strict=True) if found == top]
+    rivals = (m for m in best if m.branch.conversation != best[0].branch.conversation)
+    if not best or any(_context(rival) != _context(best[0]) for rival in rivals):
+        return None
+    return best[0]
+
+
+def _context(match: Match) -> list[tuple[list[str], list[str]]]:
+    """The context that a match might hold, apart from the time."""
+    changed = filter(None, (match.branch.slots[index].said for index in match.changed))
+    found = (outline(block) for message in changed for block in split(message).blocks)
+    return [(o.rules, [fact.text for fact in o.facts if fact.kind != TIME]) for o in found]
 
 
 def _likeness(old: Prompt, new: Prompt) -> float:

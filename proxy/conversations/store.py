@@ -12,7 +12,7 @@ import msgspec
 
 from proxy.context.wrappers import is_all_context, split
 from proxy.conversations.branch import Branch
-from proxy.conversations.match import ANOTHER_PROMPT, Match, align, fit
+from proxy.conversations.match import ANOTHER_PROMPT, Match, align, best_of
 from proxy.conversations.turns import fingerprint
 from proxy.prompt import Message, Prompt
 
@@ -70,9 +70,8 @@ class Store:
                     if match.consumed == len(prompt.messages) and branch.said == prompt:
                         return match  # a retry
                 if any(m.unedited and not m.changed for m in found):
-                    return max(found, key=lambda match: fit(match, prompt))
-        every = (match for found in matches.values() for match in found)
-        return max(every, key=lambda match: fit(match, prompt), default=None)
+                    return best_of(found, prompt)
+        return best_of([match for found in matches.values() for match in found], prompt)
 
     def add(self, branch: Branch, replacing: Branch | None = None) -> None:
         """Remember a branch, in place of one that it contains whole."""

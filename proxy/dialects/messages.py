@@ -18,7 +18,7 @@ from proxy.prompt import Call, Message, Options, Prompt, Wire
 NAME = "messages"
 HISTORY = "messages"
 _NATURAL = ("end_turn", "tool_use")
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
+_ERROR_TYPES = {402: "billing_error", 403: "permission_error", 413: "request_too_large"}
 
 
 def read(request: Json, reads: Reads | None = None) -> Prompt:
@@ -44,7 +44,17 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         ),
         prefill=prefill,
         stream=bool(request.get("stream")),
+        malformed=_results_are_scattered(messages),
         wire=Wire(request),
+    )
+
+
+def _results_are_scattered(messages: list[Message]) -> bool:
+    """Whether the results of one turn come in several messages, which the API refuses."""
+    return any(
+        len({m.wire.position for m in messages[start : start + len(turn.calls)]}) > 1
+        for start, turn in enumerate(messages, 1)
+        if len(turn.calls) > 1
     )
 
 

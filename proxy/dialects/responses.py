@@ -22,6 +22,8 @@ _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _INSTRUCTIONS = -1  # the position of the message that came from the `instructions` field
+# DeepSeek stores nothing. Mending such a request would hide that the model has lost its history.
+_STATEFUL = "part of the history is expected to be stored upstream"
 
 error = chat.error
 
@@ -31,6 +33,8 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
     messages = (reads or Reads()).each(_read_message, _group(items))
+    if request.get("previous_response_id") and all(m.role != "assistant" for m in messages):
+        raise Unreadable(_STATEFUL)
     if instructions := request.get("instructions"):
         messages.insert(0, Message("system", string(instructions), Wire(None, _INSTRUCTIONS)))
     return Prompt(
@@ -74,6 +78,8 @@ def _group(items: list[Json]) -> list[tuple[int, list[Json]]]:
 
 
 def _read_message(items: list[Json], position: int) -> Message:
+    if any(item.get("type") == "item_reference" for item in items):
+        raise Unreadable(_STATEFUL)
     first, source = items[0], Wire(items, position, True)
     role = _role(first)
     unknown = tuple(item for item in items[1:] if _role(item) is None)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from proxy.prompt import Message, Tool, Usage, Wire
+from proxy.prompt import BILLING_HEADER, Message, Tool, Usage, Wire
 
 Json = dict[str, Any]
 
@@ -14,8 +14,6 @@ Json = dict[str, Any]
 _MAX_VALUES = 2_000_000
 _SURROGATE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.I)
 _TEXT_PARTS = ("text", "input_text", "output_text")
-# The API drops a system block that starts like this; its content changes with every request.
-_BILLING = "x-anthropic-billing-header:"
 
 
 class Unreadable(ValueError):
@@ -87,7 +85,8 @@ def read_content(content: Any, role: str = "") -> tuple[str, tuple[Any, ...]]:
 
 
 def _is_billing(text: str) -> bool:
-    return text.startswith(_BILLING) and "\n" not in text.strip()
+    """The API drops such a block by itself."""
+    return text.startswith(BILLING_HEADER) and "\n" not in text.strip()
 
 
 def write_content(content: Any, text: str, part_type: str = "text") -> Any:

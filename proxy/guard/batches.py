@@ -14,20 +14,24 @@ STOP_OPENING = "[loop guard] deepwarm stopped"
 
 # What agents say in the user's name, outside any wrapper.
 _REMINDER = re.compile(
-    r"\s*(?:tool call error|\[(?:error|system|loop guard)\]|system:|repeated tool calls? detected"
+    r"\s*(?:tool call error|\[(?:system|loop guard)\]|repeated tool calls? detected"
     r"|you are repeating the (?:exact )?same tool call|(?:potential )?loop detected"
-    r"|current runtime context\.|you did not use a tool|your (?:last|previous) response did not)",
+    r"|current runtime context\.|(?:\[error\] )?you did not use a tool"
+    r"|your (?:last|previous) response did not)",
     re.I,
 )
 _WAIT_TOOL = re.compile(
     r"(?:^|[_.-])(?i:a?wait|sleep|poll)(?![a-z])|(?<=[a-z])(?:Wait|Sleep|Poll)(?![a-z])"
     r"|^(?i:write_stdin|(?:bash|task|job|shell)_?output|schedule_?wakeup)$"
 )
-_WAIT_COMMAND = re.compile(r"(?:^|[;&|(\n]|\bdo )\s*(?:sleep|wait|start-sleep)\b", re.I)
+_WAIT_COMMAND = re.compile(r"(?:^|[;&|(\n]|\bdo )[ \t]*+(?:sleep|wait|start-sleep)\b", re.I)
+# Tools such as `gh pr checks` report work in progress with an exit code.
+_UNFINISHED = re.compile(r"(?<!\d )\b(?:pending|in[ _]progress|queued|still running)\b", re.I)
+_EDIT_COMMAND = re.compile(r"\b(?:sed -i|perl -\w*i|cat ?>|tee |git apply|patch )")
 # What a harness adds that differs from call to call.
 _ENVELOPE = re.compile(
     r"^(?:chunk id|wall time|process group pgid|original token count):.*$"
-    r"|\"duration_(?:seconds|ms)\": ?[\d.]+",
+    r"|\"duration_(?:seconds|ms)\": ?[\d.]+|(?<=\w) in \d+\.\d+s\b",
     re.I | re.M,
 )
 # What differs between two reports of one error: ids, times and line numbers.
@@ -38,6 +42,8 @@ _INCIDENTAL = re.compile(
     r"|\b(?:lines?|col(?:umn)?|position|row) \d+|:\d+\b|\(\d+, ?\d+\)",
     re.I,
 )
+_EDGE = 400  # characters
+_RIM = 10  # lines at each end of a result that may be the harness's
 _COMPARED = 20_000  # characters at each end of an error
 
 
@@ -56,7 +62,18 @@ class Batch:
 
     @cached_property
     def failed(self) -> bool:
-        return all(failed(*pair, self.settings) for pair in self.pairs) and not self.waits
+        polls = (command_of(c) and _UNFINISHED.search(r.text, 0, _EDGE) for c, r in self.pairs)
+        all_failed = all(failed(*pair, self.settings) for pair in self.pairs)
+        return all_failed and not self.waits and not any(polls)
+
+    @cached_property
+    def edits(self) -> bool:
+        """Whether a command changes a file and then runs something: an edit-and-test cycle."""
+        commands = (command_of(call) for call, _ in self.pairs)
+        edits = filter(None, map(_EDIT_COMMAND.search, commands))
+        return any(
+            mark in edit.string[edit.end() :] for edit in edits for mark in ("&&", ";", "\n")
+        )
 
     def repeats(self, other: "Batch") -> bool:
         """The same calls with the same results."""
@@ -71,14 +88,16 @@ class Batch:
 
     @cached_property
     def _results(self) -> list[tuple[str, str, object]]:
-        return [
-            (_ENVELOPE.sub("", result.text[:2000]), result.text[2000:], result.media)
-            for _, result in self.pairs
-        ]
+        def ends(text: str) -> tuple[str, str]:
+            lines = text.split("\n")
+            rim = "\n".join(lines[:_RIM] + lines[_RIM:][-_RIM:])
+            return _ENVELOPE.sub("", rim), "\n".join(lines[_RIM:-_RIM])
+
+        return [(*ends(split(result).words), result.media) for _, result in self.pairs]
 
     @cached_property
     def _errors(self) -> list[str]:
-        texts = (result.text for _, result in self.pairs)
+        texts = (split(result).words for _, result in self.pairs)
         ends = (t if len(t) < 2 * _COMPARED else t[:_COMPARED] + t[-_COMPARED:] for t in texts)
         return [_INCIDENTAL.sub("", _ENVELOPE.sub("", text)) for text in ends]
 

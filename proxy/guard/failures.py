@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from proxy.context.wrappers import split
 from proxy.conversations.turns import parse_arguments
 from proxy.prompt import Call, Message
 from proxy.settings import Guard
@@ -17,7 +18,8 @@ _EDGE = 400  # characters at each end in which a harness reports the exit code
 _MAX_JSON = 256_000
 
 _EXIT_LINE = re.compile(
-    r"^[\[(<]?(?:(?:the )?(?:command|process) )?(?:(?:failed|finished|exited|completed) with )?"
+    r"^[\[(<]?(?:(?:the )?(?:command|process) (?:\".{1,200}\" )?)?"
+    r"(?:(?:failed|finished|exited|completed) with )?"
     r"(?:exit[ _]?(?:code|status)|return[ _]?code|(?<=exited with )(?:code|status))"
     r"[ :=>]{1,3}(-?\d{1,10})(?:</\w+>)?[\]).]?\s*$",
     re.I | re.M,
@@ -30,7 +32,8 @@ _OPENINGS = [
     r"(?:failed|unable) to |could(?: not|n't) |cannot |can't |(?:permission|access) denied",
     r"(?:file|path|directory|command|tool|string|text|old[ _]?(?:text|string))\b.{0,120}"
     r" (?:not found|does not exist|(?:must not|cannot|can't) be empty|is required|timed out)",
-    r"no such (?:file|tool)",
+    r"no such (?:file|tool)|an error (?:has )?occurred|\d+ validation errors?\b",
+    r"the tool call returned .{0,20}error|\w+ failed with (?:the )?(?:message|error)",
     r"(?:unknown|unsupported|invalid) (?:tool|call|function|arg|param|input|path)",
     r"(?:the )?(?:\w+ ){0,2}(?:tool|validation|verification|execution|command)(?: \S+)? failed\b",
     r"the .{0,40}tool (?:was called with invalid|are invalid)|params\S* must ",
@@ -45,22 +48,27 @@ _LOG_LINE = re.compile(r"^\W*(?:error|warn(?:ing)?|info|debug)\b", re.I | re.M)
 _NOTHING_FOUND = re.compile(
     r"\W*(?:error: )?no (?:match(?:es)?|files|results)(?: were)? found", re.I
 )
+# A person said no, and is there to end a loop.
+_DECLINED = re.compile(r"(?:the )?user (?:doesn't want|rejected|denied|declined)", re.I)
+_HEADING = re.compile(r"\A\[[^\n]{1,300}\] Result:\s*")
 # These exit with 1 to say "none" or "different".
 _SEARCH_COMMAND = re.compile(
     r"(?:^|[|&;]\s*)(?:git )?(?:[ef]?grep|rg|ag|pgrep|diff|which) [^|&;]*$"
 )
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>&\d")
-_READER = re.compile(r"read|view|grep|glob", re.I)
+_READER = re.compile(r"(?<![a-z])(?:read|view)|Read|View|[Gg]rep|[Gg]lob")
 
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code", "exit_status")
 _FAILED_STATUSES = ("error", "failed", "failure")
 
 
 def failed(call: Call, result: Message, settings: Guard) -> bool:
-    text = result.text.strip() if len(result.text) < _MAX_JSON else result.text
+    text = result.text
+    if len(text) < _MAX_JSON:
+        text = _HEADING.sub("", (split(result).words or text).strip())
     if any(pattern.search(text, 0, _SHORT) for pattern in settings.failure_patterns):
         return True
-    if result.flagged is False or _NOTHING_FOUND.match(text):
+    if result.flagged is False or _NOTHING_FOUND.match(text) or _DECLINED.match(text):
         return False
     # What a reader returns is a file's text, whatever status it seems to report.
     reader = bool(_READER.search(call.name))
@@ -120,6 +128,8 @@ def _reports_failure(item: Any) -> bool:
         return not any(verdicts)
     if (code := _exit_code("", item)) is not None:
         return code != 0
+    if "id" in item and item.get("status") == "failed" and not item.keys() & {"error", "message"}:
+        return False  # the record of a job, looked up with success
     error = item.get("error")
     return (
         any(item.get(key) is True for key in ("is_error", "isError", "error", "failed"))

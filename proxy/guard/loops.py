@@ -73,7 +73,7 @@ def _judge(run: Sequence[Batch], settings: Guard) -> Loop | None:
     fewest = min(settings.warn_after, settings.stop_after, settings.stop_after_varied)
     if len(run) < min(fewest, settings.repeat_warn_after, settings.repeat_stop_after):
         return None
-    failures = list(takewhile(lambda batch: batch.failed, run))
+    failures = list(takewhile(lambda b: b.failed and (not b.edits or b.fails_like(run[0])), run))
     alike = _streak(batch.fails_like(run[0]) for batch in failures)
     stop = alike >= settings.stop_after or len(failures) >= settings.stop_after_varied
     if stop or len(failures) >= settings.warn_after:

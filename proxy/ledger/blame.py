@@ -71,6 +71,8 @@ def blame(
     """The break that a request suffered, if any."""
     branch = match.branch
     idle = round(max(at - branch.at, 0.0), 1)
+    if branch.sent.options.rendered == sent.options.rendered:
+        found = [change for change in found if change.kind != "settings"]
     if found:
         first, expected = found[0], _why_expected(match, sent, model)
         lost_rewrites = own_bytes and branch.sent != branch.said

@@ -21,6 +21,7 @@ _EXPLANATIONS = {
     "maximum context length": "The prompt plus max_tokens is past the model's window: "
     "compact the conversation, or lower max_tokens.",
     "supported API model names": "DeepSeek has no model of this name.",
+    "No tool call found": "DeepSeek stores no history: send all of it, not previous_response_id.",
     "must be passed back": "Thinking needs each assistant turn's reasoning; "
     "rewrites.replay_turns supplies it.",
 }

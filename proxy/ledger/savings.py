@@ -5,6 +5,7 @@ two requests share. Both sides use that one model, so for an agent that needs no
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from proxy.conversations.branch import Branch, Units
@@ -13,8 +14,10 @@ from proxy.ledger.tariffs import MILLION
 from proxy.models import Model
 from proxy.prompt import Message, Prompt, Usage
 from proxy.settings import Rates
+from proxy.tokens import estimate
 
 _FIRST_UNITS, _LAST_UNITS = 32, 224  # those between are forgotten
+_SAMPLED = 8
 _EXPIRED = 0.5  # of the modelled hit: below it the cache was cold, for a direct request too
 
 
@@ -51,8 +54,22 @@ def saving(
     ceiling = usage.hit if usage.hit < _EXPIRED * ours.hit * scale else float("inf")
     our_hit, direct_hit = (min(step.hit * scale, ceiling) for step in (ours, direct))
     misses = (direct.size * scale - direct_hit) - (usage.input - our_hit)
-    money = (misses * rates.miss + (direct_hit - our_hit) * rates.hit) / MILLION if rates else None
+    hits = direct_hit - our_hit
+    # Text that was left out has a density of its own, of which the usage says nothing.
+    if (unsent := direct.size - ours.size) > 0:
+        correction = unsent * ((_density_of_unsent(said, sent) or scale) - scale)
+        share = direct_hit / (direct.size * scale or 1)
+        hits, misses = hits + correction * share, misses + correction * (1 - share)
+    money = (misses * rates.miss + hits * rates.hit) / MILLION if rates else None
     return Saving(round(misses), money, units)
+
+
+def _density_of_unsent(said: Prompt, sent: Prompt) -> float | None:
+    """Tokens a character, in the latest texts that the client sent and the proxy didn't."""
+    kept = {text for m in sent.messages for text in (m.text, m.reasoning)}
+    texts = (text for _, m in said.newest_first() for text in (m.text, m.reasoning))
+    sample = "".join(islice((t for t in texts if t and t not in kept), _SAMPLED))
+    return estimate(sample) / len(sample) if sample else None
 
 
 def _first(prompt: Prompt, model: Model, usage: Usage | None) -> _Step:

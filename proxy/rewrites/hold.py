@@ -4,13 +4,14 @@ The model knows a held message's context from its sent text and the notes after 
 is worked out from the slots that stay, so it is right after any rewind or break.
 """
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, chain, islice, takewhile
+from itertools import accumulate, chain, islice
 
 from proxy.context.drift import Drift, drift
-from proxy.context.facts import TIME, Outline, outline
+from proxy.context.facts import Outline, outline
+from proxy.context.kinds import TIME
 from proxy.context.wrappers import split
 from proxy.conversations.branch import Slot
 from proxy.conversations.match import Match
@@ -149,15 +150,13 @@ class _Holder:
         return self.settings.hold == "all" and any(total >= enough for total in totals)
 
     def _whole_batches(self, kept: int) -> int:
-        """Step back to the assistant's turn, if `kept` would part it from one of its results."""
+        """Step back to an assistant's turn, if `kept` would part it from one of its results."""
         slots = self.match.branch.slots
         dropped = (slot.said for slot in slots[kept:] if slot.said)
-        coming = self.prompt.messages[self.match.start_of(kept) :]
-        rests = (takewhile(lambda m: not _is_turn(m), rest) for rest in (dropped, coming))
-        if any(message.role == "tool" for message in chain.from_iterable(rests)):
-            for index in reversed(range(kept)):
-                if (said := slots[index].said) and _is_turn(said):
-                    return index if said.calls else kept
+        parted = _callless(dropped) | _callless(self.prompt.messages[self.match.start_of(kept) :])
+        for index in reversed(range(kept)) if parted else ():
+            if (said := slots[index].said) and any(call.id in parted for call in said.calls):
+                return self._whole_batches(index)
         return kept
 
     @cached_property
@@ -183,6 +182,17 @@ class _Holder:
 
 def _is_turn(message: Message) -> bool:
     return message.role == "assistant"
+
+
+def _callless(messages: Iterable[Message]) -> set[str]:
+    """The ids of the results among these messages that come before any call of theirs."""
+    made: set[str] = set()
+    found = set()
+    for message in messages:
+        made.update(call.id for call in message.calls)
+        if message.role == "tool" and message.call_id not in made:
+            found.add(message.call_id)
+    return found
 
 
 def _name(found: Drift) -> str:

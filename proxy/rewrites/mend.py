@@ -31,27 +31,25 @@ def _with_a_type(tool: Tool) -> Tool:
 
 def _pair_calls_with_results(draft: Draft) -> None:
     """Each call is followed at once by one result, and each result follows its call."""
-    waiting: list[str] = []
-    last = -1  # the slot in which the open batch ends
-
-    def add_to_batch(*results: Message) -> None:
-        if results:
-            draft.send(last, *draft.tail[last].sent, *results)
-
-    def close_batch() -> None:
-        add_to_batch(*(Message("tool", _NO_RESULT, call_id=call_id) for call_id in waiting))
-
-    for index, (message,) in enumerate([slot.sent for slot in draft.tail]):
-        if message.role == "assistant":
-            close_batch()
-            waiting, last = [call.id for call in message.calls], index
-        elif message.role == "tool" and message.call_id not in waiting:
-            draft.send(index, message.but(role="user", text=_NO_CALL + message.text, call_id=""))
+    messages = [slot.sent[0] for slot in draft.tail]
+    waiting: dict[str, int] = {}  # the turn of each call without a result so far
+    results: dict[int, list[int]] = {}  # by turn
+    for index, message in enumerate(messages):
+        if message.calls:
+            waiting |= {call.id: index for call in message.calls}
+            results[index] = []
+        elif message.role == "tool" and message.call_id in waiting:
+            results[waiting.pop(message.call_id)].append(index)
         elif message.role == "tool":
-            waiting.remove(message.call_id)
-            if index == last + 1:
-                last = index
-            else:
-                add_to_batch(message)
-                draft.send(index)
-    close_batch()
+            draft.send(index, message.but(role="user", text=_NO_CALL + message.text, call_id=""))
+    for turn, found in results.items():
+        in_place = [index for place, index in enumerate(found, turn + 1) if index == place]
+        strays, answered = found[len(in_place) :], {messages[index].call_id for index in found}
+        missing = [call.id for call in messages[turn].calls if call.id not in answered]
+        added = [messages[index] for index in strays]
+        added += [Message("tool", _NO_RESULT, call_id=call_id) for call_id in missing]
+        if added:
+            last = turn + len(in_place)
+            draft.send(last, messages[last], *added)
+        for index in strays:
+            draft.send(index)

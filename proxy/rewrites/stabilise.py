@@ -111,5 +111,7 @@ def _tail(said: Prompt, match: Match | None, holds: Holds) -> list[Slot]:
         wrote = [slot.wrote for slot, now in reopened if now is not None]
         if match.reply_returned and unedited == len(slots):
             wrote.append(match.branch.reply)
+        if match.branch.said.options.user_id != said.options.user_id:
+            wrote = []  # it may be someone else
     recorded = iter(wrote)
     return [Slot(message, (message,), next(recorded, None)) for message in said.messages[start:]]

@@ -26,6 +26,9 @@ from proxy.context.timestamps import without_time_of_day
         "Current time: Sat Aug 08 2026 14:03:11 GMT+0200 (Central European Summer Time)",
         "<current_date>2026-08-08</current_date>",
         "当前时间：2026年8月8日 14:03",
+        "当前时间：2026年8月8日 14时03分",
+        "The date is 2026-08-08.",
+        "It is Saturday, August 8, 2026.",
     ],
 )
 def test_a_generated_timestamp_is_a_fact(line):
@@ -45,6 +48,8 @@ def test_a_generated_timestamp_is_a_fact(line):
         "Date: YYYY-MM-DD",
         "Date: 1.2.3",
         "Today is a good day to refactor.",
+        "Unless today is Friday, deploy.",
+        "It is Friday releases that worry us.",
         "Knowledge cutoff: January 2026",
     ],
 )

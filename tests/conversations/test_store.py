@@ -51,6 +51,22 @@ def test_a_stranger_with_the_same_reply_gets_neither_context_nor_reasoning():
     assert not any(text in prompt for text in ("2026-03-01", "private", NOTE))
 
 
+def test_twins_that_fit_equally_well_get_nothing_of_each_other():
+    proxy = Proxy()
+    bob, ann = (forgetful(proxy, f"{SYSTEM}\nGit branch: {name}") for name in ("bob", "private"))
+    bob.ask("Hi.", says("Hello!"))
+    ann.ask("Hi.", says("Hello!", "private"))
+    bob.system += "-2"
+    assert "private" not in bob.ask().prompt
+
+
+def test_reasoning_is_not_restored_for_another_user_id():
+    agent = forgetful(Proxy())
+    agent.ask("Hi.", says("Hello!", "private"))
+    agent.extra["user_id"] = "someone else"
+    assert "private" not in agent.ask().prompt
+
+
 def test_a_side_request_does_not_disturb_the_conversation(dialect):
     agent = Agent(dialect, f"{SYSTEM}\nDate: 2026-03-01")
     before = agent.work()

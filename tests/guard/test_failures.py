@@ -28,6 +28,13 @@ LOG = "".join(f"ERROR 10:0{n} worker crashed\n" for n in range(5))
         "FileNotFoundError: [Errno 2] No such file",
         "ENOENT: no such file or directory",
         "File not found: a.py",
+        "[read_file for 'a'] Result:\nThe tool execution failed with the following error:\nboom",
+        "An error occurred while running the tool. Please try again.",
+        "The tool call returned the following error:\n-32602: bad",
+        "read_file failed with the message: gone",
+        "2 validation errors: [...]",
+        'Command "make" failed with exit code 2.\n\nboom',
+        '{"status": "error"}\n<environment_details>\n10:00\n</environment_details>',
         "Tool 'run' failed after 2 attempts",
         "cat: a.py: No such file or directory",
         "Traceback (most recent call last):\n  File 'a.py'\nKeyError: 3",
@@ -48,6 +55,7 @@ def test_a_failure_is_known_by_its_shape(text):
         (RUN, '{"returncode": 0, "error": "a warning"}'),
         (RUN, '[{"ok": false}, {"ok": true}]'),
         (RUN, "[]"),
+        (call("get_job", id=7), '{"id": 7, "status": "failed"}'),
         (RUN, "Errors: 0"),
         (RUN, "Error handling is described below."),
         (RUN, LOG),
@@ -65,6 +73,15 @@ def test_output_that_only_looks_like_a_failure_is_not_one(made, text):
 def test_the_clients_flag_outranks_the_text():
     assert failed(RUN, result(RUN, "It went wrong.", flagged=True), Guard())
     assert not failed(RUN, result(RUN, "Error: only data", flagged=False), Guard())
+
+
+def test_a_person_who_says_no_is_no_failure():
+    assert not failed(RUN, result(RUN, "The user rejected this plan.", flagged=True), Guard())
+
+
+def test_only_a_reader_is_exempt_from_exit_codes():
+    preview = call("run_preview")
+    assert failed(preview, result(preview, "boom\nExit code: 1"), Guard())
 
 
 def test_settings_add_shapes():

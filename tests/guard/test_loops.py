@@ -70,6 +70,20 @@ def test_an_agents_own_reminder_does_not(reminder):
     assert outcomes([failure] * 3 + [reminder, failure], reminder_patterns=["^NUDGE"]) == "..ws"
 
 
+@pytest.mark.parametrize("words", ["[ERROR] is what mvn prints. Skip it.", "System: Debian 12"])
+def test_a_person_who_pastes_output_does(words):
+    failure = (read(), MISSING)
+    assert outcomes([failure] * 3 + [words, failure]) == "..w."
+
+
+@pytest.mark.parametrize(
+    "noise", ["<system-reminder>Tokens used: {}00</system-reminder>", "1 passed in 0.{}s"]
+)
+def test_what_changes_by_itself_hides_no_loop(noise):
+    rounds = [(shell("check"), "a.py:1\n" * 900 + noise.format(n)) for n in range(10)]
+    assert outcomes(rounds) == "....wwwwws"
+
+
 def test_a_batch_with_one_success_has_not_failed():
     agent = Agent()
     agent.history.append(user("Start."))
@@ -98,6 +112,11 @@ def test_a_loop_that_succeeds_is_warned_at_the_fifth_round_and_stopped_at_the_te
             for step in [(("edit", {"n": n}), "ok"), (shell("test"), "Exit code 1")]
         ],
         [(shell(f"rg name_{n}"), "Exit code 1") for n in range(12)],
+        [(shell("gh pr checks"), f"Exit code 8\nbuild\tpending\t{7 * n}s {n}%") for n in range(12)],
+        [
+            (shell(f"sed -i s/a{n}/b/ x && test"), f"{20 - n} failed\nExit code 1")
+            for n in range(12)
+        ],
         [(("ping", {"to": "db"}), MISSING)] * 12,
     ],
     ids=[
@@ -107,6 +126,8 @@ def test_a_loop_that_succeeds_is_warned_at_the_fifth_round_and_stopped_at_the_te
         "sleep and poll",
         "edit and test",
         "searching",
+        "polling by exit code",
+        "edit and test in one command",
         "exempt",
     ],
 )

@@ -1,7 +1,7 @@
 import pytest
 
 from proxy.prompt import Call
-from tests.harness import FLASH, LONG, PRO, SYSTEM, Agent, Proxy, calls, user
+from tests.harness import FLASH, LONG, PRO, SYSTEM, Agent, Proxy, calls, says, user
 
 
 def edit(index, text):
@@ -110,3 +110,24 @@ def test_the_saving_is_close_to_the_difference_between_two_real_runs(dialect):
     )
     assert totals["proxy_savings"] == pytest.approx(bills[0].cost - bills[1].cost, rel=0.15)
     assert direct.stats()["totals"]["proxy_saved_tokens"] == 0
+
+
+def test_requiring_a_tool_call_is_churn_but_no_break():
+    agent = Agent()
+    agent.extra = {"thinking": {"type": "disabled"}}
+    agent.ask(LONG, says(reasoning=None))
+    agent.extra["tool_choice"] = "required"
+    entry = agent.ask(reply=calls(reasoning=None)).entry
+    assert (entry.churn, entry.broke) == (("settings",), None)
+
+
+def test_the_saving_from_pruned_prose_is_not_measured_in_code():
+    def played(observe):
+        agent = Agent(prompt=LONG[:3000], server={"observe": observe})
+        for _ in range(12):
+            agent.ask(reply=says(reasoning="Something else might matter here too. " * 200))
+        return agent.proxy
+
+    direct, proxied = played(True), played(False)
+    made = direct.upstream.bill.cost - proxied.upstream.bill.cost
+    assert proxied.stats()["totals"]["proxy_savings"] == pytest.approx(made, rel=0.15)

@@ -9,6 +9,7 @@ BROKEN_HISTORIES = {
     "a result with no call": [says(), result(A, "kept-1"), user("kept-2")],
     "a result given twice": [calls(A), result(A, "kept-1"), result(A, "kept-2")],
     "words before the results": [calls(A, B), user("kept-1"), result(B, "kept-2"), result(A, "x")],
+    "a turn in two messages": [calls(A), calls(B), result(A, "kept-1"), result(B, "kept-2")],
     "a lone surrogate": [says(), user("kept-1 \ud83d kept-2 😀")],
 }
 
@@ -21,7 +22,37 @@ def test_a_history_that_would_be_refused_for_good_is_mended_the_same_each_time(d
     mended = agent.send()
     assert mended.entry.status == 200
     assert ("kept-2" in mended.prompt) is (fault != "a call at the very end")
+    assert ("no result" in mended.prompt) is fault.startswith("a call")
     assert agent.ask().extends(mended)
+
+
+def test_a_result_that_was_moved_to_its_call_can_still_be_cleared(dialect):
+    agent = Agent(dialect)
+    agent.history += [user("Start."), *BROKEN_HISTORIES["a turn in two messages"]]
+    agent.send()
+    agent.history[4] = result(A, "cleared")
+    prompt = agent.ask().prompt
+    assert "kept-1" not in prompt
+    assert "[deepwarm]" not in prompt
+
+
+def test_results_scattered_over_messages_are_joined():
+    agent = Agent("messages")
+    agent.history += [user("Start."), calls(A, B), result(A, "a"), result(B, "b")]
+    body = agent.request()
+    body["messages"][2:] = [
+        {"role": "user", "content": [b]} for b in body["messages"][2]["content"]
+    ]
+    assert Proxy().send("messages", body, bypass=True).entry.status == 400
+    assert Proxy().send("messages", body).entry.status == 200
+
+
+def test_a_history_left_upstream_is_not_papered_over():
+    output = {"type": "function_call_output", "call_id": "c", "output": "text"}
+    body = {"model": "deepseek-v4-pro", "previous_response_id": "resp_1", "input": [output]}
+    sent = Proxy().send("responses", body)
+    assert (sent.plan.rewritten, sent.entry.status) == (False, 400)
+    assert "stores no history" in sent.entry.explanation
 
 
 def test_a_schema_without_a_type_gets_one(dialect):
