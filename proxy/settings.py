@@ -19,6 +19,16 @@ class SetupError(Exception):
     """Something that the user has to put right. The message is one line, and says what."""
 
 
+def expanded(path: Path) -> Path:
+    """A path that the user gave, with its `~` expanded."""
+    if "\0" in str(path):
+        raise SetupError(f"{path} is not a valid path")
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise SetupError(f"{path}: there is no home directory for {path.parts[0]}") from None
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -44,7 +54,8 @@ class Upstream(Section):
     @classmethod
     def _is_a_base_url(cls, url: str) -> str:
         parts = urlsplit(url := url.strip())
-        if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"\s", url):
+        plain = url.isprintable() and " " not in url
+        if parts.scheme not in ("http", "https") or not parts.hostname or not plain:
             raise ValueError("must be a URL such as https://api.deepseek.com")
         if parts.query or parts.fragment or "@" in parts.netloc or parts.port == 0:
             raise ValueError("must have no credentials, query, fragment or port 0")

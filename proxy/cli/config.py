@@ -1,18 +1,23 @@
 """Loads the settings: flags, then `DEEPWARM_SECTION__KEY` variables, then a TOML file."""
 
 import codecs
+import json
 import os
 import re
 import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from proxy.settings import Section, Settings, SetupError
+from proxy.models import KNOWN
+from proxy.settings import Section, Settings, SetupError, expanded
 
 _MAX_FILE = 1 << 20
 _PREFIX = "DEEPWARM_"
@@ -43,9 +48,19 @@ def load(file: Path | None = None, **flags: Layer) -> Settings:
             else:
                 merged[name] = section
     try:
-        return Settings.model_validate(merged)
+        settings = Settings.model_validate(merged)
     except ValidationError as error:
         raise SetupError(_explain(error.errors()[0], layers)) from None
+    _check_models(settings)
+    return settings
+
+
+def _check_models(settings: Settings) -> None:
+    billable = [*KNOWN, *(tariff.model for tariff in settings.prices.tariffs)]
+    for name, target in settings.models.items():
+        if target != name and target not in billable:
+            problem = f"{target} is not a known model, this id itself, or one with a tariff"
+            raise SetupError(f"models.{name}: {problem}{_suggest(target, billable)}")
 
 
 def _default_file() -> Path | None:
@@ -57,7 +72,7 @@ def _default_file() -> Path | None:
 
 def _read_file(path: Path) -> Layer:
     try:
-        with path.expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             data = file.read(_MAX_FILE + 1)
     except OSError as error:
         raise SetupError(f"can't read {path}: {error.strerror}") from None
@@ -76,18 +91,40 @@ def _read_file(path: Path) -> Layer:
 
 
 def _read_environment() -> Layer:
-    for name in os.environ:
-        section, nested, _ = name.upper().removeprefix(_PREFIX).partition("__")
-        if (
-            name.upper().startswith(_PREFIX)
-            and nested
-            and section.lower() not in Settings.model_fields
-        ):
-            raise SetupError(f"{name} is not a setting{_suggest(section.lower(), Settings)}")
+    for name, value in os.environ.items():
+        if name.upper().startswith(_PREFIX) and value:
+            _check_variable(name, value)
     try:
         return EnvSettingsSource(_FromEnvironment)()
     except SettingsError as error:
         raise SetupError(f"a {_PREFIX} variable is not valid JSON: {error}") from None
+
+
+def _check_variable(name: str, value: str) -> None:
+    """A name that is like no setting's may be another program's, and is left alone."""
+    rest = name[len(_PREFIX) :].lower()
+    section, nested, key = rest.partition("__")
+    if field := Settings.model_fields.get(section):
+        inner = _fields(field.annotation).get(key)
+        if not nested:
+            _check_json(name, value, dict, 'object, such as {"key": "value"}')
+        elif inner and get_origin(inner.annotation) is tuple:
+            _check_json(name, value, list, 'list, such as ["one", "two"]')
+    elif nested:
+        raise SetupError(f"{name} is not a setting{_suggest(section, Settings.model_fields)}")
+    elif not value.startswith("tcp://"):  # Kubernetes sets DEEPWARM_PORT for a service of this name
+        for section, field in Settings.model_fields.items():
+            key = rest.removeprefix(f"{section}_")
+            if key != rest or key in _fields(field.annotation):
+                meant = f"{_PREFIX}{section}__{key}".upper()
+                raise SetupError(f"{name} is not a setting; did you mean {meant}?")
+
+
+def _check_json(name: str, value: str, kind: type, wanted: str) -> None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(json.loads(value), kind):
+            return
+    raise SetupError(f"{name} must be a JSON {wanted}")
 
 
 def _explain(error: ErrorDetails, layers: dict[str, Layer]) -> str:
@@ -102,12 +139,16 @@ def _explain(error: ErrorDetails, layers: dict[str, Layer]) -> str:
     problem = problem[0].lower() + problem[1:]
     if error["type"] == "extra_forbidden":
         owner = Settings.model_fields[path[0]].annotation if path[1:] else Settings
-        problem = f"no such setting{_suggest(path[-1], owner)}"
+        problem = f"no such setting{_suggest(path[-1], _fields(owner))}"
     elif error["type"] == "tuple_type":
         problem = 'must be a list, such as ["one", "two"]'
     return f"{'.'.join(path)} (from {source}): {problem}"
 
 
-def _suggest(name: str, owner: Any) -> str:
-    known = owner.model_fields if isinstance(owner, type) and issubclass(owner, Section) else ()
+def _fields(owner: Any) -> dict[str, FieldInfo]:
+    is_section = get_origin(owner) is None and issubclass(owner, Section)
+    return dict(owner.model_fields) if is_section else {}
+
+
+def _suggest(name: str, known: Iterable[str]) -> str:
     return "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, n=1))

@@ -58,6 +58,7 @@ def test_a_file_loads_however_an_editor_saved_it(file, encoding, newline):
         (b"[guard]\nfailure_patterns = ['(']", "regular expression"),
         (b"[upstream]\nurl = 'api.deepseek.com'", "must be a URL"),
         (b"[upstream]\nurl = 'https://me:hunter2@host'", "must have no credentials"),
+        (b"[models]\nmine = 'deepseek-flsh'", "models.mine: .*did you mean deepseek-flash"),
         (b"[budget]\nday = nan", "budget.day"),
         (b"server = 3", "server .*valid"),
         (b"[server\n", "not valid TOML.*line 1"),
@@ -76,10 +77,25 @@ def test_a_wrong_setting_is_one_line_that_names_it(file, text, message):
     [
         ("DEEPWARM_SERVER__PORT", "high", r"server\.port \(from the environment\)"),
         ("DEEPWARM_SEVER__PORT", "1", "did you mean server"),
-        ("DEEPWARM_GUARD__EXEMPT_TOOLS", "a,b", "list|JSON"),
+        ("DEEPWARM_GUARD__EXEMPT_TOOLS", "a,b", "DEEPWARM_GUARD__EXEMPT_TOOLS must be a JSON list"),
+        ("DEEPWARM_MODELS", "a=b", "DEEPWARM_MODELS must be a JSON object"),
+        ("DEEPWARM_BUDGET_DAY", "5", "did you mean DEEPWARM_BUDGET__DAY"),
+        ("DEEPWARM_PORT", "9000", "did you mean DEEPWARM_SERVER__PORT"),
     ],
 )
 def test_so_is_a_wrong_variable(monkeypatch, name, value, message):
     monkeypatch.setenv(name, value)
     with pytest.raises(SetupError, match=message):
         load()
+
+
+def test_the_variables_that_kubernetes_sets_for_a_service_are_left_alone(monkeypatch):
+    monkeypatch.setenv("DEEPWARM_PORT", "tcp://127.0.0.1:8484")
+    monkeypatch.setenv("DEEPWARM_SERVICE_PORT", "8484")
+    assert load() == Settings()
+
+
+def test_a_model_may_map_to_itself_or_to_one_with_a_tariff():
+    tariff = {"model": "priced", "hit": 1, "miss": 1, "output": 1}
+    models = {"new": "new", "alias": "priced"}
+    assert load(models=models, prices={"tariffs": [tariff]}).models == models
