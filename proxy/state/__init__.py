@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from proxy.pipeline import Pipeline
-from proxy.settings import SetupError, State
+from proxy.settings import SetupError, State, expanded
 from proxy.state.file import open_state
 from proxy.state.mirror import Mirror
 
@@ -23,7 +23,7 @@ _RETRY_SECONDS = 5
 def keeping(pipeline: Pipeline, settings: State, warn: Callable[[str], None]) -> Iterator[None]:
     """Load the file into a new pipeline, then keep it up to date until the block ends."""
     assert settings.file
-    path = settings.file.expanduser()
+    path = expanded(settings.file)
     with closing(open_state(path)) as database:
         mirror = Mirror(database, pipeline, settings)
         try:
@@ -33,7 +33,7 @@ def keeping(pipeline: Pipeline, settings: State, warn: Callable[[str], None]) ->
         stop = threading.Event()
 
         def keep() -> None:
-            failing = last = False
+            failing = last = told = False
             while not last:
                 last = stop.wait(_RETRY_SECONDS if failing else _INTERVAL_SECONDS)
                 try:
@@ -46,6 +46,9 @@ def keeping(pipeline: Pipeline, settings: State, warn: Callable[[str], None]) ->
                     if failing:
                         warn(f"{path} is up to date again.")
                     failing = False
+                    if mirror.crowded and not told:
+                        warn(f"{path} has reached state.max_mb, so the oldest in it is dropped.")
+                        told = True
 
         writer = threading.Thread(target=keep, daemon=True)
         writer.start()

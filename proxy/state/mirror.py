@@ -5,7 +5,7 @@ once however many branches have it, so a request costs the file only its new tai
 """
 
 import sqlite3
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -20,6 +20,14 @@ from proxy.settings import State
 
 _DAY = 86_400
 _TIDY_SECONDS = 600
+# Deletes the oldest entries, past so many bytes of newer ones.
+_TRIM_ENTRIES = """
+    DELETE FROM entries WHERE number IN (
+        SELECT number FROM (
+            SELECT number, sum(length(data)) OVER (ORDER BY number DESC) AS total FROM entries
+        ) WHERE total > ?
+    )
+"""
 _Piece = Message | tuple[Tool, ...]
 _T = TypeVar("_T")
 
@@ -65,7 +73,9 @@ class Mirror:
         self._database, self._pipeline, self._settings = database, pipeline, settings
         self._pieces: dict[int, _Written] = {}  # by id in memory
         self._branches: dict[str, set[int]] = {}  # the ids of the pieces of each
-        self._left_out: set[str] = set()  # branches that the file has no room for
+        self._left_out: set[str] = set()  # branches that can't be written, or have no room
+        self._unread: set[int] = set()  # the pieces of branches that couldn't be loaded
+        self.crowded = False  # whether anything has been dropped for room
         self._numbers = count(1)
         self._recorded = 0
         self._tidied = 0.0
@@ -84,13 +94,17 @@ class Mirror:
         self._numbers = count(query("SELECT coalesce(max(id), 0) + 1 FROM pieces").fetchone()[0])
         loaded: dict[int, Any] = {}
         for name, at, data in query("SELECT id, at, data FROM branches ORDER BY at").fetchall():
-            branch = self._read_branch(name, at, data, loaded)
+            try:
+                branch = self._read_branch(name, at, data, loaded)
+            except RecursionError:
+                continue
             if at >= self._oldest(now):
                 self._pipeline.store.restore(branch)
+        self._unread = {number for (number,) in query("SELECT id FROM pieces")} - loaded.keys()
         ledger.forget_before(self._oldest(now))
 
     def _read_branch(self, name: str, at: float, data: bytes, loaded: dict[int, Any]) -> Branch:
-        used: set[int] = set()
+        used = self._branches[name] = set()
 
         def piece(number: int | None, kind: Any = Message) -> Any:
             if number is None:
@@ -115,28 +129,27 @@ class Mirror:
         fields = structs.asdict(row)
         fields.update(said=prompt(row.said), sent=prompt(row.sent), reply=piece(row.reply))
         fields["slots"] = slots
-        self._branches[name] = used
         return Branch(id=name, at=at, **fields)
 
     def save(self, now: float) -> None:
         """Bring the file up to date in one transaction. If that fails, the next call retries."""
         ledger = self._pipeline.ledger
-        if ledger.recorded == self._recorded and now - self._tidied < _TIDY_SECONDS:
+        tidy = now - self._tidied >= _TIDY_SECONDS
+        if ledger.recorded == self._recorded and not tidy:
             return
         with self._pipeline.lock:
-            ledger.forget_before(self._oldest(now))
+            if tidy:
+                ledger.forget_before(self._oldest(now))
             branches, recorded = list(self._pipeline.store), ledger.recorded
-            entries = list(ledger.entries)
+            new = list(islice(reversed(ledger.entries), recorded - self._recorded))
             accounts = msgspec.json.encode(ledger.accounts)
         before = dict(self._pieces), dict(self._branches), set(self._left_out)
         execute = self._database.execute
         try:
             execute("BEGIN")
-            for number, entry in enumerate(entries, start=recorded - len(entries) + 1):
-                if number > self._recorded:
-                    execute(
-                        "INSERT INTO entries VALUES (?, ?, ?)", (number, entry.at, _pack(entry))
-                    )
+            for number, entry in enumerate(reversed(new), start=recorded - len(new) + 1):
+                execute("INSERT INTO entries VALUES (?, ?, ?)", (number, entry.at, _pack(entry)))
+            self._database.executemany("DELETE FROM pieces WHERE id = ?", zip(self._unread))
             old = (recorded - MAX_ENTRIES, self._oldest(now))
             execute("DELETE FROM entries WHERE number <= ? OR at < ?", old)
             currency = self._pipeline.settings.prices.currency
@@ -154,24 +167,32 @@ class Mirror:
             self._pieces, self._branches, self._left_out = before
             self._database.rollback()
             raise
-        self._recorded, self._tidied = recorded, now
+        self._recorded, self._unread = recorded, set()
+        self._tidied = now if tidy else self._tidied
 
     def _save_branches(self, branches: list[Branch]) -> None:
         """Make the file hold these, or as many of the last ones as it has room for."""
         self._left_out &= {branch.id for branch in branches}
+        for branch in branches:
+            if branch.id not in self._branches and branch.id not in self._left_out:
+                try:
+                    self._write_branch(branch)
+                except (RecursionError, UnicodeError):
+                    self._left_out.add(branch.id)
         wanted = [branch for branch in branches if branch.id not in self._left_out]
-        for branch in wanted:
-            if branch.id not in self._branches:
-                self._write_branch(branch)
         self._drop(self._branches.keys() - {branch.id for branch in wanted})
-        while wanted and self._file_size() > self._settings.max_mb * 2**20:
+        room = self._settings.max_mb * 2**20
+        if self._file_size() > room:
+            self.crowded = True
+            self._database.execute(_TRIM_ENTRIES, (room / 4,))
+        while wanted and self._file_size() > room:
             some = len(wanted) // 20 + 1
             oldest, wanted = {branch.id for branch in wanted[:some]}, wanted[some:]
             self._left_out |= oldest
             self._drop(oldest)
 
     def _write_branch(self, branch: Branch) -> None:
-        used: set[int] = set()
+        used = self._branches[branch.id] = set()
 
         def number(piece: _Piece) -> int:
             if id(piece) not in self._pieces:
@@ -201,7 +222,6 @@ class Mirror:
         self._database.execute(
             "INSERT INTO branches VALUES (?, ?, ?)", (branch.id, branch.at, data)
         )
-        self._branches[branch.id] = used
 
     def _drop(self, names: set[str]) -> None:
         orphans = set().union(*(self._branches.pop(name) for name in names))

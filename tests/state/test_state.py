@@ -1,3 +1,4 @@
+import json
 import os
 import secrets
 import sqlite3
@@ -6,10 +7,14 @@ from contextlib import closing
 
 import pytest
 
+from proxy import dialects
+from proxy.ledger.book import Entry
+from proxy.prompt import Reply
 from proxy.settings import SetupError
+from proxy.state import mirror as mirror_module
 from proxy.state.file import MIGRATIONS, open_state
 from proxy.state.mirror import Mirror
-from tests.harness import LONG, SYSTEM, Agent, Proxy, started
+from tests.harness import LONG, SYSTEM, Agent, Proxy, says, started
 from tests.sockets import CHAT, HELLO, deepwarm, eventually, served, upstream
 
 DAY = 86_400
@@ -69,14 +74,70 @@ def test_a_conversation_that_quotes_the_key_is_not_written_or_quoted(file):
 
 
 def test_the_file_keeps_to_its_size_by_dropping_the_oldest_conversations(file):
-    with started(file, {"max_mb": 0.5}) as proxy:
+    warnings = []
+    with started(file, {"max_mb": 0.5}, warnings.append) as proxy:
         agents = [Agent(proxy=proxy) for _ in range(20)]
         for agent in agents:
             agent.work(secrets.token_hex(50_000))
     assert file.stat().st_size < 0.55 * 2**20
+    assert ["state.max_mb" in warning for warning in warnings] == [True]
     with started(file) as proxy:
         agents[0].proxy = agents[-1].proxy = proxy
         assert [agents[n].ask().entry.continues for n in (0, -1)] == [False, True]
+
+
+def test_the_ledgers_entries_keep_to_that_size_too(file):
+    with started(file, {"max_mb": 0.2}, print) as proxy, proxy.pipeline.lock:
+        for _ in range(2000):
+            proxy.pipeline.ledger.record(Entry(proxy.now, "m", "chat", note=secrets.token_hex(300)))
+    assert file.stat().st_size < 0.22 * 2**20
+    with started(file) as later:
+        assert later.stats()["totals"]["requests"] == 2000
+        assert later.pipeline.ledger.entries[-1] == proxy.pipeline.ledger.entries[-1]
+
+
+def test_a_branch_too_deep_to_load_is_dropped_and_the_rest_is_kept(file):
+    with started(file) as proxy:
+        agent, _ = begin(proxy, "chat")
+        tool = {"type": "function", "function": {"name": "deep", "parameters": {"a": "HERE"}}}
+        body = json.dumps(HELLO | {"tools": [tool]}).replace('"HERE"', "[" * 800 + "]" * 800)
+        plan = proxy.pipeline.plan(dialects.chat, body.encode(), b"key", False, proxy.now)
+        proxy.pipeline.settle(plan, 200, Reply(says()))
+    assert rows(file, "branches") == 2
+    with started(file) as agent.proxy:
+        assert agent.ask().entry.continues
+    with closing(open_state(file)) as database:
+        mirror = Mirror(database, (later := Proxy().pipeline), later.settings.state)
+        mirror.load(proxy.now)
+        mirror.save(proxy.now + 99 * DAY)
+    assert (rows(file, "branches"), rows(file, "pieces")) == (0, 0)
+
+
+def test_a_branch_too_deep_to_write_holds_up_no_other(file, monkeypatch):
+    def pack(value, pack=mirror_module._pack):
+        if getattr(value, "text", "") == "Too deep.":
+            raise RecursionError
+        return pack(value)
+
+    monkeypatch.setattr(mirror_module, "_pack", pack)
+    with started(file) as proxy:
+        Agent(proxy=proxy).ask("Too deep.")
+        agent, _ = begin(proxy, "chat")
+    assert rows(file, "branches") == 1
+    with started(file) as agent.proxy:
+        assert agent.ask().entry.continues
+
+
+def test_saving_new_entries_does_not_tidy_the_ledger_each_time(file, monkeypatch):
+    proxy = Proxy(state={"file": file})
+    with closing(open_state(file)) as database:
+        mirror = Mirror(database, proxy.pipeline, proxy.pipeline.settings.state)
+        mirror.save(proxy.now)
+        monkeypatch.setattr(proxy.pipeline.ledger, "forget_before", pytest.fail)
+        for _ in range(2):
+            Agent(proxy=proxy).work()
+            mirror.save(proxy.now)
+    assert rows(file, "entries") == 4
 
 
 def test_what_is_past_its_age_goes_and_the_totals_stay(file):
