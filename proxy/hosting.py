@@ -1,20 +1,83 @@
 """Runs an ASGI application on a socket: the proxy, or the simulator."""
 
+import asyncio
 import os
+import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
 
+import httptools
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from proxy.settings import SetupError
 
 _BACKLOG = 4096
 # Longer than clients keep an idle connection, so that it is never the proxy that drops one.
 _KEEP_ALIVE_SECONDS = 650
+
+
+class _NeverUpgrading(HttpToolsProtocol):
+    """httptools skips the body of a request with `Upgrade`, so that is parsed again without it."""
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+            except httptools.HttpParserUpgrade as upgrade:
+                if self.parser.get_method() == b"CONNECT":
+                    return self.send_400_response("CONNECT is not supported.")
+                data = self._plain_head() + data[upgrade.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _plain_head(self) -> bytes:
+        version = self.parser.get_http_version().encode()
+        start = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)
+        headers = (b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade")
+        return b"\r\n".join((start, *headers, b"\r\n"))
+
+
+class Server(uvicorn.Server):
+    """Stops in order on a signal. uvicorn would raise it again, and so skip the clean-up."""
+
+    def stop_on_signals(self) -> None:
+        for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+            number = getattr(signal, name, None)
+            under_nohup = number and name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+            if number and not under_nohup:
+                signal.signal(number, self.handle_exit)
+
+    @contextmanager
+    def capture_signals(self) -> Generator[None, None, None]:
+        yield
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit and sig == signal.SIGINT:
+            with suppress(RuntimeError):  # the loop has ended already
+                asyncio.get_running_loop().call_soon_threadsafe(self._cut_streams)
+        self.should_exit = True
+
+    def _cut_streams(self) -> None:
+        for task in self.server_state.tasks:
+            task.cancel()
+        for connection in self.server_state.connections:
+            asyncio.get_running_loop().call_soon(connection.transport.abort)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,10 +100,11 @@ def url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def server(app: ASGIApp, shutdown_seconds: int) -> uvicorn.Server:
+def server(app: ASGIApp, shutdown_seconds: int) -> Server:
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=_NeverUpgrading,
         ws="none",
         log_config=None,
         access_log=False,
@@ -51,7 +115,7 @@ def server(app: ASGIApp, shutdown_seconds: int) -> uvicorn.Server:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=shutdown_seconds,
     )
-    return uvicorn.Server(config)
+    return Server(config)
 
 
 @contextmanager

@@ -10,11 +10,24 @@ from proxy.compaction.gate import Proposal
 from proxy.conversations.match import Match
 from proxy.dialects import Dialect
 from proxy.models import Model
-from proxy.prompt import Prompt
+from proxy.prompt import Prompt, Reply
 from proxy.rewrites.stabilise import Stable, verbatim
 from proxy.settings import Rates
 
 MIN_KEY = 16  # bytes; a shorter key is a placeholder, and may well be a word of the prompt
+
+
+def secrets_of(key: bytes) -> list[bytes]:
+    """Each of a request's credentials that is to be kept secret, the longest first."""
+    return sorted((word for word in key.split() if len(word) >= MIN_KEY), key=len, reverse=True)
+
+
+def without_key(name: str, key: bytes) -> str:
+    """A name or a path, up to where a key begins in it. Its end may have been cut off already."""
+    for secret in secrets_of(key):
+        before, found, _ = name.partition(secret[:MIN_KEY].decode("latin-1"))
+        name = f"{before}REDACTED" if found else name
+    return name
 
 
 class Answer(NamedTuple):
@@ -36,6 +49,7 @@ class Plan(Struct, frozen=True, dict=True):
     rates: Rates | None = None
     scope: str = ""
     key: bytes = b""
+    key_in_reply: bool = False
     said: Prompt | None = None
     match: Match | None = None
     stable: Stable | None = None
@@ -51,8 +65,8 @@ class Plan(Struct, frozen=True, dict=True):
 
     @cached_property
     def has_key(self) -> bool:
-        """Whether the key is or was in the prompt, as when an agent prints its environment."""
-        quoted = len(self.key) >= MIN_KEY and self.key in self.own
+        """Whether the key is or was in the conversation, as when an agent prints its variables."""
+        quoted = self.key_in_reply or any(secret in self.own for secret in secrets_of(self.key))
         return quoted or bool(self.match and self.match.branch.has_key)
 
     @property
@@ -62,6 +76,16 @@ class Plan(Struct, frozen=True, dict=True):
             return f"{self.answer.by}_stop"
         applied = ", ".join(self.stable.applied) if self.stable else ""
         return self.passive or (applied or "replay_sent" if self.rewritten else "none")
+
+    def after(self, reply: Reply) -> "Plan":
+        """This plan, marked if the reply quotes the key."""
+        if (message := reply.message) is None:
+            return self
+        texts = [message.text, message.reasoning or ""]
+        texts += [text for call in message.calls for text in (call.id, call.name, call.arguments)]
+        secrets = [secret.decode("latin-1") for secret in secrets_of(self.key)]
+        quoted = any(secret in str(text) for secret in secrets for text in texts)
+        return replace(self, key_in_reply=True) if quoted else self
 
     def with_own_bytes(self) -> "Plan":
         """The plan for a second try, after upstream refused the rewritten request."""

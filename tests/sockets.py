@@ -155,6 +155,10 @@ def eventually(condition):
     return found
 
 
+def faults(client):
+    return eventually(lambda: client.get("/stats").json()["faults"])
+
+
 def free_port():
     with hosting.listen("127.0.0.1", 0) as listener:
         return listener.getsockname()[1]

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import signal
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
@@ -21,13 +20,12 @@ def serve(settings: Settings, record: Path | None) -> None:
     ):
         app.relay.listeners.append(log.request)
         logging.getLogger().addHandler(log)
+        server = hosting.server(app, settings.server.shutdown_seconds)
+        server.stop_on_signals()
         _announce(settings, hosting.url(settings.server.host, listener.getsockname()[1]), log)
         _allow_many_connections()
         gc.freeze()  # what is loaded by now is never garbage, and needn't be scanned
-        # uvicorn raises the signal again once it has shut down, which would skip the clean-up.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda *_: sys.exit(0))
-        hosting.server(app, settings.server.shutdown_seconds).run([listener])
+        server.run([listener])
 
 
 def _announce(settings: Settings, url: str, log: Log) -> None:

@@ -44,6 +44,9 @@ class App:
                 await self.relay.serve(request)
         except Refused as refusal:
             await request.refuse(refusal)
+        except asyncio.CancelledError:  # by shutdown; a response that has begun is cut
+            if not request.started and request.path not in PATHS:
+                await request.refuse(Refused(503, "shutdown", "the proxy is shutting down."))
 
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 import msgspec
 
 from proxy.ledger.text import entry_line, printable
+from proxy.plan import without_key
 from proxy.server.turn import Exchange
 from proxy.settings import Settings
 
@@ -41,7 +42,8 @@ class Log(logging.Handler):
         request, plan, entry = exchange.request, exchange.plan, exchange.entry
         if plan is None or entry is None:
             outcome = exchange.status or "no response"
-            return self.say(printable(f"{request.method} {request.path[:200]}  {outcome}"))
+            path = without_key(request.path, request.key)
+            return self.say(printable(f"{request.method} {path[:200]}  {outcome}"))
         self.say(
             entry_line(entry, self._settings.prices.currency),
             model=printable(entry.model),

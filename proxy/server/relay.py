@@ -2,32 +2,37 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
+
+from msgspec.structs import replace
 
 from proxy import dialects
 from proxy.dialects import Dialect
 from proxy.dialects.wire import TooDeep
 from proxy.pipeline import Pipeline
-from proxy.plan import Plan
+from proxy.plan import Plan, without_key
 from proxy.server.compression import READABLE, decoded
 from proxy.server.request import Headers, HungUp, Refused, Request
 from proxy.server.turn import Exchange, Turn
 from proxy.server.upstream import BROKEN, Upstream, chunks, end_to_end
 
 _IN_A_THREAD = 8 << 20  # bytes of body from which planning would hold up other streams
+_DECODED_AT_ONCE = 2  # however small, each compressed body may grow to the limit
 
 
 class Relay:
     def __init__(self, pipeline: Pipeline, upstream: Upstream, clock: Callable[[], float]) -> None:
         self.pipeline, self.upstream, self._clock = pipeline, upstream, clock
         self.listeners: list[Callable[[Exchange], None]] = []
+        self._decoding = asyncio.Semaphore(_DECODED_AT_ONCE)
 
     async def serve(self, request: Request) -> None:
         with suppress(HungUp):
             body = await request.body()
             if dialect := dialects.for_request(request.method, request.path):
-                plan, headers = await self._plan(request, dialect, body)
+                async with self._decoding if request.header(b"content-encoding") else nullcontext():
+                    plan, headers = await self._plan(request, dialect, body)
                 await Turn(
                     self.pipeline, self.upstream, self.publish, request, headers, plan, body
                 ).run()
@@ -43,11 +48,14 @@ class Relay:
         plain = await asyncio.to_thread(decoded, body, encoding) if encoding else None
         body = body if plain is None else plain
         bypass = request.header(b"x-deepwarm-bypass").lower() in ("1", "true", "yes")
-        work = partial(self.pipeline.plan, dialect, body, request.key, bypass, self._clock())
+        key = request.key
+        work = partial(self.pipeline.plan, dialect, body, key, bypass, self._clock())
         try:
             plan = await asyncio.to_thread(work) if len(body) > _IN_A_THREAD else work()
         except TooDeep:
             raise Refused(400, "too_deep", "the request's JSON is nested too deeply.") from None
+        if (shown := without_key(plan.requested, key)) != plan.requested:
+            plan = replace(plan, requested=shown)
         headers = [
             (name, _readable(value) if name == b"accept-encoding" else value)
             for name, value in request.headers

@@ -10,6 +10,7 @@ from proxy import dialects
 from proxy.dialects.wire import encode
 
 MAX_BODY = 64 << 20
+_CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
 Headers = list[tuple[bytes, bytes]]
 
 
@@ -38,15 +39,16 @@ class Request:
         self.target: bytes = scope["raw_path"] + (b"?" + query if query else b"")
         self._by_name: dict[bytes, bytes] = dict(self.headers)
         self._receive, self._send = receive, send
+        self.started = self.gone = False
 
     def header(self, name: bytes) -> str:
         return self._by_name.get(name, b"").decode("latin-1").strip()
 
     @property
     def key(self) -> bytes:
-        """The API key, however it was sent."""
-        bearer = self._by_name.get(b"authorization", b"").split()
-        return bearer[-1] if bearer else self._by_name.get(b"x-api-key", b"")
+        """The API key, however it was sent. If there are several, all of them, between spaces."""
+        values = (value.split() for name, value in self.headers if name in _CREDENTIALS)
+        return b" ".join(sorted({words[-1] for words in values if words}))
 
     async def body(self) -> bytes:
         declared = self.header(b"content-length")
@@ -68,6 +70,7 @@ class Request:
         async def watch() -> None:
             while (await self._receive())["type"] != "http.disconnect":
                 pass
+            self.gone = True
             deadline.reschedule(0)
 
         try:
@@ -81,6 +84,7 @@ class Request:
             raise HungUp from None
 
     async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
+        self.started = True
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, chunk: bytes, more: bool = True) -> None:

@@ -17,7 +17,7 @@ from proxy.plan import Plan
 from proxy.prompt import Reply
 from proxy.server.compression import Decoder, Undecodable
 from proxy.server.request import Headers, Refused, Request
-from proxy.server.upstream import BROKEN, Upstream, chunks, end_to_end
+from proxy.server.upstream import BROKEN, NoResponse, Upstream, chunks, end_to_end
 
 _MAX_ERROR = 1 << 20
 KEEP_ALIVE_SECONDS = 5.0
@@ -49,8 +49,10 @@ class _Copy:
     def feed(self, chunk: bytes) -> None:
         self._left -= len(chunk)
         try:
-            for piece in self._decoder.feed(chunk):
+            for piece in self._decoder.feed(chunk) if self._reader.reading else ():
                 self._reader.feed(piece)
+                if not self._reader.reading:
+                    break
         except Undecodable:
             self._reader.give_up()
 
@@ -64,6 +66,8 @@ class _Copy:
         reply, transcript = self._reader.finish(), self._reader.transcript
         if self.streamed and self.status == 200 and not transcript.finished:
             fault = fault or "cut_short"
+        if self.status == 200 and self._reader.flaw and (self.ended or not fault):
+            return structs.replace(reply, fault=self._reader.flaw)
         over = self.ended or (reply.usage and transcript.finished)
         return reply if over or reply.fault else structs.replace(reply, fault=fault)
 
@@ -103,14 +107,14 @@ class Turn:
                     raise
                 clean = await self._end_with_error(refusal.code, str(refusal))
             finally:
-                self._settle("client_closed")
+                self._settle(self._interruption(self._copy))
         # Without this last chunk the connection is cut, which every client takes for an error.
         if clean:
             await request.write(b"", more=False)
 
     async def _summarise(self) -> None:
         """Ask for the summary. Whatever comes of that, there is a plan to go on with."""
-        copy, fault = _Copy(self.plan.dialect), "client_closed"
+        copy, fault = _Copy(self.plan.dialect), None
         try:
             response = await self._post(self.plan.summary_request or b"")
             copy = _Copy(self.plan.dialect, response)
@@ -123,9 +127,8 @@ class Turn:
         except BROKEN as error:
             fault = _kind_of(error)
         finally:
-            self.plan, entry = self.pipeline.compact(
-                self.plan, copy.status, copy.reply(fault or None)
-            )
+            reply = copy.reply(self._interruption(copy) if fault is None else fault or None)
+            self.plan, entry = self.pipeline.compact(self.plan.after(reply), copy.status, reply)
             self.publish(Exchange(self.request, copy.status, self.plan, Reply(), entry))
 
     async def _keep_alive_during(self, work: "asyncio.Task[None]") -> None:
@@ -188,8 +191,12 @@ class Turn:
         copy = _Copy(plan.dialect, first)
         copy.feed(error)
         if faults.kind_of(400, copy.reply().detail) != "context_length":
-            with suppress(Refused):
+            try:
                 second = await self._post(plan.own)
+            except NoResponse as failure:
+                # It may have been billed, so it has an entry of its own.
+                self._record(structs.replace(plan, stable=None), None, Reply(fault=failure.code))
+            else:
                 if second.is_success:
                     self.plan = plan.with_own_bytes()
                     return second
@@ -215,9 +222,18 @@ class Turn:
     def _settle(self, fault: str | None = None) -> Reply:
         if self._reply is None:
             self._reply = self._copy.reply(fault)
-            entry = self.pipeline.settle(self.plan, self._copy.status, self._reply)
-            self.publish(Exchange(self.request, self._copy.status, self.plan, self._reply, entry))
+            self._record(self.plan.after(self._reply), self._copy.status, self._reply)
         return self._reply
+
+    def _record(self, plan: Plan, status: int | None, reply: Reply) -> None:
+        entry = self.pipeline.settle(plan, status, reply)
+        self.publish(Exchange(self.request, status, plan, reply, entry))
+
+    def _interruption(self, copy: _Copy) -> str:
+        """The kind of fault, if the turn is cancelled now."""
+        if self.request.gone:
+            return "client_closed"
+        return "shutdown" if copy.status else "no_answer"
 
 
 def _kind_of(error: Exception) -> str:

@@ -2,15 +2,18 @@
 
 import asyncio
 import os
+import re
 import ssl
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import lru_cache, partial
-from urllib.parse import quote_from_bytes
+from urllib.parse import quote_from_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx
 import truststore
+from aiohttp.http import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 from proxy import settings
@@ -32,12 +35,15 @@ _HOP_BY_HOP = {
 }
 _NOT_FORWARDED = {b"host", b"content-length", b"expect", b"x-deepwarm-bypass"}
 _PRINTABLE = bytes(range(0x21, 0x7F)).replace(b"#", b"")
-BROKEN = (httpx.HTTPError, aiohttp.ClientError, OSError)
+_TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_WATCH_SECONDS = 1
+BROKEN = (httpx.HTTPError, aiohttp.ClientError, HttpProcessingError, OSError)
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError)
 
 
 class NoResponse(Refused):
-    """Upstream gave no status. The code is the kind of fault."""
+    """Upstream gave no status that can be relayed. The code is the kind of fault."""
 
 
 def end_to_end(headers: Headers) -> Headers:
@@ -53,12 +59,50 @@ def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
     return aiter(response.stream)
 
 
+class _WatchedBody(httpx.AsyncByteStream):
+    """On broken chunk framing, aiohttp closes the connection and leaves the reader waiting."""
+
+    def __init__(self, response: httpx.Response, source: aiohttp.ClientResponse) -> None:
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        self._stream, self._chunks, self._source = response.stream, chunks(response), source
+        self._waiting = False
+        self._timer = self._later()
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        self._waiting = True
+        chunk = await anext(self._chunks)
+        self._waiting = False
+        return chunk
+
+    async def aclose(self) -> None:
+        self._timer.cancel()
+        await self._stream.aclose()
+
+    def _watch(self) -> None:
+        connection, content = self._source.connection, self._source.content
+        if content.is_eof() or content.exception():
+            return
+        if self._waiting and (connection is None or connection.closed):
+            content.set_exception(aiohttp.ClientPayloadError("the reply's framing is broken"))
+        else:
+            self._timer = self._later()
+
+    def _later(self) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(_WATCH_SECONDS, self._watch)
+
+
 class Upstream:
     def __init__(
         self, config: settings.Upstream, transport: httpx.AsyncBaseTransport | None = None
     ) -> None:
         self._config = config
-        base = httpx.URL(config.url)
+        try:
+            base = httpx.URL(config.url)
+        except (httpx.InvalidURL, ValueError):
+            raise settings.SetupError(f"upstream.url is not a valid URL: {config.url}") from None
         self._url_of = lru_cache(maxsize=32)(partial(_join, base))
         self._transport = transport or _transport(base)
         self._extensions = {
@@ -79,11 +123,17 @@ class Upstream:
         try:
             # The idle deadline starts once the body is sent; this one covers a stalled upload.
             async with asyncio.timeout(self._config.connect_seconds + self._config.idle_seconds):
-                return await self._transport.handle_async_request(request)
+                response = await self._transport.handle_async_request(request)
         except BROKEN as error:
             raise self._describe(error) from None
         except ValueError:
             raise Refused(400, "bad_header", "a header of the request is not valid.") from None
+        if flaw := _flaw(response):
+            await response.aclose()
+            raise NoResponse(502, "no_answer", f"{self._config.url} answered with {flaw}.")
+        if source := getattr(response.stream, "_aiohttp_response", None):
+            response.stream = _WatchedBody(response, source)
+        return response
 
     async def close(self) -> None:
         await self._transport.aclose()
@@ -99,6 +149,17 @@ class Upstream:
             seconds = self._config.idle_seconds
             return NoResponse(504, "no_answer", f"{where} sent nothing for {seconds:g} s.")
         return NoResponse(502, "no_answer", f"{where} gave no answer: {type(cause).__name__}.")
+
+
+def _flaw(response: httpx.Response) -> str | None:
+    """What keeps a response from being sent on."""
+    if not 200 <= response.status_code < 600:
+        return f"the status {response.status_code}"
+    for name, value in response.headers.raw:
+        bad_length = name.lower() == b"content-length" and not value.strip().isdigit()
+        if bad_length or not _TOKEN.fullmatch(name) or _CONTROL.search(value):
+            return "a header that is not valid"
+    return None
 
 
 def _join(base: httpx.URL, target: bytes) -> httpx.URL:
@@ -119,17 +180,25 @@ def _reason(cause: aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError) 
 
 
 def _transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
-    proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
-    if proxy and not proxy.startswith(("http://", "https://")):
-        raise settings.SetupError("the proxy in the environment must be http:// or https://")
     return AiohttpTransport(
         verify=_trust(url),
         limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
-        proxy=httpx.Proxy(proxy) if proxy else None,
+        proxy=_http_proxy(url),
     )
+
+
+def _http_proxy(url: httpx.URL) -> httpx.Proxy | None:
+    proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
+    scheme = url.scheme if url.scheme in proxies else "all"
+    if not (proxy := proxies.get(scheme)):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(httpx.InvalidURL, ValueError):
+        parts = urlsplit(proxy)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return httpx.Proxy(proxy)
+    # Its value may hold a password.
+    raise settings.SetupError(f"{scheme.upper()}_PROXY must be an http:// or https:// URL")
 
 
 def _trust(url: httpx.URL) -> ssl.SSLContext:

@@ -3,11 +3,13 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from proxy import hosting
-from tests.sockets import CHAT, HELLO, PATIENCE, deepwarm, served, upstream
+from tests.sockets import CHAT, FIRST, HELLO, PATIENCE, deepwarm, eventually, served, upstream
 
 
 def test_serving_prints_one_safe_line_a_request_and_says_once_how_to_add_a_model():
@@ -58,3 +60,49 @@ def test_the_demo_shows_two_simulated_bills():
     assert proxied < direct / 5
     assert "Simulated" in done.stdout
     assert "[loop guard]" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "http_proxy"),
+    [
+        (["--state", "~nosuchuser/x"], ""),
+        (["--record", "~nosuchuser/x"], ""),
+        (["--config", "~nosuchuser/x"], ""),
+        (["--upstream", "http://127.0.0.1:1/\x01"], ""),
+        (["--upstream", "http://127.0.0.999"], ""),
+        ([], "http://me:hunter2@127.0.0.1:port"),
+        ([], "http://127.0.0.1:99999"),
+        ([], "http://[::1"),
+        ([], "http://"),
+    ],
+)
+def test_what_cannot_be_used_is_one_line(flags, http_proxy, monkeypatch):
+    monkeypatch.setenv("http_proxy", http_proxy)
+    done = deepwarm("serve", "--port", 0, "--upstream", "http://127.0.0.1:1", *flags)
+    assert (done.returncode, done.stderr.count("\n"), "hunter2" in done.stderr) == (2, 1, False)
+
+
+@pytest.mark.parametrize(("stop", "seconds"), [("SIGINT", "600"), ("SIGHUP", "0")])
+def test_a_stop_that_cuts_requests_books_them_and_cleans_up(stop, seconds, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEEPWARM_SERVER__SHUTDOWN_SECONDS", seconds)
+    state = ("--state", str(tmp_path / "state.db"))
+
+    def stall(visit):
+        if len(visits) == 1:
+            visit.start()
+            visit.chunk(FIRST)
+        visit.wait_for_hang_up()
+
+    def has_stopped():
+        process.send_signal(getattr(signal, stop))
+        return process.poll() is not None
+
+    with upstream(stall) as (url, visits), ThreadPoolExecutor() as pool:
+        with served(url, *state) as (process, client), client.stream("POST", CHAT, json=HELLO):
+            waiting = pool.submit(client.post, CHAT, json=HELLO)
+            eventually(lambda: len(visits) == 2)
+            eventually(has_stopped)
+            assert waiting.result().status_code == 503
+            assert not re.search("Traceback|Exception|Error", process.stdout.read())
+        with served(url, *state) as (_, client):
+            assert client.get("/stats").json()["faults"] == {"shutdown": 1, "no_answer": 1}

@@ -23,6 +23,7 @@ from tests.sockets import (
     PATIENCE,
     connect,
     eventually,
+    faults,
     free_port,
     proxy,
     raw_post,
@@ -30,11 +31,6 @@ from tests.sockets import (
     through,
     upstream,
 )  # fmt: skip
-
-
-def faults(client):
-    return eventually(lambda: client.get("/stats").json()["faults"])
-
 
 STARVED = {"choices": [{"message": {}, "finish_reason": "insufficient_system_resource"}]}
 

@@ -181,6 +181,17 @@ def test_if_the_clients_bytes_fail_too_it_gets_the_first_error_and_nothing_is_sw
     assert visits[2].body == visits[0].body != visits[1].body
 
 
+def test_a_second_try_that_gets_no_answer_is_booked_as_perhaps_billed():
+    def refuse_then_vanish(visit):
+        visit.answer(b"{}", 400) if len(visits) == 1 else visit.hang_up()
+
+    with through(refuse_then_vanish) as (client, visits):
+        assert client.post(CHAT, json=unsorted()).status_code == 400
+        stats = client.get("/stats").json()
+    assert stats["faults"] == {"invalid_request": 1, "no_answer": 1}
+    assert (stats["totals"]["usage_missing"], stats["totals"]["cost"]) == (1, None)
+
+
 def test_a_refusal_for_length_is_not_tried_again():
     error = {"error": {"message": "This model's maximum context length is 1048576 tokens."}}
     with through(lambda visit: visit.answer(error, 400)) as (client, visits):
