@@ -6,6 +6,8 @@ from proxy.ledger.report import BreakReport, Compaction, Report, Rereads
 from proxy.settings import Currency
 
 _SIGNS = {"USD": "$", "CNY": "¥"}
+# Decimal places, by the least amount that gets them. Anything smaller is a rounding error.
+_DIGITS = ((0.1, 2), (5e-5, 4), (5e-7, 6), (5e-9, 8), (5e-11, 10))
 
 
 def printable(text: str) -> str:
@@ -18,8 +20,10 @@ def money(amount: float | None, currency: Currency) -> str:
     if amount is None:
         return "unknown"
     size = abs(amount)
-    digits = 2 if size >= 0.1 or size < 5e-7 else 4 if size >= 5e-5 else 6
-    return f"{'-' * (amount <= -5e-7)}{_SIGNS[currency]}{size:,.{digits}f}"
+    digits = next((digits for least, digits in _DIGITS if size >= least), None)
+    if digits is None:
+        return f"{_SIGNS[currency]}0.00"
+    return f"{'-' * (amount < 0)}{_SIGNS[currency]}{size:,.{digits}f}"
 
 
 def percent(rate: float | None) -> str:
@@ -63,9 +67,15 @@ def entry_line(entry: Entry, currency: Currency) -> str:
 
 def status_line(report: Report) -> str:
     totals = report.totals
-    if not totals.hit_tokens and totals.responses < 2:
-        return "warming"
-    return f"{percent(totals.hit_rate)} cache · {money(totals.cost, report.currency)}"
+    faults = {kind: count for kind, count in report.faults.items() if kind != "client_closed"}
+    if totals.hit_tokens or totals.responses >= 2:
+        parts = [f"{percent(totals.hit_rate)} cache", money(totals.cost, report.currency)]
+    else:
+        parts = [] if faults else ["warming"]
+    if faults:
+        commonest = max(faults, key=faults.__getitem__) + ", …" * (len(faults) > 1)
+        parts.append(f"{sum(faults.values()):,} failed ({commonest})")
+    return " · ".join(parts)
 
 
 def _trimming(feature: Rereads | Compaction, currency: Currency) -> str:

@@ -2,6 +2,9 @@ import json
 import subprocess
 import sys
 
+import pytest
+
+from proxy.ledger.text import money
 from tests.sockets import CHAT, HELLO, deepwarm, free_port, through
 
 
@@ -34,3 +37,24 @@ def test_watching_follows_the_proxy():
 def test_without_a_proxy_it_says_how_to_start_one():
     done = deepwarm("stats", "--port", free_port())
     assert (done.returncode, "deepwarm serve" in done.stderr) == (2, True)
+
+
+def test_the_line_shows_faults():
+    def refuse_twice(visit):
+        visit.answer(b"{}", 401) if len(visits) <= 2 else visit.answer()
+
+    with through(refuse_twice) as (client, visits):
+        command = ("stats", "--line", "--port", client.base_url.port)
+        for _ in range(2):
+            client.post(CHAT, json=HELLO)
+        assert deepwarm(*command).stdout == "2 failed (unauthorized)\n"
+        client.post(CHAT, json=HELLO)
+        assert deepwarm(*command).stdout == "80% cache · $0.000012 · 2 failed (unauthorized)\n"
+
+
+@pytest.mark.parametrize(
+    ("amount", "text"),
+    [(1e-7, "$0.00000010"), (-1e-9, "-$0.0000000010"), (-1e-17, "$0.00"), (1234.5, "$1,234.50")],
+)
+def test_only_nothing_is_shown_as_no_money(amount, text):
+    assert money(amount, "USD") == text

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from proxy import hosting
+from proxy.ledger.book import Entry
 from proxy.server.app import App
 from proxy.settings import Settings
 from tests.harness import LONG, PEAK, SYSTEM, Agent, Proxy, calls
@@ -83,3 +84,11 @@ def test_it_fits_a_narrow_panel_in_light_and_dark(shown, scheme, is_dark):
     assert page.evaluate("document.documentElement.scrollWidth") <= 280
     background = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (int(background[4:].split(",")[0]) < 100) is is_dark
+
+
+def test_failed_requests_are_shown_by_kind(shown):
+    page, proxy = shown
+    expect(page.locator("#empty")).to_be_visible()
+    expect(page.locator("#faults")).to_be_hidden()
+    proxy.pipeline.ledger.record(Entry(PEAK, "deepseek-flash", "chat", 401, fault="unauthorized"))
+    expect(page.locator("#faults")).to_have_text("Failed requests: unauthorized 1.")

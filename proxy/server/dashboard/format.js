@@ -11,8 +11,9 @@ function el(tag, className, ...children) {
 function money(amount, currency) {
   if (amount === null) return "unknown";
   const size = Math.abs(amount);
-  const digits = size >= 0.1 || size < 5e-7 ? 2 : size >= 5e-5 ? 4 : 6;
-  return (amount <= -5e-7 ? "−" : "") + { USD: "$", CNY: "¥" }[currency] + size.toFixed(digits);
+  const places = [[0.1, 2], [5e-5, 4], [5e-7, 6], [5e-9, 8], [5e-11, 10]];
+  const digits = places.find(([least]) => size >= least)?.[1];
+  return (digits && amount < 0 ? "−" : "") + { USD: "$", CNY: "¥" }[currency] + size.toFixed(digits ?? 2);
 }
 
 const percent = (rate) => (rate === null ? "unknown" : `${Math.floor(rate * 100 + 1e-9)}%`);

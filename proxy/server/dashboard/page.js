@@ -48,6 +48,13 @@ function drawGlance({ totals, currency, breaks, guard, peak, peak_changes_at, re
   ].filter(Boolean).join(" ");
 }
 
+function drawFaults({ faults }) {
+  if (!isStale(byId("faults"), faults)) return;
+  const kinds = Object.entries(faults).map(([kind, count]) => `${kind} ${number(count)}`);
+  byId("faults").textContent = `Failed requests: ${kinds.join(", ")}.`;
+  byId("faults").hidden = !kinds.length;
+}
+
 function cardFor(id, open) {
   if (!cards.has(id)) {
     const card = el("details", "conversation card", el("summary", ""), el("div", "body"));
@@ -94,6 +101,7 @@ async function refresh() {
   try {
     const report = await stats();
     drawGlance(report);
+    drawFaults(report);
     await drawConversations(report);
     byId("offline").hidden = true;
   } catch (error) {
