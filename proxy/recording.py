@@ -3,8 +3,9 @@
 import gzip
 import json
 import lzma
+import zlib
 from collections.abc import Iterator
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from proxy.prompt import Call, Message, Prompt
-from proxy.settings import SetupError
+from proxy.settings import SetupError, expanded
 
 _MAX_LINE = 256 << 20
 
@@ -67,7 +68,7 @@ class Recorded(Struct, kw_only=True):
 def read(path: Path) -> Iterator[Recorded]:
     number = 0
     try:
-        with _open(path) as file:
+        with expanded(path).open("rb") as raw, _unpacked(raw) as file:
             while line := file.readline(_MAX_LINE):
                 number += 1
                 if number == 1 and b"\0" in line[:4]:
@@ -76,15 +77,14 @@ def read(path: Path) -> Iterator[Recorded]:
                     yield msgspec.json.decode(line, type=Recorded)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise SetupError(f"{path}, line {number}: not a recorded exchange: {error}") from None
-    except (OSError, EOFError, lzma.LZMAError) as error:
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise SetupError(
             f"can't read {path}: {getattr(error, 'strerror', None) or error}"
         ) from None
 
 
-def _open(path: Path) -> BufferedIOBase:
-    with path.open("rb") as file:
-        magic = file.read(2)
-    if magic == b"\xfd7":
-        return lzma.open(path)
-    return gzip.open(path) if magic == b"\x1f\x8b" else path.open("rb")
+def _unpacked(file: BufferedReader) -> BufferedIOBase:
+    magic = file.peek(1)[:1]  # a pipe may have no more than that yet
+    if magic == b"\xfd":
+        return lzma.open(file)
+    return gzip.open(file) if magic == b"\x1f" else file

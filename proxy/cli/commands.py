@@ -159,8 +159,11 @@ def doctor(
     from proxy.cli.doctor import doctor
 
     settings = load(config, server={"host": host, "port": port}, upstream={"url": upstream})
-    passed = doctor(settings)
-    if live:
+    failed = doctor(settings)
+    passed = not failed
+    if live and "upstream" in failed:
+        print("The live check needs the upstream, so it was not run.")
+    elif live:
         from proxy.cli.live import live as live_checks
 
         passed &= live_checks(settings, accept_cost)

@@ -19,14 +19,15 @@ class Doubt(Exception):
     """Worth knowing, but no failure."""
 
 
-def doctor(settings: Settings) -> bool:
+def doctor(settings: Settings) -> set[str]:
+    """Run the checks, and name those that failed."""
     checks: dict[str, Callable[[], str]] = {
         "settings": lambda: "valid",  # or they wouldn't have loaded
         "port": lambda: _port(settings),
         "upstream": lambda: asyncio.run(_upstream(settings)),
         "prices": lambda: prices(date.today()),
     }
-    return all([run_check(name, check) for name, check in checks.items()])  # noqa: C419
+    return {name for name, check in checks.items() if not run_check(name, check)}
 
 
 def run_check(name: str, check: Callable[[], str]) -> bool:

@@ -1,6 +1,8 @@
 """`deepwarm replay`: what the proxy would have done with recorded traffic, at no cost."""
 
+import os
 import sys
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +12,15 @@ from rich.progress import Progress
 from proxy import recording
 from proxy.cli.bills import print_bills
 from proxy.ledger.text import break_lines, printable
-from proxy.settings import Settings, SetupError
+from proxy.settings import Settings, SetupError, expanded
 from proxy.simulator.counter import Counter
 from proxy.simulator.deepseek import Bill
 from proxy.simulator.replay import Comparison, compare
+
+_WITHOUT_A_BREAK = (
+    "That happens when the model's own turn comes back changed,\n"
+    "  or a recording begins in mid-conversation."
+)
 
 
 def replay(
@@ -21,12 +28,12 @@ def replay(
 ) -> int:
     count, status = Counter(tokenizer), 0
     # Reading each file first finds a bad one before any is played.
-    lengths = [sum(1 for _ in recording.read(file)) for file in files]
+    opened = [_checked(file) for file in files]
     console = Console(stderr=True)
-    for file, length in zip(files, lengths, strict=True):
+    for file, (exchanges, length) in zip(files, opened, strict=True):
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             advance = partial(progress.advance, progress.add_task("Replaying", total=length))
-            found = compare(recording.read(file), settings, count, advance)
+            found = compare(exchanges, settings, count, advance)
         if not found.direct.requests:
             raise SetupError(f"{file} holds no request to a model")
         print(printable(f"{file} ({count.label})"))
@@ -39,14 +46,29 @@ def replay(
     return status
 
 
+def _checked(file: Path) -> tuple[Iterable[recording.Recorded], int]:
+    """A recording's exchanges, and their number. What can be read only once is kept in memory."""
+    if os.path.isfile(expanded(file)) and not file.is_relative_to("/dev"):  # noqa: PTH113
+        return recording.read(file), sum(1 for _ in recording.read(file))
+    exchanges = list(recording.read(file))
+    return exchanges, len(exchanges)
+
+
 def _print(found: Comparison, settings: Settings) -> None:
     currency = settings.prices.currency
     print_bills(found.direct, found.proxied, currency)
-    for title, entries in (("Direct", found.observed), ("Through deepwarm", found.entries)):
+    if found.direct.refused or found.proxied.refused:
+        print("A refused request costs nothing, so the two costs are not comparable.\n")
+    for title, entries, bill in (
+        ("Direct", found.observed, found.direct),
+        ("Through deepwarm", found.entries, found.proxied),
+    ):
         breaks = [(number, entry.broke) for number, entry in enumerate(entries, 1) if entry.broke]
         print(f"{title}: {len(breaks) or 'no'} break{'s' * (len(breaks) != 1)}")
         for number, broke in breaks:
             print(f"  Request {number}: " + "\n    ".join(break_lines(broke, currency)))
+        if bill.rebilled_tokens and not breaks:
+            print(f"  {bill.rebilled_tokens:,} tokens were re-billed even so. {_WITHOUT_A_BREAK}")
         print()
 
 

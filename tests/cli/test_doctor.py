@@ -75,3 +75,10 @@ def test_the_live_check_fails_without_a_cache_or_without_understanding(monkeypat
         monkeypatch.setattr(Cache, "serve", lambda *_: 0)
         done = run("--live", "--accept-cost")
     assert (done.returncode, done.stdout.count("FAIL")) == (1, 6)
+
+
+def test_the_live_check_is_not_run_without_an_upstream(monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "dummy")
+    dead = f"http://127.0.0.1:{free_port()}"
+    done = deepwarm("doctor", "--upstream", dead, "--port", 0, "--live", "--accept-cost")
+    assert (done.returncode, done.stdout.count("FAIL"), "not run" in done.stdout) == (1, 1, True)

@@ -65,9 +65,31 @@ def test_a_recording_reads_the_same_compressed_or_with_a_bom_and_crlf(tmp_path, 
         (b'{"t": 1}', "missing required field `path`"),
         (LINE.encode("utf-16"), "not UTF-8"),
         (lzma.compress(LINE.encode())[:-20], "can't read"),
+        (gzip.compress(b"", mtime=0)[:10] + b"\xff" * 20, "can't read"),
     ],
 )
 def test_a_bad_recording_is_named_with_its_cause(tmp_path, content, message):
     (file := tmp_path / "r").write_bytes(content)
     with pytest.raises(SetupError, match=message):
         list(recording.read(file))
+
+
+def exchange(*messages):
+    body = json.dumps(HELLO | {"messages": messages, "thinking": {"type": "disabled"}})
+    return json.dumps({"t": 1, "path": CHAT, "body": body, "reply": {"content": "Hi. " * 300}})
+
+
+def test_a_pipe_is_replayed_and_refusals_make_the_costs_incomparable():
+    orphan = {"role": "tool", "tool_call_id": "none", "content": "A result of no call."}
+    done = deepwarm("replay", "/dev/stdin", input=f"{LINE}\n{exchange(orphan)}")
+    assert re.search(r"Requests +2 +2", done.stdout)
+    assert "not comparable" in done.stdout
+
+
+def test_tokens_re_billed_without_a_break_are_explained():
+    (hello,), changed = HELLO["messages"], {"role": "assistant", "content": " " + "Hi. " * 300}
+    done = deepwarm(
+        "replay", "/dev/stdin", input=f"{exchange(hello)}\n{exchange(hello, changed, hello)}"
+    )
+    assert re.search("Direct: no breaks\n.*re-billed even so.*own turn", done.stdout)
+    assert "not comparable" not in done.stdout
