@@ -4,11 +4,12 @@ import secrets
 
 from msgspec.structs import replace
 
+from proxy.aids.counts import events
 from proxy.compaction import gate
 from proxy.context.wrappers import split
 from proxy.conversations.branch import Branch, Gate, Units, assemble
 from proxy.ledger import faults
-from proxy.ledger.blame import as_compaction, blame, changes_since
+from proxy.ledger.blame import as_bootstrap, as_compaction, blame, changes_since
 from proxy.ledger.book import Entry
 from proxy.ledger.savings import saving
 from proxy.ledger.tariffs import cost
@@ -56,12 +57,14 @@ def analyse(plan: Plan, reply: Reply, entry: Entry) -> tuple[Entry, Branch]:
         trims = trimmed(
             stable.slots, stable.summary, fresh, decision, base.full_tokens if base else 0, rates
         )
-        entry = replace(entry, trims=trims)
+        entry = replace(entry, trims=trims, aids=tuple(events(said, match, stable.aids, reply)))
     if match:
         found = changes_since(match, sent, model, stable.system_edited)
         broke = blame(match, found, sent, model, usage, rates, plan.at, bool(plan.passive))
         if broke and "compaction" in stable.applied:
             broke, found = as_compaction(broke), []
+        elif broke and match.branch.aided.minimal and stable.aids.given.persona:
+            broke, found = as_bootstrap(broke), []
         churn = tuple(change.kind for change in found)
         entry = replace(entry, churn=churn, broke=broke)
     else:
@@ -97,6 +100,8 @@ def _branch(plan: Plan, reply: Reply, entry: Entry, units: Units) -> Branch:
         units=units,
         has_key=plan.has_key,
         summary=stable.summary,
+        aided=stable.aids.given,
+        interrupted=reply.fault is not None,
         gate=gate.after(plan.match.branch.gate if plan.match else Gate(), plan.proposal, plan.at),
         disabled=plan.refused | (plan.match.branch.disabled if plan.match else frozenset()),
     )

@@ -14,6 +14,9 @@ from threading import Lock
 from msgspec.structs import replace
 
 from proxy import models, outcome
+from proxy.aids.choice import choose
+from proxy.aids.minimal import Profile
+from proxy.aids.translator import translator_for
 from proxy.compaction import gate, summary
 from proxy.conversations.branch import Summary
 from proxy.conversations.store import Store
@@ -30,14 +33,13 @@ from proxy.settings import Settings
 
 log = logging.getLogger("deepwarm")
 _BOM = b"\xef\xbb\xbf"
-_UNKNOWN_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _KEPT_ATTEMPTS = 64
 _STATUSES = {"guard": 400, "budget": 402}  # no SDK retries either
 
 
 class Pipeline:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, profile: Profile | None = None) -> None:
+        self.settings, self._profile = settings, profile
         self.store = Store(int(settings.memory.max_mb * 2**20))
         self.ledger = Ledger()
         self.tariffs = Tariffs(settings.prices)
@@ -53,7 +55,7 @@ class Pipeline:
             plan = self._read(plan, key)
         except wire.TooDeep:
             raise
-        except _UNKNOWN_SHAPE:
+        except wire.WRONG_SHAPE:
             pass  # upstream knows best what is wrong with it
         passive = "observe" if self.settings.server.observe else "bypass" if bypass else ""
         plan = replace(plan, passive=passive)
@@ -81,7 +83,7 @@ class Pipeline:
             return plan
         try:
             said = plan.dialect.read(request, reads)
-        except _UNKNOWN_SHAPE:
+        except wire.WRONG_SHAPE:
             return plan  # still priced
         if had_surrogates or plan.own.startswith(_BOM):
             said = replace(said, malformed=True)
@@ -113,7 +115,9 @@ class Pipeline:
 
     def _stabilise(self, plan: Plan, new_summary: Summary | None = None) -> Stable:
         assert plan.said and plan.model
-        return stabilise(plan.said, plan.match, plan.model, plan.rates, self.settings, new_summary)
+        said, match, model = plan.said, plan.match, plan.model
+        aids = choose(said, match, model, self._profile, self.settings)
+        return stabilise(said, match, model, plan.rates, self.settings, aids, new_summary)
 
     def compact(self, plan: Plan, status: int | None, reply: Reply) -> tuple[Plan, Entry]:
         """Take the reply to a plan's `summary_request`: the plan to go on with, and its entry."""
@@ -169,9 +173,11 @@ class Pipeline:
 
 
 def _sending(plan: Plan, stable: Stable) -> Plan:
-    if stable.prompt == plan.said:
-        return replace(plan, stable=stable, body=plan.own)
-    return replace(plan, stable=stable, body=wire.encode(plan.dialect.write(stable.prompt)))
+    assert plan.said
+    same = stable.prompt == plan.said
+    body = plan.own if same else wire.encode(plan.dialect.write(stable.prompt))
+    translator = translator_for(plan.said, stable.aids)
+    return replace(plan, stable=stable, body=body, translator=translator)
 
 
 def _refuse(dialect: Dialect, by: str, message: str) -> Answer:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from proxy.aids.translator import Translator
 from proxy.compaction.gate import Proposal
 from proxy.conversations.match import Match
 from proxy.dialects import Dialect
@@ -58,6 +59,7 @@ class Plan(Struct, frozen=True, dict=True):
     refused: frozenset[str] = frozenset()
     proposal: Proposal | None = None  # the compaction gate's, if this request completed a step
     summary_request: bytes | None = None  # to be sent first, and given to `Pipeline.compact`
+    translator: Translator | None = None  # for the reply, if the model was offered tools
 
     @property
     def rewritten(self) -> bool:
@@ -77,6 +79,10 @@ class Plan(Struct, frozen=True, dict=True):
         applied = ", ".join(self.stable.applied) if self.stable else ""
         return self.passive or (applied or "replay_sent" if self.rewritten else "none")
 
+    def delivered(self, reply: Reply) -> Reply:
+        """Upstream's reply as the client gets it."""
+        return self.translator.delivered(reply) if self.translator else reply
+
     def after(self, reply: Reply) -> "Plan":
         """This plan, marked if the reply quotes the key."""
         if (message := reply.message) is None:
@@ -91,4 +97,5 @@ class Plan(Struct, frozen=True, dict=True):
         """The plan for a second try, after upstream refused the rewritten request."""
         assert self.said and self.stable
         stable, refused = verbatim(self.said, self.match), frozenset(self.stable.applied)
-        return replace(self, body=self.own, stable=stable, passive="fallback", refused=refused)
+        plan = replace(self, body=self.own, stable=stable, translator=None)
+        return replace(plan, passive="fallback", refused=refused)

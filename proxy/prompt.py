@@ -36,6 +36,14 @@ class Call(Struct, frozen=True, gc=False, array_like=True):
     arguments: str
 
 
+class Original(Struct, frozen=True, gc=False, array_like=True):
+    """A call as the model wrote it, where the client was given another."""
+
+    call: Call
+    remark: str = ""  # goes before the result
+    outcome: str = ""  # goes after the result, if that is a success
+
+
 class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     role: Role
     text: str = ""
@@ -46,6 +54,13 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     call_id: str = ""  # the call that this result answers
     flagged: bool | None = None  # whether the client marked this result as an error
     malformed: bool = False  # spelled in a way that the API refuses, and that writing it anew mends
+    originals: tuple[Original, ...] = ()  # only in a recorded reply
+
+    @property
+    def as_written(self) -> Self:
+        """This turn with the model's own calls."""
+        own = {original.call.id: original.call for original in self.originals}
+        return self.but(calls=tuple(own.get(c.id, c) for c in self.calls), originals=())
 
     def but(self, **changes: Any) -> Self:
         """This message with changes, to be written anew."""
@@ -58,7 +73,8 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     definition: str  # all that the model sees of it, in the client's key order
     schema: Any = None
     deferred: bool = False
-    wire: Wire = Wire()
+    wire: Wire = Wire()  # empty for a tool that the proxy offers
+    strict: bool = False
 
 
 class Options(Struct, frozen=True):

@@ -101,6 +101,45 @@ class Compaction(Section):
     todo_tools: tuple[str, ...] = ()
 
 
+class Hashlines(Section):
+    enabled: bool = False
+
+
+class Bootstrap(Section):
+    profile: Path | None = None
+    models: tuple[str, ...] = ("deepseek-v4-pro",)
+
+
+class Vocabulary(Section):
+    """An agent's tools, their arguments, and the form of what its read tool returns."""
+
+    read: str
+    edit: str
+    write: str = ""
+    shell: str = ""
+    path: str
+    old: str
+    new: str
+    edits: str = ""
+    content: str = "content"
+    command: str = "command"
+    offset: str = "offset"
+    limit: str = "limit"
+    first_offset: Literal[0, 1] = 1
+    exact: bool = False
+    numbering: re.Pattern[str] | None = None
+    partial: re.Pattern[str] | None = None
+    clipped: re.Pattern[str] | None = None
+    no_text: re.Pattern[str] | None = None
+
+    @field_validator("numbering")
+    @classmethod
+    def _captures_the_number(cls, numbering: re.Pattern[str] | None) -> re.Pattern[str] | None:
+        if numbering and r"(\d+)" not in numbering.pattern:
+            raise ValueError(r"must have (\d+) as its first group, for the line's number")
+        return numbering
+
+
 class Rates(Section):
     """Prices of a million tokens."""
 
@@ -144,6 +183,9 @@ class Settings(Section):
     guard: Guard = Guard()
     rereads: Rereads = Rereads()
     compaction: Compaction = Compaction()
+    hashlines: Hashlines = Hashlines()
+    bootstrap: Bootstrap = Bootstrap()
+    vocabularies: dict[str, Vocabulary] = {}
     prices: Prices = Prices()
     memory: Memory = Memory()
     budget: Budget = Budget()

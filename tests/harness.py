@@ -17,6 +17,7 @@ from proxy.ledger.book import Entry
 from proxy.ledger.report import View, report
 from proxy.pipeline import Pipeline
 from proxy.plan import Plan
+from proxy.profile import load_profile
 from proxy.prompt import Call, Message
 from proxy.settings import Settings
 from proxy.simulator.converter import render
@@ -85,7 +86,9 @@ class Sent:
 
 class Proxy:
     def __init__(self, **settings):
-        self.pipeline = Pipeline(Settings.model_validate(settings))
+        settings = Settings.model_validate(settings)
+        profile = settings.bootstrap.profile
+        self.pipeline = Pipeline(settings, profile and load_profile(profile))
         self.upstream = Simulator()
         self.now = PEAK
 

@@ -8,6 +8,7 @@ from proxy import hosting
 from proxy.cli.stats import fetch
 from proxy.ledger.tariffs import CHECKED
 from proxy.ledger.text import printable
+from proxy.profile import load_profile
 from proxy.server.request import Refused
 from proxy.server.upstream import Upstream
 from proxy.settings import Settings, SetupError
@@ -22,7 +23,7 @@ class Doubt(Exception):
 def doctor(settings: Settings) -> set[str]:
     """Run the checks, and name those that failed."""
     checks: dict[str, Callable[[], str]] = {
-        "settings": lambda: "valid",  # or they wouldn't have loaded
+        "settings": lambda: _settings(settings),
         "port": lambda: _port(settings),
         "upstream": lambda: asyncio.run(_upstream(settings)),
         "prices": lambda: prices(date.today()),
@@ -39,6 +40,12 @@ def run_check(name: str, check: Callable[[], str]) -> bool:
         verdict, detail = "FAIL", str(error)
     print(printable(f"{verdict:<5} {name}: {detail}"))
     return verdict != "FAIL"
+
+
+def _settings(settings: Settings) -> str:
+    if settings.bootstrap.profile:
+        load_profile(settings.bootstrap.profile)
+    return "valid"  # or they wouldn't have loaded
 
 
 def _port(settings: Settings) -> str:

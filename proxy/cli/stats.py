@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import msgspec
 
-from proxy.ledger.report import Report
+from proxy.ledger.schema import Report
 from proxy.ledger.text import overview, status_line
 from proxy.settings import Settings, SetupError
 

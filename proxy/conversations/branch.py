@@ -20,7 +20,8 @@ class Slot(Struct, frozen=True, omit_defaults=True):
 
     @property
     def shortened(self) -> bool:
-        return bool(self.spared and self.said and self.sent) and self.sent[0] != self.said
+        said = self.said
+        return bool(self.spared and said and self.sent and len(self.sent[0].text) < len(said.text))
 
 
 class Summary(Struct, frozen=True):
@@ -57,6 +58,14 @@ class Gate(Struct, frozen=True):
     shrink: float | None = None
     last_at: float | None = None
     rewrites: tuple[tuple[int, int], ...] = ()  # the latest compactions: at which turn, how large
+
+
+class Aided(Struct, frozen=True):
+    """The aids that a request went upstream with."""
+
+    persona: str = ""  # in place of the client's system prompt
+    minimal: bool = False  # with the profile's tools in place of the client's
+    hashlines: bool = False
 
 
 def hidden_by(summary: Summary | None, slots: Sequence[Slot]) -> set[int]:
@@ -97,6 +106,8 @@ class Branch(Struct, frozen=True, eq=False):
     has_key: bool = False  # the API key is in the prompt itself, so this may not go to disk
     summary: Summary | None = None
     gate: Gate = Gate()
+    aided: Aided = Aided()
+    interrupted: bool = False  # the reply failed, or the client hung up
 
     @property
     def full_tokens(self) -> int:

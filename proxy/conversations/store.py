@@ -158,6 +158,7 @@ def _weigh(branch: Branch) -> int:
     held += [m.text for m in messages if m.role not in ("tool", "assistant")]
     held += [m.reasoning for m in messages if m.reasoning]
     held += [call.arguments for m in messages for call in m.calls] * 2
+    held += [t for m in messages for o in m.originals for t in (o.call.arguments, o.outcome)]
     held += [block for s in slots if s.tells for told in s.tells.values() for block in told]
     size = _BRANCH_COST + _SLOT_COST * len(slots) + sum(map(str.__sizeof__, held))
     size += sum(len(msgspec.json.encode(m.media)) for m in messages if m.media)

@@ -55,3 +55,10 @@ def for_request(method: str, path: str) -> Dialect | None:
 def for_errors(path: str) -> Dialect:
     """The dialect whose error shape a client of this path expects."""
     return messages if path.startswith("/anthropic") else chat
+
+
+def by_shape(request: Json) -> Dialect:
+    """The dialect of a request with tools, where its path isn't known."""
+    if "input" in request:
+        return responses
+    return messages if any("input_schema" in tool for tool in request.get("tools") or ()) else chat

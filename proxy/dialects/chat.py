@@ -81,6 +81,8 @@ def _write_tool(tool: Tool) -> Any:
     raw = tool.wire.value
     if tool.wire.intact:
         return raw
+    if raw is None:
+        return {"type": "function", "function": wire.write_tool(tool, "parameters")}
     return {**raw, "function": {**raw["function"], "parameters": tool.schema}}
 
 
@@ -101,7 +103,8 @@ def _write_message(message: Message) -> Any:
 
 
 def _write_call(call: Call, source: Json) -> Json:
-    return {**source, "function": {**source["function"], "arguments": call.arguments}}
+    function = {**source["function"], "name": call.name, "arguments": call.arguments}
+    return {**source, "function": function}
 
 
 def read_reply(reply: Json, into: Transcript) -> None:
@@ -157,7 +160,7 @@ def answer_stream(answer: Json) -> bytes:
     def chunk(delta: Json, reason: str | None, usage: Json | None) -> bytes:
         choices = [{"index": 0, "delta": delta, "finish_reason": reason}]
         event = {**answer, "object": "chat.completion.chunk", "choices": choices, "usage": usage}
-        return b"data: %s\n\n" % wire.encode(event)
+        return wire.events([event])
 
     text = chunk(answer["choices"][0]["message"], None, None)
     return text + chunk({}, "stop", answer["usage"]) + b"data: [DONE]\n\n"
@@ -169,4 +172,4 @@ def error(status: int, code: str, message: str) -> Json:
 
 
 def error_event(code: str, message: str) -> bytes:
-    return b"data: %s\n\n" % wire.encode(error(502, code, message))
+    return wire.events([error(502, code, message)])

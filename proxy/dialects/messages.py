@@ -127,7 +127,7 @@ def write(prompt: Prompt) -> Json:
     for message in [*prompt.messages, *([prompt.prefill] if prompt.prefill else [])]:
         source = message.wire.value
         if message.role == "system":
-            request["system"] = source
+            request["system"] = source if message.wire.intact else message.text
         elif message.role == "tool":
             if previous.role != "tool":
                 raws.append({"role": "user", "content": []})
@@ -168,7 +168,8 @@ def _write_message(message: Message) -> Json:
     if message.reasoning is not None:
         written.insert(0, {"type": "thinking", **thought, "thinking": message.reasoning})
     for call in message.calls:
-        written.append({**sources[call.id], "input": msgspec.json.decode(call.arguments)})
+        arguments = msgspec.json.decode(call.arguments)
+        written.append({**sources[call.id], "name": call.name, "input": arguments})
     return {**raw, "content": written or ""}
 
 
@@ -244,7 +245,7 @@ def answer_stream(answer: Json) -> bytes:
         {"type": "message_delta", "delta": stop, "usage": answer["usage"]},
         {"type": "message_stop"},
     ]
-    return wire.named_events(events)
+    return wire.events(events)
 
 
 def error(status: int, code: str, message: str) -> Json:
@@ -253,4 +254,4 @@ def error(status: int, code: str, message: str) -> Json:
 
 
 def error_event(code: str, message: str) -> bytes:
-    return wire.named_events([error(502, code, message)])
+    return wire.events([error(502, code, message)])

@@ -7,12 +7,12 @@ import msgspec
 from proxy.dialects import Dialect
 from proxy.dialects.sse import EventSplitter
 from proxy.dialects.transcript import Transcript
+from proxy.dialects.wire import WRONG_SHAPE
 from proxy.prompt import Reply
 
 # A full-length streamed reply is about 120 MB of events; only its text is kept.
 _MAX_STREAM = 512 << 20
 _MAX_BODY = 32 << 20  # also of one event
-_WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _decode = msgspec.json.Decoder(dict).decode
 
 
@@ -56,7 +56,7 @@ class ReplyReader:
             self.flaw = _flaw(body) if self.transcript.damaged else None
         try:
             return self.transcript.reply()
-        except _WRONG_SHAPE:
+        except WRONG_SHAPE:
             return Reply(usage=self.transcript.usage)
 
     def _read(self, data: bytes) -> None:
@@ -72,7 +72,7 @@ class ReplyReader:
                 self._dialect.read_reply(value, into)
             else:
                 self._dialect.read_event(value, into)
-        except _WRONG_SHAPE:
+        except WRONG_SHAPE:
             into.damaged = True
 
 

@@ -135,7 +135,7 @@ def write(prompt: Prompt) -> Json:
             result_types = {s["call_id"]: f"{s['type']}_output" for s in sources if "call_id" in s}
     request["input"] = items
     if prompt.tools:
-        request["tools"] = [wire.write_tool(tool, "parameters") for tool in prompt.tools]
+        request["tools"] = [wire.write_tool(t, "parameters", type="function") for t in prompt.tools]
     return request
 
 
@@ -163,7 +163,10 @@ def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
         spoken = wire.write_content(text.get("content"), message.text, "output_text")
         texts = [{**text, "content": spoken}]
     by_id = {item["call_id"]: item for item in sources if item.get("type") in _ARGUMENTS}
-    calls = [{**by_id[c.id], _ARGUMENTS[by_id[c.id]["type"]]: c.arguments} for c in message.calls]
+    calls = [
+        {**by_id[c.id], "name": c.name, _ARGUMENTS[by_id[c.id]["type"]]: c.arguments}
+        for c in message.calls
+    ]
     return [*thoughts, *message.media, *texts, *calls]
 
 
@@ -241,9 +244,9 @@ def answer_stream(answer: Json) -> bytes:
         {"type": "response.output_item.done", "output_index": 0, "item": item},
         {"type": "response.completed", "response": answer},
     ]
-    return wire.named_events({**e, "sequence_number": n} for n, e in enumerate(events))
+    return wire.events({**e, "sequence_number": n} for n, e in enumerate(events))
 
 
 def error_event(code: str, message: str) -> bytes:
     failure = {"type": "error", "code": code, "message": message, "param": None}
-    return wire.named_events([{**failure, **error(502, code, message)}])
+    return wire.events([{**failure, **error(502, code, message)}])

@@ -9,6 +9,8 @@ import msgspec
 from proxy.prompt import BILLING_HEADER, Message, Tool, Usage, Wire
 
 Json = dict[str, Any]
+# What reading JSON of an unexpected shape can raise.
+WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 # Each `,`, `[` or `{` can cost an object of some 100 bytes. Real requests have a few thousand.
 _MAX_VALUES = 2_000_000
@@ -108,11 +110,20 @@ def read_tool(raw: Json, spec: Json, schema_key: str) -> Tool:
     schema = spec.get(schema_key)
     seen = {"name": name, "description": spec.get("description") or "", "schema": schema}
     seen |= {key: spec[key] for key in ("strict", "tools") if spec.get(key)}
-    return Tool(name, dumps(seen), schema, bool(raw.get("defer_loading")), Wire(raw, intact=True))
+    deferred, strict = bool(raw.get("defer_loading")), bool(spec.get("strict"))
+    return Tool(name, dumps(seen), schema, deferred, Wire(raw, intact=True), strict)
 
 
-def write_tool(tool: Tool, schema_key: str) -> Json:
-    raw: Json = tool.wire.value
+def new_tool(name: str, description: str, schema: Json, strict: bool) -> Tool:
+    spec = {"name": name, "description": description, "schema": schema, "strict": strict}
+    return msgspec.structs.replace(read_tool(spec, spec, "schema"), wire=Wire())
+
+
+def write_tool(tool: Tool, schema_key: str, **envelope: str) -> Json:
+    raw: Json | None = tool.wire.value
+    if raw is None:
+        seen = msgspec.json.decode(tool.definition).items()
+        return {**envelope, **{schema_key if key == "schema" else key: v for key, v in seen}}
     return raw if tool.wire.intact else {**raw, schema_key: tool.schema}
 
 
@@ -158,5 +169,7 @@ def in_call_order(messages: list[Message]) -> tuple[Message, ...]:
     return tuple(messages)
 
 
-def named_events(events: Iterable[Json]) -> bytes:
-    return b"".join(b"event: %s\ndata: %s\n\n" % (e["type"].encode(), encode(e)) for e in events)
+def events(values: Iterable[Json]) -> bytes:
+    """Server-sent events. One that has a type is named after it."""
+    named = ((f"event: {e['type']}\n".encode() if "type" in e else b"", e) for e in values)
+    return b"".join(b"%sdata: %s\n\n" % (name, encode(event)) for name, event in named)

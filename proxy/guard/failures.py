@@ -59,10 +59,11 @@ _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>&\d")
 _READER = re.compile(r"(?<![a-z])(?:read|view)|Read|View|[Gg]rep|[Gg]lob")
 
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code", "exit_status")
+_DEFAULTS = Guard()
 _FAILED_STATUSES = ("error", "failed", "failure")
 
 
-def failed(call: Call, result: Message, settings: Guard) -> bool:
+def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
     text = result.text
     if len(text) < _MAX_JSON:
         text = _HEADING.sub("", (split(result).words or text).strip())

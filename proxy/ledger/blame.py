@@ -13,7 +13,7 @@ from proxy.models import Model
 from proxy.prompt import Prompt, Usage
 from proxy.settings import Rates
 
-EXPECTED = ("new-conversation", "side-request", "compaction")
+EXPECTED = ("new-conversation", "side-request", "compaction", "bootstrap")
 _CACHE_BLOCK = 256  # tokens; the cache may round a hit down by this much
 _COMPACTED = 0.7  # a history that shrank below this share was compacted
 
@@ -95,6 +95,12 @@ def as_compaction(broke: Break) -> Break:
     advice = "deepwarm replaced older turns with a summary, or took one back near the window's end."
     plain = {"kind": "conversation-history", "place": "the summary", "before": "", "after": ""}
     return structs.replace(broke, **plain, expected="compaction", advice=advice)
+
+
+def as_bootstrap(broke: Break) -> Break:
+    advice = "The agent's own tools came back after the minimal first request."
+    plain = {"kind": "tool-schema", "place": "the tools", "before": "", "after": ""}
+    return structs.replace(broke, **plain, expected="bootstrap", advice=advice)
 
 
 def _why_expected(match: Match, sent: Prompt, model: Model) -> str | None:

@@ -41,6 +41,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     is_summary: bool = False  # the proxy's own request, for a compaction
     decision: Decision | None = None
     trims: Trims | None = None
+    aids: tuple[str, ...] = ()  # events, each named after its aid
 
     def without_excerpts(self) -> "Entry":
         broke = self.broke and structs.replace(self.broke, before="", after="")
@@ -146,6 +147,7 @@ class Accounts(Struct):
             self.spend_by_day[day] = self.spend_by_day.get(day, 0) + entry.cost.total
         self.trims = self.trims + entry.trims if entry.trims else self.trims
         _count(self.verdicts, [entry.decision.verdict] if entry.decision else [])
+        _count(self.events, entry.aids)
         _count(self.churn, entry.churn)
         _count(self.rewrites, entry.rewrites)
         _count(self.faults, [entry.fault] if entry.fault else [])

@@ -1,142 +1,36 @@
-"""The shape of `/stats`. Keys are only ever added. An unknown figure is null, never zero."""
+"""Works out `/stats` from the ledger."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from statistics import fmean
 
-from msgspec import Struct, field, structs
+from msgspec import structs
 
 from proxy import __version__
 from proxy.ledger.blame import EXPECTED
 from proxy.ledger.book import Accounts, Conversation, Entry, Ledger, Tally, Totals
 from proxy.ledger.churn import CLASSES
+from proxy.ledger.schema import (
+    Bootstrap,
+    BreakFigures,
+    BreakReport,
+    Breaks,
+    Compaction,
+    ConversationFigures,
+    DecisionReport,
+    Figures,
+    Hashlines,
+    Prefix,
+    Report,
+    RequestReport,
+    Rereads,
+)
 from proxy.ledger.tariffs import Tariffs
-from proxy.ledger.trims import Decision
-from proxy.prompt import Usage
-from proxy.settings import Currency, Mode, Settings
+from proxy.settings import Settings
 
 _RECENT = 50
 _RECENT_CONVERSATIONS = 100
-
-
-class Figures(Struct):
-    requests: int
-    responses: int
-    hit_tokens: int
-    miss_tokens: int
-    output_tokens: int
-    hit_rate: float | None
-    input_cost: float | None
-    output_cost: float | None
-    cost: float | None
-    cache_savings: float | None
-    proxy_saved_tokens: int | None
-    proxy_savings: float | None
-    usage_missing: int
-    unpriced: int
-    prefix_change_rate: float | None
-    turns_per_stable_prefix: float | None
-
-
-class ConversationFigures(Figures):
-    id: str
-    title: str | None
-    model: str
-    first_at: datetime
-    last_at: datetime
-
-
-class BreakFigures(Struct):
-    count: int
-    rebilled_tokens: int | None
-    cost: float | None
-
-
-class BreakReport(Struct):
-    at: datetime
-    conversation: str | None
-    kind: str = field(name="class")
-    expected: str | None
-    place: str
-    before: str | None
-    after: str | None
-    rebilled_tokens: int | None
-    cost: float | None
-    idle_seconds: float
-    advice: str
-
-
-class Breaks(Struct):
-    waste: dict[str, BreakFigures]
-    expected: dict[str, BreakFigures]
-    recent: list[BreakReport]
-
-
-class Prefix(Struct):
-    change_rate: float | None
-    turns_per_stable_prefix: float | None
-    mean_change_rate: float | None
-    mean_turns_per_stable_prefix: float | None
-
-
-class RequestReport(Struct):
-    at: datetime
-    model: str
-    status: int | None
-    usage: Usage | None
-    cost: float | None
-    rewrites: Sequence[str]
-    note: str | None
-    is_summary: bool
-    warned: bool
-    stopped: str | None
-    fault: str | None
-    broke: BreakReport | None = field(name="break")
-
-
-class Rereads(Struct):
-    mode: Mode
-    result_tokens: int
-    duplicate_tokens: int
-    duplicate_share: float | None
-    saved: float
-    would_save: float
-
-
-class DecisionReport(Decision, frozen=True):
-    at: datetime
-    conversation: str | None
-
-
-class Compaction(Struct):
-    mode: Mode
-    verdicts: dict[str, int]
-    saved: float
-    would_save: float
-    recent: list[DecisionReport]
-
-
-class Report(Struct):
-    version: str
-    currency: Currency
-    peak: bool
-    peak_changes_at: datetime
-    complete: bool
-    totals: Figures
-    models: dict[str, Figures]
-    churn: dict[str, int]
-    guard: dict[str, int]
-    budget: dict[str, int]
-    rewrites: dict[str, int]
-    faults: dict[str, int]
-    prefix: Prefix
-    breaks: Breaks
-    rereads: Rereads
-    compaction: Compaction
-    conversations: list[ConversationFigures]
-    history: list[RequestReport] | None
 
 
 @dataclass(frozen=True)
@@ -210,9 +104,26 @@ def report(ledger: Ledger, tariffs: Tariffs, settings: Settings, now: float, vie
             would_save=round(trims.compaction_would_save, 10),
             recent=list(islice(decided, _RECENT)),
         ),
+        hashlines=Hashlines(
+            settings.hashlines.enabled,
+            attempts=count("hashlines_attempts", 0),
+            mismatches=count("hashlines_mismatches", 0),
+            successes=count("hashlines_successes", 0),
+            dormant=_dormant("hashlines", accounts),
+        ),
+        bootstrap=Bootstrap(
+            settings.bootstrap.profile is not None,
+            started=count("bootstrap_started", 0),
+            dormant=_dormant("bootstrap", accounts),
+        ),
         conversations=[_conversation(name, row, view) for name, row in rows],
         history=[_request(entry, view) for entry in entries] if view.conversation else None,
     )
+
+
+def _dormant(aid: str, accounts: Accounts) -> dict[str, int]:
+    prefix, events = f"{aid}_dormant_", accounts.events
+    return {name.removeprefix(prefix): events[name] for name in events if name.startswith(prefix)}
 
 
 def _reaches_back(ledger: Ledger, view: View) -> bool:

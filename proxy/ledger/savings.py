@@ -44,7 +44,8 @@ def saving(
     if base is None or base.model != model.name:
         ours, direct = (_first(prompt, model, usage) for prompt in (sent, said))
     else:
-        ours = direct = _next(base.sent, base.reply, base.units.sent, sent, model)
+        wrote = base.reply and base.reply.as_written
+        ours = direct = _next(base.sent, wrote, base.units.sent, sent, model)
         if (base.said, said, base.units.direct) != (base.sent, sent, base.units.sent):
             direct = _next(base.said, base.reply, base.units.direct, said, model)
     units = Units(ours.units, direct.units)

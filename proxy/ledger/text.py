@@ -2,7 +2,7 @@
 
 from proxy.ledger.blame import Break
 from proxy.ledger.book import Entry
-from proxy.ledger.report import BreakReport, Compaction, Report, Rereads
+from proxy.ledger.schema import BreakReport, Compaction, Report, Rereads
 from proxy.settings import Currency
 
 _SIGNS = {"USD": "$", "CNY": "¥"}
@@ -87,7 +87,7 @@ def _trimming(feature: Rereads | Compaction, currency: Currency) -> str:
 
 def overview(report: Report, breaks: int = 3) -> str:
     """The report in a few lines, with its dearest recent breaks."""
-    totals, currency = report.totals, report.currency
+    totals, currency, edits = report.totals, report.currency, report.hashlines
 
     def counts(found: dict[str, int]) -> str:
         return ", ".join(f"{name} {count:,}" for name, count in found.items() if count)
@@ -102,6 +102,15 @@ def overview(report: Report, breaks: int = 3) -> str:
         "Saved by the proxy": f"{money(totals.proxy_savings, currency)} (an estimate)",
         "Repeated reads": _trimming(report.rereads, currency),
         "Compaction": _trimming(report.compaction, currency),
+        "Line edits": counts(
+            {
+                "attempts": edits.attempts,
+                "mismatches": edits.mismatches,
+                "successes": edits.successes,
+            }
+        ),
+        "Hashlines dormant": counts(edits.dormant),
+        "Bootstrap dormant": counts(report.bootstrap.dormant),
         "Prices": f"{'peak' if report.peak else 'off-peak'} until "
         f"{report.peak_changes_at.astimezone():%a %H:%M %Z}",
         "Rewrites": counts(report.rewrites),

@@ -7,13 +7,16 @@ result is frozen for later requests. A rewrite is named like its setting.
 
 from collections.abc import Callable
 
+from proxy.rewrites.bootstrap import bootstrap
 from proxy.rewrites.draft import Draft
 from proxy.rewrites.error_hints import error_hints
 from proxy.rewrites.guard_warning import guard_warning
+from proxy.rewrites.hashlines import hashlines
 from proxy.rewrites.mend import mend
 from proxy.rewrites.prune_thinking import prune_thinking
 from proxy.rewrites.replay_turns import replay_turns
 from proxy.rewrites.rereads import rereads
+from proxy.rewrites.restore_calls import restore_calls
 from proxy.rewrites.sort_tools import sort_tools
 from proxy.rewrites.system_in_place import system_in_place
 
@@ -23,7 +26,10 @@ REWRITES: list[Callable[[Draft], bool]] = [
     prune_thinking,
     system_in_place,
     rereads,
+    hashlines,
+    restore_calls,
     error_hints,
     guard_warning,
-    mend,  # last, as it alone moves messages between slots
+    mend,  # from here on, a slot may send no message, or several
+    bootstrap,
 ]

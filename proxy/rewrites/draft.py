@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from proxy.aids.choice import Aids
 from proxy.conversations.branch import Branch, Slot, Summary
 from proxy.models import Model
 from proxy.prompt import Message, Prompt, Tool
@@ -23,6 +24,7 @@ class Draft:
     summary: Summary | None
     tail: list[Slot]  # one for each of the client's last messages
     malformed: bool
+    aids: Aids
 
     @property
     def start(self) -> int:

@@ -38,10 +38,11 @@ class Holds:
 
 
 def hold(
-    match: Match, prompt: Prompt, settings: Rewrites, off: Set[str], same_setup: bool
+    match: Match, prompt: Prompt, settings: Rewrites, off: Set[str], same_setup: bool, unseen: int
 ) -> Holds:
     """Keep as many of the matched slots as may be kept: none, after a change of setup."""
-    return _Holder(match, prompt, settings, off).decide(len(match.current) if same_setup else 0)
+    holder = _Holder(match, prompt, settings, off, unseen)
+    return holder.decide(len(match.current) if same_setup else 0)
 
 
 @dataclass
@@ -50,6 +51,7 @@ class _Holder:
     prompt: Prompt
     settings: Rewrites
     off: Set[str]
+    unseen: int  # leading slots that the model isn't shown, so that no change to them matters
 
     def decide(self, limit: int) -> Holds:
         every = self._drifts(len(self.match.current))
@@ -90,7 +92,7 @@ class _Holder:
         drifts: dict[int, Drift | None] = {}
         for index in sorted({*self.match.changed, *told}):
             said, now = slots[index].said, self.match.current[index]
-            if index >= kept or said is None or _is_turn(said):
+            if not self.unseen <= index < kept or said is None or _is_turn(said):
                 continue
             if index not in told and now and now.text == said.text:
                 continue

@@ -26,7 +26,9 @@ def _with_a_type(tool: Tool) -> Tool:
         return tool
     schema = {"type": "object", **{k: v for k, v in tool.schema.items() if k != "type"}}
     definition = dumps({**msgspec.json.decode(tool.definition), "schema": schema})
-    return Tool(tool.name, definition, schema, tool.deferred, Wire(tool.wire.value))
+    return msgspec.structs.replace(
+        tool, definition=definition, schema=schema, wire=Wire(tool.wire.value)
+    )
 
 
 def _pair_calls_with_results(draft: Draft) -> None:

@@ -51,7 +51,7 @@ class _Seen:
                     resident = _Resident(call, done.said, self.occurrences[key])
                     self.by_text[done.said.text] = self.by_call[key] = resident
             self.just_shortened = [pair for pair in self.batch if pair[1].spared]
-            turn = slot.sent[0] if slot.sent else said
+            turn = slot.wrote.as_written if slot.wrote else said
             self.calls, self.batch = {call.id: call for call in turn.calls}, []
         elif said and said.call_id in self.calls:
             self.batch.append((self.calls.pop(said.call_id), slot))
@@ -109,6 +109,8 @@ def _shorten(call: Call, result: Message, seen: _Seen, draft: Draft) -> str | No
         return None
     if same:
         return f"[deepwarm] This result is identical to that of {_name(resident, seen)}. {_AGAIN}"
+    if draft.aids.given.hashlines:  # the changed lines would have no hashes
+        return None
     hunks = line_diff.diff(resident.result.text, result.text)
     text = (
         f"[deepwarm] This result is that of {_name(resident, seen)}, with the changes below. "

@@ -12,11 +12,11 @@ from proxy.rewrites.draft import Draft
 def sort_tools(draft: Draft) -> bool:
     if not draft.settings.rewrites.sort_tools:
         return False
-    if draft.base and same_tools(draft.base.said.tools, draft.tools):
+    base = draft.base
+    if base and not base.aided.minimal and same_tools(base.said.tools, draft.tools):
         current = {(tool.definition, tool.deferred): tool for tool in draft.tools}
-        draft.tools = tuple(
-            current.get((t.definition, t.deferred), t) for t in draft.base.sent.tools
-        )
+        own = base.sent.tools[:-1] if base.aided.hashlines else base.sent.tools
+        draft.tools = tuple(current.get((t.definition, t.deferred), t) for t in own)
     else:
         draft.tools = tuple(sorted(draft.tools, key=lambda tool: tool.name))
     return draft.tools != draft.said.tools

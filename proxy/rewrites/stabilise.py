@@ -2,6 +2,7 @@
 
 from msgspec import Struct, structs
 
+from proxy.aids.choice import NONE, Aids
 from proxy.conversations.branch import Branch, Slot, Summary, assemble
 from proxy.conversations.match import Match
 from proxy.models import Model
@@ -25,6 +26,7 @@ class Stable(Struct, frozen=True):
     system_edited: bool = True  # False if only the proxy can have changed the system prompt
     summary: Summary | None = None
     replayed: int = 0  # slots sent again as they were
+    aids: Aids = NONE
 
 
 def stabilise(
@@ -33,13 +35,16 @@ def stabilise(
     model: Model,
     rates: Rates | None,
     settings: Settings,
+    aids: Aids,
     new_summary: Summary | None = None,
 ) -> Stable:
     base = match.branch if match else None
     off = base.disabled if base else frozenset()
     holds, summary, resummarised = Holds(0, 0), None, False
     if match:
-        holds = hold(match, said, settings.rewrites, off, _same_setup(match, said, model))
+        same_setup = match.branch.aided == aids.given and _same_setup(match, said, model)
+        unseen = match.branch.said.lead if aids.given.persona else 0
+        holds = hold(match, said, settings.rewrites, off, same_setup, unseen)
         standing = _standing_summary(match.branch, holds.unedited, settings)
         summary = new_summary or standing
         # What follows a summary may lean on what it hides, so all of it is made anew.
@@ -48,7 +53,7 @@ def stabilise(
     frozen = base.slots[: holds.kept] if base else ()
     tail = _tail(said, match, holds)
     draft = Draft(
-        said, model, rates, settings, base, said.tools, frozen, summary, tail, said.malformed
+        said, model, rates, settings, base, said.tools, frozen, summary, tail, said.malformed, aids
     )
     applied = [step.__name__ for step in REWRITES if step.__name__ not in off and step(draft)]
 
@@ -68,6 +73,7 @@ def stabilise(
         system_edited=holds.unedited < said.lead,
         summary=summary,
         replayed=holds.kept,
+        aids=aids,
     )
 
 

@@ -12,9 +12,12 @@ def system_in_place(draft: Draft) -> bool:
     def keep_in_place(index: int, message: Message) -> Message | None:
         if message.role != "system" or index < first_later or not message.text:
             return None
-        # DeepSeek renders it just so when it arrives in the Messages dialect.
-        return message.but(
-            role="user", text=f"<system-reminder>\n{message.text}\n</system-reminder>"
-        )
+        return as_reminder(message)
 
     return draft.each(keep_in_place)
+
+
+def as_reminder(instruction: Message) -> Message:
+    """As DeepSeek renders it for Pro when it arrives in the Messages dialect."""
+    text = f"<system-reminder>\n{instruction.text}\n</system-reminder>"
+    return instruction.but(role="user", text=text)

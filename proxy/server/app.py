@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
 from proxy.pipeline import Pipeline
+from proxy.profile import load_profile
 from proxy.server.access import Access
 from proxy.server.pages import PATHS, pages
 from proxy.server.relay import Relay
@@ -25,7 +26,8 @@ class App:
         transport: httpx.AsyncBaseTransport | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.pipeline = Pipeline(settings)
+        profile = settings.bootstrap.profile
+        self.pipeline = Pipeline(settings, load_profile(profile) if profile else None)
         self._upstream = Upstream(settings.upstream, transport)
         self.relay = Relay(self.pipeline, self._upstream, clock)
         self._access = Access(settings.server)

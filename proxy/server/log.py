@@ -9,13 +9,14 @@ from typing import Any, TextIO
 
 import msgspec
 
+from proxy.aids.choice import REASONS
 from proxy.ledger.text import entry_line, printable
 from proxy.plan import without_key
 from proxy.server.turn import Exchange
 from proxy.settings import Settings
 
 _BACKLOG = 10_000  # lines; further ones are dropped
-_MAX_STRANGERS = 100
+_MAX_NOTICES = 100
 # What uvicorn says when the relay cuts a connection on purpose.
 _DELIBERATE = "ASGI callable returned without completing response"
 
@@ -24,7 +25,7 @@ class Log(logging.Handler):
     def __init__(self, settings: Settings, stream: TextIO) -> None:
         super().__init__(logging.WARNING)
         self._settings, self._stream = settings, stream
-        self._strangers: set[str] = set()
+        self._noticed: set[str] = set()
         self._lines: queue.Queue[str | None] = queue.Queue(_BACKLOG)
         self._writer = threading.Thread(target=self._write, daemon=True)
         self._writer.start()
@@ -56,15 +57,20 @@ class Log(logging.Handler):
             fault=entry.fault,
             stopped=entry.stopped,
         )
-        stranger = plan.model is None and plan.requested and plan.requested not in self._strangers
-        if stranger and len(self._strangers) < _MAX_STRANGERS:
-            self._strangers.add(plan.requested)
+        if plan.model is None and plan.requested:
             name = printable(plan.requested)
-            self.say(
+            self._say_once(
                 f"{name} is not in the model table, so its requests pass untouched. To add it, "
                 f'put "{name}" = "deepseek-flash" (or "deepseek-v4-pro") under [models] in the '
                 "settings file."
             )
+        for aid, reason in plan.stable.aids.dormant.items() if plan.stable else ():
+            self._say_once(f"{aid} is dormant: {REASONS[reason]}.")
+
+    def _say_once(self, notice: str) -> None:
+        if notice not in self._noticed and len(self._noticed) < _MAX_NOTICES:
+            self._noticed.add(notice)
+            self.say(notice)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Take a library's warning. An exception is given by its type: its text may quote a key."""

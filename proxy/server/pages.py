@@ -8,7 +8,8 @@ import msgspec
 from fastapi import APIRouter, Depends, Header, HTTPException, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
-from proxy.ledger.report import Report, View, report
+from proxy.ledger.report import View, report
+from proxy.ledger.schema import Report
 from proxy.ledger.text import overview
 from proxy.pipeline import Pipeline
 from proxy.server.access import Access

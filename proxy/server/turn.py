@@ -8,16 +8,15 @@ from dataclasses import dataclass
 import httpx
 from msgspec import structs
 
-from proxy.dialects import Dialect
-from proxy.dialects.reader import ReplyReader
 from proxy.ledger import faults
 from proxy.ledger.book import Entry
 from proxy.pipeline import Pipeline
 from proxy.plan import Plan
 from proxy.prompt import Reply
-from proxy.server.compression import Decoder, Undecodable
+from proxy.server.compression import Undecodable
+from proxy.server.reply import Copy, Delivery
 from proxy.server.request import Headers, Refused, Request
-from proxy.server.upstream import BROKEN, NoResponse, Upstream, chunks, end_to_end
+from proxy.server.upstream import BROKEN, NoResponse, Upstream, chunks
 
 _MAX_ERROR = 1 << 20
 KEEP_ALIVE_SECONDS = 5.0
@@ -34,44 +33,6 @@ class Exchange:
     entry: Entry | None = None
 
 
-class _Copy:
-    """The proxy's reading of a response, or of the lack of one."""
-
-    def __init__(self, dialect: Dialect, response: httpx.Response | None = None) -> None:
-        headers = response.headers if response else httpx.Headers()
-        self.status = response.status_code if response else None
-        self.streamed = "text/event-stream" in headers.get("content-type", "").lower()
-        self.encoding = headers.get("content-encoding", "")
-        self._reader = ReplyReader(dialect, self.streamed)
-        self._decoder = Decoder(self.encoding)
-        self._left = int(size) if (size := headers.get("content-length", "")).isdecimal() else -1
-
-    def feed(self, chunk: bytes) -> None:
-        self._left -= len(chunk)
-        try:
-            for piece in self._decoder.feed(chunk) if self._reader.reading else ():
-                self._reader.feed(piece)
-                if not self._reader.reading:
-                    break
-        except Undecodable:
-            self._reader.give_up()
-
-    @property
-    def ended(self) -> bool:
-        """Whether a client that has the same bytes knows the reply to be over."""
-        return self._reader.transcript.ended or (self._left == 0 and not self.streamed)
-
-    def reply(self, fault: str | None = None) -> Reply:
-        """The reply, now that no more will come. A fault after its end is none."""
-        reply, transcript = self._reader.finish(), self._reader.transcript
-        if self.streamed and self.status == 200 and not transcript.finished:
-            fault = fault or "cut_short"
-        if self.status == 200 and self._reader.flaw and (self.ended or not fault):
-            return structs.replace(reply, fault=self._reader.flaw)
-        over = self.ended or (reply.usage and transcript.finished)
-        return reply if over or reply.fault else structs.replace(reply, fault=fault)
-
-
 @dataclass
 class Turn:
     """However it ends, it is settled exactly once."""
@@ -85,7 +46,7 @@ class Turn:
     as_received: bytes
 
     def __post_init__(self) -> None:
-        self._copy = _Copy(self.plan.dialect)
+        self._copy = Copy(self.plan.dialect)
         self._reply: Reply | None = None
         self._streaming_early = False  # the client has a 200 already, to keep it waiting
 
@@ -114,10 +75,10 @@ class Turn:
 
     async def _summarise(self) -> None:
         """Ask for the summary. Whatever comes of that, there is a plan to go on with."""
-        copy, fault = _Copy(self.plan.dialect), None
+        copy, fault = Copy(self.plan.dialect), None
         try:
             response = await self._post(self.plan.summary_request or b"")
-            copy = _Copy(self.plan.dialect, response)
+            copy = Copy(self.plan.dialect, response)
             async with aclosing(response):
                 async for chunk in chunks(response):
                     copy.feed(chunk)
@@ -154,10 +115,11 @@ class Turn:
         """Send the request and relay its response. Says whether that may end cleanly."""
         response = await self._send()
         async with aclosing(response):
-            self._copy = copy = _Copy(self.plan.dialect, response)
+            self._copy = copy = Copy(self.plan.dialect, response)
+            delivery = Delivery(self.plan, copy)
             if not self._streaming_early:
-                await self.request.start(response.status_code, self._headers_for(response))
-            elif copy.status != 200 or not copy.streamed or copy.encoding:
+                await self.request.start(response.status_code, delivery.headers(response))
+            elif copy.status != 200 or not copy.streamed or not delivery.plain:
                 copy.feed(await _read_error(response))
                 reply = self._settle()
                 message = reply.detail or f"deepwarm: upstream answered {copy.status}."
@@ -170,13 +132,15 @@ class Turn:
                     copy.feed(chunk)
                     if copy.ended:  # the client may send its next request the moment it has this
                         self._settle()
-                    await self.request.write(chunk)
-            except BROKEN as error:
+                    await self.request.write(delivery.feed(chunk))
+            except (*BROKEN, Undecodable) as error:
                 broken = _kind_of(error)
         fault = self._settle(broken).fault
+        if rest := delivery.finish():
+            await self.request.write(rest)
         if copy.ended or not (broken or fault == "cut_short"):
             return True
-        if copy.streamed and not copy.encoding:
+        if copy.streamed and delivery.plain:
             message = f"deepwarm: upstream's reply was cut short ({broken or 'it ended early'})."
             return await self._end_with_error("cut_short", message) and not broken
         return False
@@ -188,7 +152,7 @@ class Turn:
             return first
         async with aclosing(first):
             error = await _read_error(first)
-        copy = _Copy(plan.dialect, first)
+        copy = Copy(plan.dialect, first)
         copy.feed(error)
         if faults.kind_of(400, copy.reply().detail) != "context_length":
             try:
@@ -209,27 +173,22 @@ class Turn:
     async def _post(self, body: bytes) -> httpx.Response:
         return await self.upstream.send("POST", self.request.target, self.headers, body)
 
-    def _headers_for(self, response: httpx.Response) -> Headers:
-        # A stream goes without its length, so that it can still be cut or given an error.
-        dropped = b"content-length" if self._copy.streamed else None
-        kept = [pair for pair in end_to_end(response.headers.raw) if pair[0].lower() != dropped]
-        return [*kept, (b"x-deepwarm", self.plan.actions.encode())]
-
     async def _end_with_error(self, code: str, message: str) -> bool:
         await self.request.write(b"\n\n" + self.plan.dialect.error_event(code, message))
         return True
 
     def _settle(self, fault: str | None = None) -> Reply:
         if self._reply is None:
-            self._reply = self._copy.reply(fault)
-            self._record(self.plan.after(self._reply), self._copy.status, self._reply)
+            reply = self._copy.reply(fault)
+            self._reply = self.plan.delivered(reply)
+            self._record(self.plan.after(reply), self._copy.status, self._reply)
         return self._reply
 
     def _record(self, plan: Plan, status: int | None, reply: Reply) -> None:
         entry = self.pipeline.settle(plan, status, reply)
         self.publish(Exchange(self.request, status, plan, reply, entry))
 
-    def _interruption(self, copy: _Copy) -> str:
+    def _interruption(self, copy: Copy) -> str:
         """The kind of fault, if the turn is cancelled now."""
         if self.request.gone:
             return "client_closed"

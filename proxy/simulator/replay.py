@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from proxy import dialects
 from proxy.dialects.reader import ReplyReader
+from proxy.dialects.swap import ReplySwapper
 from proxy.dialects.wire import TooDeep
 from proxy.ledger.book import Entry
 from proxy.pipeline import Pipeline
@@ -68,8 +69,12 @@ def play(
         response = upstream.complete(plan.dialect, plan.summary_request, key, plan.at)
         plan, _ = pipeline.compact(plan, response.status, _read(plan, response))
     response = upstream.complete(plan.dialect, plan.body, key, plan.at)
-    reply = _read(plan, response)
-    return pipeline.settle(plan, response.status, reply), reply, plan
+    entry = pipeline.settle(plan, response.status, plan.delivered(reply := _read(plan, response)))
+    if plan.translator and response.status == 200:
+        swapper = ReplySwapper(plan.dialect, plan.translator, response.streamed)
+        swapped = [*map(swapper.feed, response.chunks), swapper.finish()]
+        reply = _read(plan, response._replace(chunks=swapped))
+    return entry, reply, plan
 
 
 def _read(plan: Plan, response: Response) -> Reply:

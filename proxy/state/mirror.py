@@ -12,7 +12,7 @@ import msgspec
 import zstandard
 from msgspec import Struct, structs
 
-from proxy.conversations.branch import Branch, Gate, Slot, Summary, Units
+from proxy.conversations.branch import Aided, Branch, Gate, Slot, Summary, Units
 from proxy.ledger.book import MAX_ENTRIES, Accounts, Entry
 from proxy.pipeline import Pipeline
 from proxy.prompt import Message, Options, Prompt, Tool
@@ -61,6 +61,8 @@ class _BranchRow(Struct):
     disabled: frozenset[str]
     summary: Summary | None
     gate: Gate
+    aided: Aided
+    interrupted: bool
 
 
 class _Written(NamedTuple):

@@ -1,0 +1,78 @@
+"""A file's latest text, as far as the conversation holds it: its reads, with later changes applied.
+
+Being wrong here can't damage a file: the model's hashes must agree with this text, and the agent's
+editor must then find it in the real one.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from proxy.aids import reads
+from proxy.aids.vocabulary import arguments_of
+from proxy.guard.failures import failed
+from proxy.prompt import Call, Message
+from proxy.settings import Vocabulary
+
+UNKNOWN = "\0"  # stands for a line that hasn't been read; as the last one, for any number of them
+_SUCCESS = re.compile(
+    r"\b(?:success\w*|updated|applied|replaced|edited|wrote|written|created|done|ok)\b", re.I
+)
+
+
+def known_lines(path: str, history: Sequence[Message], words: Vocabulary) -> list[str]:
+    lines = [UNKNOWN]
+    for call, result in _calls_on(path, history, words):
+        arguments = arguments_of(call)
+        if read := reads.parse(call, result, words):
+            lines = _overlaid(lines, read, words)
+        elif call.name == words.write and succeeded(call, result, words):
+            text = arguments.get(words.content)
+            lines = text.split("\n") if isinstance(text, str) else [UNKNOWN]
+        elif call.name == words.edit and succeeded(call, result, words):
+            changes = arguments.get(words.edits) if words.edits else None
+            for change in changes if isinstance(changes, list) else [arguments]:
+                lines = _changed(lines, change, words)
+    return lines
+
+
+def succeeded(call: Call, result: Message, words: Vocabulary) -> bool:
+    """Whether a result says that a file was changed. Saying nothing of a failure isn't enough."""
+    path = posixpath.basename(str(arguments_of(call).get(words.path)))
+    opening = result.text.lstrip().partition("\n")[0].replace(path, "")
+    return not result.flagged and not failed(call, result) and bool(_SUCCESS.search(opening))
+
+
+def _calls_on(
+    path: str, history: Sequence[Message], words: Vocabulary
+) -> Iterator[tuple[Call, Message]]:
+    wanted, waiting = posixpath.normpath(path), dict[str, Call]()
+    for message in history:
+        for call in message.calls:
+            named = arguments_of(call).get(words.path)
+            if isinstance(named, str) and posixpath.normpath(named) == wanted:
+                waiting[call.id] = call
+        if message.call_id in waiting:
+            yield waiting.pop(message.call_id), message
+
+
+def _overlaid(lines: list[str], read: reads.Read, words: Vocabulary) -> list[str]:
+    new = [UNKNOWN if reads.is_clipped(line, words) else line for line in read.lines]
+    start, end = read.first - 1, read.first - 1 + len(new)
+    pairs = zip(lines[start:end], new, strict=False)
+    if any(old != now and UNKNOWN not in (old, now) for old, now in pairs):
+        lines = [UNKNOWN]  # the file has changed, so the rest may have too
+    rest = (lines[end:] or [UNKNOWN]) if read.partial else []
+    return [*lines[:start], *[UNKNOWN] * (start - len(lines)), *new, *rest]
+
+
+def _changed(lines: list[str], change: Any, words: Vocabulary) -> list[str]:
+    old, new = (change.get(k) if isinstance(change, dict) else None for k in (words.old, words.new))
+    if not (old and isinstance(old, str) and isinstance(new, str)):
+        return [UNKNOWN]
+    text = "\n".join(lines)
+    if "\r\n" in text and "\r" not in old + new:
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+    # An edit succeeds on text that recurs only if it was to replace all of it.
+    return text.replace(old, new).split("\n") if old in text else [UNKNOWN]
