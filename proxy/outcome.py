@@ -53,10 +53,7 @@ def analyse(plan: Plan, reply: Reply, entry: Entry) -> tuple[Entry, Branch]:
     decision = plan.proposal.decision if plan.proposal else None
     entry = replace(entry, saved_tokens=saved.tokens, saved=saved.money, decision=decision)
     if not plan.passive:
-        fresh = len(said.messages) - (match.consumed if match else 0)
-        trims = trimmed(
-            stable.slots, stable.summary, fresh, decision, base.full_tokens if base else 0, rates
-        )
+        trims = trimmed(said, stable.slots, stable.summary, decision, match, rates)
         entry = replace(entry, trims=trims, aids=tuple(events(said, match, stable.aids, reply)))
     if match:
         found = changes_since(match, sent, model, stable.system_edited)

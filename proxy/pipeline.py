@@ -127,7 +127,8 @@ class Pipeline:
         entry = summary.as_its_entry(outcome.entry_for(replace(plan, stable=None), status, reply))
         with self.lock:
             self.ledger.record(entry)
-            self._attempts[branch.id] = proposal
+            if reply.fault != "client_closed":  # which says nothing against a second try
+                self._attempts[branch.id] = proposal
             if len(self._attempts) > _KEPT_ATTEMPTS:
                 self._attempts.popitem(last=False)
         plan = replace(plan, summary_request=None)

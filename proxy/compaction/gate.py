@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from proxy.compaction.todos import Todos, just_advanced
+from proxy.compaction.span import SUMMARY_TOKENS, span
+from proxy.compaction.todos import just_advanced
 from proxy.conversations.branch import Gate, Summary
 from proxy.conversations.match import Match
-from proxy.ledger.layout import lay_out
 from proxy.ledger.tariffs import MILLION
 from proxy.ledger.trims import Decision, Verdict
 from proxy.models import Model
@@ -20,7 +20,6 @@ from proxy.prompt import Prompt
 from proxy.rewrites.stabilise import Stable
 from proxy.settings import Rates, Settings
 
-SUMMARY_TOKENS = 2000  # expected, reasoning included
 MAX_FAILURES = 3
 _PRIOR_SHRINK = 0.5
 _DEBT_REQUESTS = 5
@@ -53,8 +52,8 @@ def propose(
     gate, earlier = base.gate, stable.summary
     removed = earlier.removed_tokens if earlier else 0
     context = max(base.full_tokens - removed, 0)
-    span = _span(match, stable, model, todos, config.keep_tokens)
-    gain = span.removed_tokens - removed
+    summary = span(base, stable.slots, model, todos.turns, config.keep_tokens)
+    gain = summary.removed_tokens - removed
     shrink = min(gate.shrink or _PRIOR_SHRINK, max(gain, 0) / context) if context else 0
     per_step = max(todos.requests / len(todos.ever_completed), 1)
     debt = sum(size for turn, size in gate.rewrites if todos.requests - turn <= _DEBT_REQUESTS)
@@ -77,9 +76,20 @@ def propose(
     }
     refusal = next((verdict for verdict, applies in refusals.items() if applies), None)
     verdict = refusal or ("compact" if config.mode == "on" else "would-compact")
-    terms = (context, shrink, per_step, todos.pending, debt, config.margin, pressure)
-    decision = Decision(verdict, *terms, saved, rewrite, own)
-    return Proposal(decision, todos.requests, None if refusal else span, gain)
+    decision = Decision(
+        verdict=verdict,
+        context_tokens=context,
+        shrink=shrink,
+        requests_per_step=per_step,
+        pending_steps=todos.pending,
+        debt=debt,
+        margin=config.margin,
+        window_pressure=pressure,
+        saved=saved,
+        rewrite=rewrite,
+        summary_cost=own,
+    )
+    return Proposal(decision, todos.requests, None if refusal else summary, gain)
 
 
 def _can_ask(match: Match, stable: Stable) -> bool:
@@ -89,24 +99,6 @@ def _can_ask(match: Match, stable: Stable) -> bool:
     return free and not prompt.prefill and stable.replayed == len(match.branch.slots)
 
 
-def _span(match: Match, stable: Stable, model: Model, todos: Todos, keep_tokens: int) -> Summary:
-    """All turns but the latest ones, with the tokens that a summary of them would remove."""
-    layout = lay_out(match.branch.sent, model)
-    scale = (match.branch.input_tokens or 0) / layout.total()
-    turns: list[float] = []
-    for slot in stable.slots:
-        if slot.said and slot.said.role == "assistant":
-            turns.append(0)
-        if slot.said and slot.said.role in ("assistant", "tool") and turns:
-            turns[-1] += layout.size(slot.sent) * scale
-    first_kept, room = len(turns) - 1, keep_tokens - turns[-1]
-    while first_kept and (room := room - turns[first_kept - 1]) >= 0:
-        first_kept -= 1
-    plan = tuple(sorted({turn for turn in todos.turns if turn < first_kept}))
-    tokens = sum(turns[:first_kept]) - sum(turns[turn] for turn in plan)
-    return Summary("", first_kept, plan, round(tokens) - SUMMARY_TOKENS, len(turns) - 1)
-
-
 def after(gate: Gate, proposal: Proposal | None, now: float) -> Gate:
     """The gate once a proposal has been acted on."""
     if proposal and proposal.decision.verdict.startswith("failed"):
@@ -114,5 +106,5 @@ def after(gate: Gate, proposal: Proposal | None, now: float) -> Gate:
     if proposal is None or proposal.summary is None:
         return gate
     context = proposal.decision.context_tokens
-    rewrites = (*gate.rewrites[-_DEBT_REQUESTS:], (proposal.turn, context))
-    return Gate(0, min(proposal.gain / context, 1), now, rewrites)
+    rewrites = (*gate.rewrites[:1], *gate.rewrites[1:][-_DEBT_REQUESTS:], (proposal.turn, context))
+    return Gate(shrink=min(proposal.gain / context, 1), last_at=now, rewrites=rewrites)

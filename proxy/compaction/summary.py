@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from proxy.compaction.gate import MAX_FAILURES, SUMMARY_TOKENS, Proposal
+from proxy.compaction.gate import MAX_FAILURES, Proposal
+from proxy.compaction.span import SUMMARY_TOKENS
 from proxy.conversations.branch import Gate
 from proxy.ledger.book import Entry
 from proxy.ledger.trims import Trims, Verdict

@@ -1,5 +1,6 @@
 """The agent's todo list, read from the model's calls."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +26,7 @@ class Todos:
     def pending(self) -> int:
         return sum(status not in _DONE + _DROPPED for status in self.statuses.values())
 
-    def apply(self, call: Call) -> bool:
+    def apply(self, call: Call, result: Message) -> bool:
         """Take a call of the latest turn, and say whether it completed a step."""
         arguments = parse_arguments(call)
         if not isinstance(arguments, dict):
@@ -36,7 +37,8 @@ class Todos:
         elif "status" in arguments:
             updates = dict([_step(arguments)])
         elif "subject" in arguments:  # a new task, which the agent numbers
-            updates = {str(len(self.statuses) + 1): "pending"}
+            number = re.search(r"#(\d+)", result.text)
+            updates = {number[1] if number else str(len(self.statuses) + 1): "pending"}
         else:
             return False
         done = {name for name, status in updates.items() if status in _DONE}
@@ -62,7 +64,7 @@ def just_advanced(prompt: Prompt, settings: Settings) -> Todos | None:
             todos.requests += 1
             waiting, advanced = {c.id: c for c in message.calls if c.name in tools}, False
         elif call := _answered(message, waiting, settings):
-            advanced |= todos.apply(call)
+            advanced |= todos.apply(call, message)
     return todos if advanced else None
 
 

@@ -57,7 +57,7 @@ class Gate(Struct, frozen=True):
     failures: int = 0  # in a row
     shrink: float | None = None
     last_at: float | None = None
-    rewrites: tuple[tuple[int, int], ...] = ()  # the latest compactions: at which turn, how large
+    rewrites: tuple[tuple[int, int], ...] = ()  # the first and latest compactions: turn, tokens
 
 
 class Aided(Struct, frozen=True):

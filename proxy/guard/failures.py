@@ -71,10 +71,8 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
         return True
     if result.flagged is False or _NOTHING_FOUND.match(text) or _DECLINED.match(text):
         return False
-    # What a reader returns is a file's text, whatever status it seems to report.
-    reader = bool(_READER.search(call.name))
     value = _parse(text)
-    code = None if reader else _exit_code(text, value)
+    code = None if is_reader(call) else _exit_code(text, value)
     if code == 1 and _SEARCH_COMMAND.search(_QUOTED.sub("", command_of(call))):
         return False
     if result.flagged or code is not None:
@@ -83,6 +81,11 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
         items = value if isinstance(value, list) else [value]
         return bool(items) and all(map(_reports_failure, items))
     return _opens_with_an_error(text, call)
+
+
+def is_reader(call: Call) -> bool:
+    """Whether what a call returns is a file's text, whatever status that seems to report."""
+    return bool(_READER.search(call.name))
 
 
 def command_of(call: Call) -> str:

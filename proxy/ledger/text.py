@@ -61,6 +61,8 @@ def entry_line(entry: Entry, currency: Currency) -> str:
     parts.append(f"break: {describe(entry.broke, currency)}" if entry.broke else "")
     parts.append("a summary, for compaction" * entry.is_summary)
     parts.append(f"compaction: {entry.decision.verdict}" if entry.decision else "")
+    if entry.decision and entry.decision.verdict == "failed-and-paused":
+        parts.append("No usable summary came three times, so this conversation isn't compacted.")
     parts += [entry.fault or "", entry.explanation]
     return printable("  ".join(filter(None, parts)))
 

@@ -8,7 +8,9 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from proxy.conversations.branch import Slot, Summary, hidden_by
+from proxy.conversations.match import Match
 from proxy.ledger.tariffs import MILLION
+from proxy.prompt import Prompt
 from proxy.settings import Rates
 from proxy.tokens import estimate
 
@@ -57,17 +59,19 @@ class Trims(Struct, frozen=True, omit_defaults=True):
 
 
 def trimmed(
+    said: Prompt,
     slots: Sequence[Slot],
     summary: Summary | None,
-    fresh: int,
     decision: Decision | None,
-    full_tokens: int,
+    match: Match | None,
     rates: Rates | None,
 ) -> Trims:
-    """One request's share. `fresh` is how many of the client's messages are new in it."""
+    """One request's share."""
+    fresh = len(said.messages) - (match.consumed if match else 0)
+    full_tokens = match.branch.full_tokens if match else 0
     own = islice(((slot, slot.said) for slot in reversed(slots) if slot.said), fresh)
     new = list(takewhile(lambda pair: pair[1].role != "assistant", own))
-    results = [(estimate(said.text), slot.duplicate) for slot, said in new if said.role == "tool"]
+    results = [(estimate(m.text), slot.duplicate) for slot, m in new if m.role == "tool"]
     hit, miss = (rates.hit / MILLION, rates.miss / MILLION) if rates else (0, 0)
 
     # Tokens that are spared would have missed once, and hit from then on.
@@ -81,6 +85,10 @@ def trimmed(
         compaction -= (full_tokens - summary.removed_tokens) * (miss - hit)
         # A real summary has an entry of its own.
         compaction -= 0 if summary.text else decision.summary_cost or 0
+    if not summary and match and match.whole and (summary := match.branch.summary):
+        # It was taken back. The cache still has the prompt from before the first compaction.
+        cached = next((size for _, size in match.branch.gate.rewrites), 0)
+        compaction -= max(full_tokens - cached, 0) * (miss - hit)
     real = bool(summary and summary.text)
     return Trims(
         result_tokens=sum(tokens for tokens, _ in results),

@@ -1,28 +1,22 @@
 """Sends a large tool result as a marker or a diff, when the prompt already holds it whole."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec import structs
 
 from proxy.conversations.branch import Slot, hidden_by
 from proxy.conversations.turns import parse_arguments
-from proxy.guard.failures import failed
 from proxy.prompt import Call, Message
 from proxy.rewrites import line_diff
 from proxy.rewrites.draft import Draft
+from proxy.rewrites.wholeness import has_a_notice, is_whole
 from proxy.tokens import estimate
 
-_INCOMPLETE = re.compile(
-    r"truncat|omitted|elided|cleared\]|showing (?:lines|first|last)|more lines|lines? \d+-\d+ of"
-    r"|use offset|capped at"
-)
-_PARTIAL = re.compile(
-    r"offset|limit|range|(?:start|end|from|to|max|num)_?lines?|^(?:head|tail)$", re.I
-)
 _AGAIN = "If you need it in full, make the same call again now."
+_DIFFED_TURNS = 3  # after a break, diffing the whole history again would hold the request up
 
 
 class _Resident(NamedTuple):
@@ -35,26 +29,37 @@ class _Resident(NamedTuple):
 class _Seen:
     """What the prompt holds before the batch at hand."""
 
+    texts: set[str] = field(default_factory=set)  # of all results, resident or not
     by_text: dict[str, _Resident] = field(default_factory=dict)
     by_call: dict[tuple[str, str], _Resident] = field(default_factory=dict)
     occurrences: Counter[tuple[str, str]] = field(default_factory=Counter)
-    calls: dict[str, Call] = field(default_factory=dict)  # of the batch at hand
-    batch: list[tuple[Call, Slot]] = field(default_factory=list)
-    just_shortened: list[tuple[Call, Slot]] = field(default_factory=list)
+    just_shortened: list[tuple[Call, Message]] = field(default_factory=list)
+    # The batch at hand.
+    waiting: dict[str, Call] = field(default_factory=dict)
+    answered: list[tuple[Call, Message, bool]] = field(default_factory=list)
+    cut: bool = False  # some agents say so in a message after the results
 
     def add(self, slot: Slot) -> None:
-        said = slot.said
-        if said and said.role == "assistant":
-            for call, done in self.batch:
-                self.occurrences[key := (call.name, call.arguments)] += 1
-                if done.said and not done.spared:
-                    resident = _Resident(call, done.said, self.occurrences[key])
-                    self.by_text[done.said.text] = self.by_call[key] = resident
-            self.just_shortened = [pair for pair in self.batch if pair[1].spared]
-            turn = slot.wrote.as_written if slot.wrote else said
-            self.calls, self.batch = {call.id: call for call in turn.calls}, []
-        elif said and said.call_id in self.calls:
-            self.batch.append((self.calls.pop(said.call_id), slot))
+        if (said := slot.said) is None:
+            return
+        if said.role == "assistant":
+            self._close_batch()
+            turn = slot.wrote.as_written if slot.wrote and slot.wrote.originals else said
+            self.waiting = {call.id: call for call in turn.calls}
+        elif said.call_id in self.waiting:
+            self.answered.append((self.waiting.pop(said.call_id), said, bool(slot.spared)))
+        elif self.answered:
+            self.cut |= has_a_notice(said.text[:200])
+
+    def _close_batch(self) -> None:
+        for call, result, shortened in self.answered:
+            self.texts.add(result.text)
+            self.occurrences[key := (call.name, call.arguments)] += 1
+            if not (shortened or self.cut):
+                resident = _Resident(call, result, self.occurrences[key])
+                self.by_text[result.text] = self.by_call[key] = resident
+        self.just_shortened = [(call, result) for call, result, short in self.answered if short]
+        self.answered, self.cut = [], False
 
 
 def rereads(draft: Draft) -> bool:
@@ -67,13 +72,22 @@ def rereads(draft: Draft) -> bool:
         return False
     slots = [*draft.frozen, *draft.tail]
     hidden, seen, changed = hidden_by(draft.summary, slots), _Seen(), False
+    turns = (at for at, message in draft.said.newest_first() if message.role == "assistant")
+    recent = min(islice(turns, _DIFFED_TURNS), default=0) - draft.start
     for index, slot in enumerate(slots):
         if index in hidden:
             continue
         place, result = index - len(draft.frozen), slot.said
-        if place >= 0 and result and len(result.text) >= shortest and result.call_id in seen.calls:
-            slot = structs.replace(slot, duplicate=result.text in seen.by_text)
-            if text := _shorten(seen.calls[result.call_id], result, seen, draft):
+        if (
+            place >= 0
+            and result
+            and len(result.text) >= shortest
+            and result.call_id in seen.waiting
+        ):
+            slot = structs.replace(slot, duplicate=result.text in seen.texts)
+            # With hashlines, the changed lines of a diff would have no hashes.
+            may_diff = place > recent and not draft.aids.given.hashlines
+            if text := _shorten(seen.waiting[result.call_id], result, seen, may_diff, draft):
                 sent = (result.but(text=text),) if settings.mode == "on" else slot.sent
                 spared = max(estimate(result.text) - estimate(text), 1)
                 slot = structs.replace(slot, sent=sent, spared=spared)
@@ -96,36 +110,26 @@ def _may_repeat(large: list[Message], draft: Draft) -> bool:
     )
 
 
-def _shorten(call: Call, result: Message, seen: _Seen, draft: Draft) -> str | None:
+def _shorten(call: Call, result: Message, seen: _Seen, may_diff: bool, draft: Draft) -> str | None:
     same = seen.by_text.get(result.text)
-    resident = same or seen.by_call.get((call.name, call.arguments))
+    resident = same or (seen.by_call.get((call.name, call.arguments)) if may_diff else None)
     if resident is None or estimate(result.text) < draft.settings.rereads.min_tokens:
         return None
-    for earlier, slot in seen.just_shortened:
+    for earlier, its_result in seen.just_shortened:
         asked_again = (earlier.name, parse_arguments(earlier)) == (call.name, parse_arguments(call))
-        if asked_again or (slot.said and slot.said.text == result.text):
+        if asked_again or its_result.text == result.text:
             return None
-    if not (_is_whole(call, result, draft) and _is_whole(resident.call, resident.result, draft)):
+    guard = draft.settings.guard
+    if not (is_whole(call, result, guard) and is_whole(resident.call, resident.result, guard)):
         return None
     if same:
         return f"[deepwarm] This result is identical to that of {_name(resident, seen)}. {_AGAIN}"
-    if draft.aids.given.hashlines:  # the changed lines would have no hashes
-        return None
     hunks = line_diff.diff(resident.result.text, result.text)
     text = (
         f"[deepwarm] This result is that of {_name(resident, seen)}, with the changes below. "
         f"Any line numbers shift to match. {_AGAIN}\n{hunks}"
     )
     return text if hunks and len(text) < len(result.text) / 2 else None
-
-
-def _is_whole(call: Call, result: Message, draft: Draft) -> bool:
-    arguments = parse_arguments(call)
-    partial = isinstance(arguments, dict) and any(
-        value and _PARTIAL.search(name) for name, value in arguments.items()
-    )
-    doubtful = partial or result.media or _INCOMPLETE.search(result.text.lower())
-    return not doubtful and not failed(call, result, draft.settings.guard)
 
 
 def _name(resident: _Resident, seen: _Seen) -> str:

@@ -21,12 +21,15 @@ class Driver:
     setting_file: str = ""  # where `connect`'s setting goes; without one, it is run in the shell
     env: dict = field(default_factory=dict)
     closing: tuple | None = None  # the tool and arguments with which a model has to end its work
-    refusals: int = 1  # how many requests it makes before it accepts a 400
+    may_write: str = ""  # the flags that let it change files and run commands
+    refusals: int = 1  # how many requests it makes before it accepts a refusal
 
 
 DRIVERS = {
     "pi": Driver("pi -p", "read", {"path": "{path}"}, "~/.pi/agent/models.json"),
-    "claude": Driver("claude -p", "Read", {"file_path": "{path}"}, refusals=5),
+    "claude": Driver(
+        "claude -p", "Read", {"file_path": "{path}"}, may_write="--allowedTools=Bash,Edit,Write"
+    ),
     "codex": Driver(
         "codex exec --skip-git-repo-check -c sandbox_mode=danger-full-access",
         "exec_command",
@@ -34,7 +37,7 @@ DRIVERS = {
         "~/.codex/config.toml",
     ),
     "opencode": Driver("opencode run", "read", {"filePath": "{path}"}, "opencode.json"),
-    "qwen": Driver("qwen -p", "read_file", {"file_path": "{path}"}),
+    "qwen": Driver("qwen -p", "read_file", {"file_path": "{path}"}, may_write="--yolo"),
     "cline": Driver(
         "cline --auto-approve true",
         "read_files",

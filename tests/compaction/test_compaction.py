@@ -165,6 +165,35 @@ def test_near_the_window_the_gate_closes_and_then_the_summary_is_taken_back(monk
     _, second = agent.step(reads=3)
     assert (second.entry.decision.verdict, SUMMARY in second.prompt) == ("near-window", True)
     assert SUMMARY not in agent.step()[1].prompt
+    plain = Worker(mode="off")
+    for reads in (6, 3, 6):
+        plain.step(reads)
+    made = plain.proxy.upstream.bill.cost - agent.proxy.upstream.bill.cost
+    assert agent.proxy.stats()["compaction"]["saved"] == pytest.approx(made, rel=0.15)
+
+
+def test_a_persons_words_in_a_result_outlast_a_compaction():
+    agent = Worker()
+    agent.give("Noted.", calls(call("AskUserQuestion", question="Which?")))
+    agent.give("Postgres, please.", calls())
+    agent.give("The user rejected this, and said: keep out of db/.", calls())
+    prompt = agent.step()[1].prompt
+    assert all(text in prompt for text in (SUMMARY, "Postgres, please.", "keep out of db/"))
+
+
+def test_markers_that_would_grow_back_do_not_pass_for_a_saving():
+    agent = Worker(proxy=Proxy(compaction=ON, rereads={"mode": "on"}))
+    for number in [*range(8)] * 2:
+        agent.give(agent._output(), calls(call(path=f"{number}.py")))
+    before, after = agent.step(reads=0)
+    assert after.entry.decision.verdict == "compact"
+    assert after.entry.usage.input < 0.5 * before.entry.usage.input
+
+
+def test_a_task_has_the_number_that_the_agent_gave_it():
+    create, finish = call("TaskCreate", subject="a"), call("TaskUpdate", taskId="11", status="done")
+    history = calls(create), result(create, "Task #11 created"), calls(finish), result(finish, "ok")
+    assert just_advanced(Prompt(PRO, history), Settings()).pending == 0
 
 
 def test_a_summary_survives_a_restart(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.harness import Agent, call, calls
+from tests.harness import Agent, call, calls, result, system
 
 LINES = [f"def step_{n}(order): return order.total + {n}" for n in range(120)]
 FILE = "\n".join(LINES)
@@ -63,16 +63,51 @@ def test_a_small_change_goes_as_a_diff_and_shifted_numbers_are_no_change(style):
     [
         ("short", "short", {}),
         (FILE + "\n[Output truncated]",) * 2 + ({},),
+        (FILE + "<response clipped>",) * 2 + ({},),
+        ("<persisted-output>\nOutput too large. Preview:\n" + FILE,) * 2 + ({},),
+        (FILE + "\n1 failed, 3 passed",) * 2 + ({"name": "shell", "command": "make"},),
         (FILE, FILE, {"path": "a.py", "limit": 120}),
         (FILE + "\nExit code 1",) * 2 + ({"name": "shell", "command": "make"},),
         (FILE, FILE.replace("total + 1", "sum - 1").replace("5", "6"), {}),
     ],
-    ids=["small", "truncated", "partly read", "a failure", "much changed"],
+    ids=[
+        "small",
+        "truncated",
+        "clipped",
+        "a preview",
+        "failing tests",
+        "partly read",
+        "a failure",
+        "much changed",
+    ],
 )
 def test_when_in_doubt_it_goes_whole(first, second, arguments):
     agent = reader()
     read(agent, first, **arguments)
     assert read(agent, second, **arguments).messages[-1].text == second
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_file_that_only_speaks_of_truncation_is_whole(style):
+    agent = reader()
+    text = numbered(["def truncate(text):", "    # The rest is omitted.", *LINES], STYLES[style])
+    read(agent, text)
+    assert "identical" in read(agent, text).messages[-1].text
+
+
+def test_a_notice_in_the_next_message_counts_too():
+    agent = reader()
+    agent.ask(reply=calls())
+    agent.history += [result(agent.history[-1].calls[0], FILE), system("[Truncated: in part]")]
+    agent.send()
+    assert read(agent, FILE).messages[-1].text == FILE
+
+
+def test_a_repeat_of_a_shortened_result_is_a_duplicate():
+    agent = reader()
+    for text in (FILE, *[FILE.replace("step_7(", "step_x(")] * 3):
+        read(agent, text)
+    assert agent.proxy.stats()["rereads"]["duplicate_share"] == pytest.approx(0.5, abs=0.02)
 
 
 def test_a_model_that_asks_again_straight_after_a_marker_gets_the_text(dialect):
