@@ -34,7 +34,6 @@ from proxy.settings import Settings
 log = logging.getLogger("deepwarm")
 _BOM = b"\xef\xbb\xbf"
 _KEPT_ATTEMPTS = 64
-_STATUSES = {"guard": 400, "budget": 402}  # no SDK retries either
 
 
 class Pipeline:
@@ -182,6 +181,6 @@ def _sending(plan: Plan, stable: Stable) -> Plan:
 
 
 def _refuse(dialect: Dialect, by: str, message: str) -> Answer:
-    status = _STATUSES[by]
+    status = dialect.FINAL_STATUS
     body = wire.encode(dialect.error(status, f"deepwarm_{by}", message))
     return Answer(by, status, "application/json", body)

@@ -127,6 +127,7 @@ class Vocabulary(Section):
     limit: str = "limit"
     first_offset: Literal[0, 1] = 1
     exact: bool = False
+    trims: re.Pattern[str] | None = None
     numbering: re.Pattern[str] | None = None
     partial: re.Pattern[str] | None = None
     clipped: re.Pattern[str] | None = None

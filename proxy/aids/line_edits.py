@@ -28,6 +28,7 @@ _EDIT = {
 }
 _CONTEXT = 3  # lines, where the text might recur in a part of the file that hasn't been read
 _MAX_SHOWN = 30  # new lines that are labelled in the result
+_TRAILING = re.compile(r"(?<![ \t])[ \t]++(?=\r?$)", re.M)
 _TYPOGRAPHY = re.compile("['\"‘’‚‛“”„‟‐‑‒–—―−-]")
 
 
@@ -68,7 +69,8 @@ class Replacement(NamedTuple):
     outcome: str  # what the model needs to know to go on editing
 
 
-def replacement(raw_edits: object, lines: list[str]) -> Replacement:
+def replacement(raw_edits: object, lines: list[str], trims: bool) -> Replacement:
+    """`trims`: the agent's editor drops the white space at the end of each line that it writes."""
     try:
         batch = msgspec.convert(raw_edits, Annotated[list[Edit], Meta(min_length=1)], strict=False)
     except msgspec.ValidationError as error:
@@ -85,6 +87,9 @@ def replacement(raw_edits: object, lines: list[str]) -> Replacement:
     old, text, after = _span(lines, start, end), "\n".join(lines), "\n".join(changed)
     offset = max(sum(map(len, lines[:start])) + start - 1, 0)
     new = after[offset : len(after) - (len(text) - offset - len(old))]
+    if trims:
+        _check_nothing_is_trimmed(edits, lines, start, end)
+        new = _TRAILING.sub("", new)
     return Replacement(old, new, _outcome(edits))
 
 
@@ -109,6 +114,16 @@ def _check(edits: list[Edit], lines: list[str]) -> None:
             raise Mismatch(f"Two of its ranges overlap at line {other.first}.", other.first)
     if UNKNOWN in (covered := lines[edits[0].first - 1 : edits[-1].last]):
         raise _unread(edits[0].first + covered.index(UNKNOWN))
+
+
+def _check_nothing_is_trimmed(edits: list[Edit], lines: list[str], start: int, end: int) -> None:
+    for number, line in enumerate(lines[start:end], start + 1):
+        if _TRAILING.search(line) and not any(e.first <= number <= e.last for e in edits):
+            raise Mismatch(
+                f"Line {number} would lose the white space at its end. Edit one range in each "
+                "call, or use the other edit tool.",
+                number,
+            )
 
 
 def _unread(number: int) -> Mismatch:

@@ -76,8 +76,9 @@ class Translator:
         if not isinstance(path := arguments.get("path"), str) or not path:
             return None
         lines = known_lines(path, self._said.messages, native.words)
+        trims = bool(native.words.trims and native.words.trims.search(path))
         try:
-            old, new, outcome = line_edits.replacement(arguments.get("edits"), lines)
+            old, new, outcome = line_edits.replacement(arguments.get("edits"), lines, trims)
         except line_edits.Mismatch as mismatch:
             window = (mismatch.line - _AROUND, 2 * _AROUND) if mismatch.line > 2 * _AROUND else ()
             remark = (

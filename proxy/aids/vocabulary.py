@@ -32,6 +32,7 @@ _KNOWN: dict[str, dict[str, Any]] = {
         "write": "Write",
         "shell": "Bash",
         "numbering": r" *(\d+)[\t→]",
+        "trims": r"(?i)(?<!\.md)(?<!\.mdx)$",
         "exact": True,
     },
     "qwen": {

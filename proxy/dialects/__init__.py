@@ -16,6 +16,7 @@ from proxy.prompt import Prompt
 class Dialect(Protocol):
     NAME: str
     HISTORY: str  # the field that lists the conversation
+    FINAL_STATUS: int  # of a refusal that this dialect's agents don't retry
 
     def read(self, request: Json, reads: Reads | None = None) -> Prompt: ...
 

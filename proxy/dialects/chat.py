@@ -11,6 +11,7 @@ from proxy.prompt import Call, Message, Options, Prompt, Tool, Wire
 
 NAME = "chat"
 HISTORY = "messages"
+FINAL_STATUS = 400
 _FAULTS = ("insufficient_system_resource", "aborted")
 
 

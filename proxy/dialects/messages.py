@@ -17,8 +17,9 @@ from proxy.prompt import Call, Message, Options, Prompt, Wire
 
 NAME = "messages"
 HISTORY = "messages"
+FINAL_STATUS = 402  # Claude Code tries a 400 or a 422 five times
 _NATURAL = ("end_turn", "tool_use")
-_ERROR_TYPES = {402: "billing_error", 403: "permission_error", 413: "request_too_large"}
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
 
 
 def read(request: Json, reads: Reads | None = None) -> Prompt:

@@ -18,6 +18,7 @@ from proxy.prompt import Call, Message, Options, Prompt, Wire
 
 NAME = "responses"
 HISTORY = "input"
+FINAL_STATUS = 400  # Codex retries a 402
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")

@@ -68,14 +68,14 @@ def test_edit_lines_changes_a_file(bench, ending, final):
     assert bench.simulator.bill.rebilled_tokens == 0
 
 
-@only(EXACT)
+@only(["pi", "claude"])
 def test_white_space_between_two_edits_is_never_lost(bench):
-    file, read = with_hashlines(bench, before := "a\nkept  \nb\n")
+    file, read = with_hashlines(bench, "a\nkept  \nb\n")
 
-    play(bench, read, edit_lines((1, 1, "x"), (3, 3, "y")))
+    play(bench, read, edit_lines((1, 1, "x"), (3, 3, "y")), edit_lines((3, 3, "z \t")))
 
-    # Qwen Code's reads hide trailing white space, so its editor doesn't find the span.
-    assert file.read_text() == (before if bench.name == "qwen" else "x\nkept  \ny\n")
+    assert file.read_text() == ("a\nkept  \nz\n" if bench.name == "claude" else "x\nkept  \nz \t\n")
+    assert bench.simulator.bill.rebilled_tokens == 0
 
 
 @only(EXACT)

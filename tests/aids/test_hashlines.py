@@ -43,7 +43,7 @@ def test_an_edit_by_hashes_changes_the_file_and_costs_no_miss(kind, dialect, str
 @settings(max_examples=150)
 @given(
     kind=st.sampled_from(EXACT),
-    lines=st.lists(st.sampled_from(["a", "a ", "ab", "", "\tb", "行"]), min_size=1, max_size=9),
+    lines=st.lists(st.sampled_from(["a", "a a", "ab", "", "\tb", "行"]), min_size=1, max_size=9),
     ending=st.sampled_from(["\n", "\r\n"]),
     final=st.booleans(),
     data=st.data(),
@@ -54,7 +54,7 @@ def test_a_batch_changes_exactly_its_lines(kind, lines, ending, final, data):
     coder = having_read(kind, text=text)
     cuts = sorted(data.draw(st.sets(st.integers(1, len(lines)), min_size=1, max_size=4)))
     spans = [(cuts[i], cuts[min(i + 1, len(cuts) - 1)]) for i in range(0, len(cuts), 2)]
-    news = [data.draw(st.sampled_from([[], ["a"], ["new", "\t$& "], [""]])) for _ in spans]
+    news = [data.draw(st.sampled_from([[], ["a"], ["new", "\t$&"], [""]])) for _ in spans]
     ranges = [
         (*span, "".join(f"{x}\n" for x in new)) for span, new in zip(spans, news, strict=True)
     ]
@@ -136,6 +136,14 @@ def test_what_is_not_a_files_bare_text_is_not_annotated(kind, text):
     coder = Coder(kind, **ON)
     coder.ask(reply=calls(coder.read()))
     assert coder.give(text).messages[-1].text == text
+
+
+@pytest.mark.parametrize("kind", ["pi", "claude"])
+def test_white_space_between_two_edits_is_never_lost(kind):
+    coder = having_read(kind, text=(text := "a\nkept  \nb\n"))
+    answer = coder.do(edit_lines(text, (1, 1, "x"), (3, 3, "y"))).messages[-1].text
+    assert coder.files["a.py"] == (text if kind == "claude" else "x\nkept  \ny\n")
+    assert ("Line 2 would lose" in answer) is (kind == "claude")
 
 
 def test_a_line_that_was_cut_short_has_no_hash():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from proxy.cli.config import load
-from proxy.settings import Section, Settings, SetupError
+from proxy.settings import Section, Settings, SetupError, Vocabulary
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "deepwarm.toml"
 
@@ -31,9 +31,10 @@ def test_flags_beat_variables_which_beat_the_file(file, monkeypatch):
 
 def test_the_example_file_has_every_setting_at_its_default():
     assert load(EXAMPLE) == Settings()
-    uncommented = re.sub(r"(?m)^# (?=\w+ = |\[\[)", "", EXAMPLE.read_text())
+    uncommented = re.sub(r"(?m)^# (?=\w+ = |\[)", "", EXAMPLE.read_text())
     example = tomllib.loads(uncommented)
     Settings.model_validate(example)
+    assert example["vocabularies"]["my-agent"].keys() == Vocabulary.model_fields.keys()
     for name, section in Settings():
         if isinstance(section, Section):
             assert example[name].keys() == type(section).model_fields.keys()

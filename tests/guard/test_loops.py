@@ -172,7 +172,8 @@ def test_an_agent_that_carries_on_by_itself_is_refused(dialect, keeps_the_answer
     agent, _ = stopped(dialect)
     if not keeps_the_answer:
         agent.history.pop()
-    assert agent.ask("Tool call error: use a tool.").plan.answer.status == 400
+    status = agent.ask("Tool call error: use a tool.").plan.answer.status
+    assert status == (402 if dialect == "messages" else 400)
 
 
 def test_a_retry_of_the_stopped_request_gets_the_same_stop():

@@ -8,7 +8,8 @@ def test_past_the_days_budget_a_request_is_refused_in_its_dialect_until_the_next
     assert agent.work(LONG).entry.status == 200
     answer = agent.ask(bypass=True).plan.answer
     error = json.loads(answer.body)
-    assert (answer.status, error.get("type") == "error") == (402, dialect == "messages")
+    expected = (402, "error") if dialect == "messages" else (400, None)
+    assert (answer.status, error.get("type")) == expected
     assert "$0.0010" in error["error"]["message"]
     assert "budget.day" in error["error"]["message"]
     assert agent.proxy.stats()["budget"] == {"stopped": 1}
