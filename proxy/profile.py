@@ -1,7 +1,6 @@
 """Loads a bootstrap profile: a recording, or the body of one request, in any dialect."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +45,17 @@ def _first_with_tools(path: Path) -> Prompt | None:
 
 def _bare_request(path: Path) -> dict[str, Any] | None:
     """None for a recording, and for a file whose fault `recording.read` will name."""
-    with suppress(OSError, ValueError), path.open("rb") as file:
-        found = json.loads(file.read(_MAX_BODY))
-        if isinstance(found, dict):
-            return json.loads(found["body"]) if isinstance(found.get("body"), str) else found
-    return None
+    try:
+        with path.open("rb") as file:
+            found = json.loads(file.read(_MAX_BODY))
+    except json.JSONDecodeError as error:
+        if error.doc.lstrip().startswith("{") and '"body"' not in error.doc:
+            raise SetupError(f"the profile {path} is not valid JSON: {error}") from None
+        return None
+    except (OSError, ValueError):
+        return None
+    request: dict[str, Any] = json.loads(found["body"]) if "body" in found else found
+    return request
 
 
 def _read(dialect: Dialect, body: dict[str, Any]) -> Prompt | None:

@@ -136,7 +136,7 @@ class Vocabulary(Section):
     @field_validator("numbering")
     @classmethod
     def _captures_the_number(cls, numbering: re.Pattern[str] | None) -> re.Pattern[str] | None:
-        if numbering and r"(\d+)" not in numbering.pattern:
+        if numbering and not re.match(r"(?:\\.|\(\?:|[^(\\])*\(\\d\+\)", numbering.pattern):
             raise ValueError(r"must have (\d+) as its first group, for the line's number")
         return numbering
 

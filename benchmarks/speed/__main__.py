@@ -19,6 +19,7 @@ Servers = dict[str, Server]
 SIZES = {
     "4 KB": (4_000, 200),
     "400 KB": (400_000, 60),
+    "400 KB, with a clock in a 20 KB system prompt": (400_000, 60),
     "4 MB": (4_000_000, 25),
     "40 MB": (40_000_000, 7),
 }
@@ -53,7 +54,7 @@ async def latency(servers: Servers) -> None:
             for number in range(rounds):
                 # A small conversation starts over before it has doubled; no first request counts.
                 if is_new := number % (6 if size < 10_000 else rounds) == 0:
-                    conversation = Conversation(size)
+                    conversation = Conversation(size, ticking="clock" in label)
                 request = conversation.request(growth=min(size // 200, 4000))
                 for name, client in clients.items():
                     timing = await client.send(request)
@@ -89,15 +90,20 @@ async def burst(servers: Servers) -> None:
 
 
 async def stall(servers: Servers) -> None:
-    gaps, huge = {}, Conversation(40_000_000).request()
-    for name, server in relays(servers).items():
-        steady = asyncio.create_task(
-            once(server.port, Conversation(1000).request(300, pause_ms=10))
-        )
-        await asyncio.sleep(0.2)
-        await once(server.port, huge)
-        gaps[name] = 1000 * (await steady).longest_gap
-    row(servers, "A stream's longest pause beside a 40 MB request, ms", gaps)
+    neighbours = {
+        "8 MB": Conversation(8_000_000),
+        "5 MB of tiny turns": Conversation(5_000_000, turn_bytes=270),
+        "40 MB": Conversation(40_000_000),
+    }
+    for label, neighbour in neighbours.items():
+        gaps, huge = {}, neighbour.request()
+        for name, server in relays(servers).items():
+            steady = Conversation(1000).request(300, pause_ms=10)
+            streaming = asyncio.create_task(once(server.port, steady))
+            await asyncio.sleep(0.2)
+            await once(server.port, huge)
+            gaps[name] = 1000 * (await streaming).longest_gap
+        row(servers, f"A stream's longest pause beside {label}, ms", gaps)
 
 
 async def crowd(servers: Servers) -> None:

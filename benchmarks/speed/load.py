@@ -14,19 +14,19 @@ _SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 _TOOLS = [
     {"type": "function", "function": {"name": n, "parameters": _SCHEMA}} for n in ("write", "read")
 ]
-_RESULT_BYTES = 4000
+_RULES = "".join(f"Rule {n}: keep each file to one job, and test it.\n" for n in range(400))
 _names = count()
 
 
 class Conversation:
     """A tool loop of about `size` bytes, which each request extends by one call and its result."""
 
-    def __init__(self, size: int) -> None:
-        self._name = f"c{next(_names)}"
+    def __init__(self, size: int, turn_bytes: int = 4000, ticking: bool = False) -> None:
+        self._name, self._ticking = f"c{next(_names)}", ticking
         system = {"role": "system", "content": "You fix bugs.\nToday's date: 2026-03-01"}
         self._parts = [_json(system), _json({"role": "user", "content": f"Task {self._name}."})]
-        for _ in range(max(size // _RESULT_BYTES, 1)):
-            self._extend(min(size, _RESULT_BYTES) - 500)
+        for _ in range(max(size // turn_bytes, 1)):
+            self._extend(min(size, turn_bytes) - 500)
 
     def _extend(self, size: int, order: str = "") -> None:
         name = f"{self._name}-{len(self._parts)}"
@@ -38,6 +38,9 @@ class Conversation:
 
     def request(self, chunks: int = 0, pause_ms: int = 0, growth: int = 0) -> bytes:
         self._extend(growth, f"[[{self._name}-{len(self._parts) + 2} {chunks} {pause_ms}]]")
+        if self._ticking:
+            now = "Current time: {:02}:{:02}".format(*divmod(len(self._parts) % 1440, 60))
+            self._parts[0] = _json({"role": "system", "content": _RULES + now})
         fields = _json({"model": "deepseek-flash", "stream": True, "tools": _TOOLS})[:-1]
         body = b'%s, "messages": [%s]}' % (fields, b",".join(self._parts))
         head = (

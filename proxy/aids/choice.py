@@ -1,5 +1,6 @@
 """Which aids a request gets."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -13,12 +14,20 @@ from proxy.models import Model
 from proxy.prompt import Prompt, Tool
 from proxy.settings import Settings
 
-Reason = Literal["unknown-agent", "loose-editor", "name-taken"]
+Reason = Literal["unknown-agent", "loose-editor", "name-taken", "other-model", "refused"]
 REASONS: dict[Reason, str] = {
     "unknown-agent": "this agent's tools are in no vocabulary; [vocabularies] can add them",
     "loose-editor": "this agent's editor matches loosely, and could overwrite a change",
     "name-taken": f"this agent has an {line_edits.NAME} of its own",
+    "other-model": "this model is not in bootstrap.models",
+    "refused": "upstream refused it in this conversation",
 }
+# How agents open a history that they have compacted, which looks like a new conversation.
+_RESUMED = re.compile(
+    r"being continued from a previous|before this point was compacted|<state_snapshot>"
+    r"|<(?:conversation[-_])?summary>|summary of (?:the|our) (?:\w+ )?conversation",
+    re.I,
+)
 
 
 class Aids(Struct, frozen=True):
@@ -39,19 +48,20 @@ def choose(
     off = match.branch.disabled if match else frozenset()
     native = recognise(said.tools, settings.vocabularies)
     dormant: dict[str, Reason] = {}
+    reason: Reason | None
     persona, first_tools = "", tuple[Tool, ...]()
-    if profile and "bootstrap" not in off:
+    if profile:
         # Under another system prompt, this is a side request with a job of its own.
-        if match and match.likeness >= ANOTHER_PROMPT:
+        if match and match.likeness >= ANOTHER_PROMPT and "bootstrap" not in off:
             persona = match.branch.aided.persona
-        chosen = {model.name, said.model} & set(settings.bootstrap.models)
-        if chosen and _is_first(said, match, persona):
-            if native and {native.words.shell, native.words.write} <= native.schemas.keys():
-                persona, first_tools = profile
+        if _is_first(said, match, persona):
+            chosen = bool({model.name, said.model} & set(settings.bootstrap.models))
+            if reason := _why_no_bootstrap(native) if chosen else "other-model":
+                dormant["bootstrap"] = reason
             else:
-                dormant["bootstrap"] = "unknown-agent"
-    hashlines = settings.hashlines.enabled and bool(said.tools) and "hashlines" not in off
-    if hashlines and (reason := _why_no_hashlines(native)):
+                persona, first_tools = profile
+    hashlines = settings.hashlines.enabled and bool(said.tools)
+    if hashlines and (reason := "refused" if "hashlines" in off else _why_no_hashlines(native)):
         dormant["hashlines"], hashlines = reason, False
     given = Aided(persona, bool(first_tools), hashlines and not first_tools)
     return Aids(given, native, first_tools, dormant)
@@ -64,7 +74,13 @@ def _is_first(said: Prompt, match: Match | None, persona: str) -> bool:
         return False
     if match:
         return bool(persona) and match.branch.aided.minimal and match.branch.interrupted
-    return all(message.role not in ("assistant", "tool") for message in said.messages)
+    history = said.messages[said.lead :]
+    return not any(m.role in ("assistant", "tool") or _RESUMED.search(m.text) for m in history)
+
+
+def _why_no_bootstrap(native: Toolbox | None) -> Reason | None:
+    complete = native and {native.words.shell, native.words.write} <= native.schemas.keys()
+    return None if complete else "unknown-agent"
 
 
 def _why_no_hashlines(native: Toolbox | None) -> Reason | None:

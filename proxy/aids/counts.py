@@ -6,23 +6,26 @@ from proxy.aids import line_edits
 from proxy.aids.choice import Aids
 from proxy.aids.files import succeeded
 from proxy.conversations.match import Match
-from proxy.prompt import Prompt, Reply
+from proxy.prompt import Call, Message, Prompt, Reply
 
 
 def events(said: Prompt, match: Match | None, aids: Aids, reply: Reply) -> Iterator[str]:
     yield from (f"{aid}_dormant_{reason}" for aid, reason in aids.dormant.items())
     if reply.message and not reply.fault:
-        if aids.given.minimal:
-            yield "bootstrap_started"
-        for original in reply.message.originals:
-            if original.call.name == line_edits.NAME:
-                yield "hashlines_attempts"
-                yield from ["hashlines_mismatches"] * bool(original.remark)
-    last = match.branch.reply if match and match.reply_returned else None
-    if match and last and last.originals and aids.native:
-        edits = {original.call.id for original in last.originals if original.outcome}
-        calls = {call.id: call for call in last.calls if call.id in edits}
+        yield from ["bootstrap_started"] * aids.given.minimal
+        for native in _line_edits(reply.message):
+            yield "hashlines_attempts"
+            if aids.native and native.name == aids.native.words.read:
+                yield "hashlines_mismatches"
+    if match and match.reply_returned and match.branch.reply and aids.native:
+        editor = aids.native.words.edit
+        edits = {call.id: call for call in _line_edits(match.branch.reply) if call.name == editor}
         for result in said.messages[match.consumed :]:
-            call = calls.pop(result.call_id, None)
-            if call and succeeded(call, result, aids.native.words):
+            if (call := edits.pop(result.call_id, None)) and succeeded(call, result):
                 yield "hashlines_successes"
+
+
+def _line_edits(turn: Message) -> list[Call]:
+    """The calls that the client got in place of `edit_lines`."""
+    ids = {original.call.id for original in turn.originals if original.call.name == line_edits.NAME}
+    return [call for call in turn.calls if call.id in ids]

@@ -1,13 +1,13 @@
 """A file's latest text, as far as the conversation holds it: its reads, with later changes applied.
 
-Being wrong here can't damage a file: the model's hashes must agree with this text, and the agent's
-editor must then find it in the real one.
+Two checks stand between this text and the real file: the model's hashes must agree with it, and the
+agent's editor must then find it.
 """
 
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from proxy.aids import reads
 from proxy.aids.vocabulary import arguments_of
@@ -17,30 +17,36 @@ from proxy.settings import Vocabulary
 
 UNKNOWN = "\0"  # stands for a line that hasn't been read; as the last one, for any number of them
 _SUCCESS = re.compile(
-    r"\b(?:success\w*|updated|applied|replaced|edited|wrote|written|created|done|ok)\b", re.I
+    r"^(?:success|(?:ok|done|created|wrote|updated|edited|replaced)\b)| has been (?:upd|cre)ated\b"
+    r"|\b(?:applied|updated|created|edited|written|file) successfully\b",
+    re.I | re.M,
 )
 
 
-def known_lines(path: str, history: Sequence[Message], words: Vocabulary) -> list[str]:
-    lines = [UNKNOWN]
+class Known(NamedTuple):
+    lines: list[str]
+    as_read: list[str]  # before the changes since the last read
+
+
+def known_text(path: str, history: Sequence[Message], words: Vocabulary) -> Known:
+    lines = as_read = [UNKNOWN]
     for call, result in _calls_on(path, history, words):
         arguments = arguments_of(call)
         if read := reads.parse(call, result, words):
-            lines = _overlaid(lines, read, words)
-        elif call.name == words.write and succeeded(call, result, words):
+            lines = as_read = _overlaid(lines, read, words)
+        elif call.name == words.write and succeeded(call, result):
             text = arguments.get(words.content)
             lines = text.split("\n") if isinstance(text, str) else [UNKNOWN]
-        elif call.name == words.edit and succeeded(call, result, words):
+        elif call.name == words.edit and succeeded(call, result):
             changes = arguments.get(words.edits) if words.edits else None
             for change in changes if isinstance(changes, list) else [arguments]:
                 lines = _changed(lines, change, words)
-    return lines
+    return Known(lines, as_read)
 
 
-def succeeded(call: Call, result: Message, words: Vocabulary) -> bool:
+def succeeded(call: Call, result: Message) -> bool:
     """Whether a result says that a file was changed. Saying nothing of a failure isn't enough."""
-    path = posixpath.basename(str(arguments_of(call).get(words.path)))
-    opening = result.text.lstrip().partition("\n")[0].replace(path, "")
+    opening = "\n".join(result.text[:2000].split("\n")[:4])
     return not result.flagged and not failed(call, result) and bool(_SUCCESS.search(opening))
 
 

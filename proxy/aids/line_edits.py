@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, field
 
-from proxy.aids.files import UNKNOWN
+from proxy.aids.files import UNKNOWN, Known
 from proxy.aids.reads import LABEL, digest, label
 
 NAME = "edit_lines"
@@ -69,14 +69,16 @@ class Replacement(NamedTuple):
     outcome: str  # what the model needs to know to go on editing
 
 
-def replacement(raw_edits: object, lines: list[str], trims: bool) -> Replacement:
+def replacement(raw_edits: object, known: Known, trims: bool) -> Replacement:
     """`trims`: the agent's editor drops the white space at the end of each line that it writes."""
     try:
         batch = msgspec.convert(raw_edits, Annotated[list[Edit], Meta(min_length=1)], strict=False)
     except msgspec.ValidationError as error:
         raise Mismatch(f"Its edits are not valid: {error}.") from None
     edits: list[Edit] = sorted(batch, key=lambda edit: edit.first)
+    lines = known.lines
     _check(edits, lines)
+    _check_labels_are_current(edits, known)
     changed, start = list(lines), edits[0].first - 1
     for edit in reversed(edits):
         changed[edit.first - 1 : edit.last] = _with_endings(edit, lines)
@@ -99,7 +101,7 @@ def _check(edits: list[Edit], lines: list[str]) -> None:
         if not 1 <= edit.first <= edit.last:
             raise Mismatch(f"Lines {edit.first} to {edit.last} are no range.")
         if edit.last > length and lines[-1] != UNKNOWN:
-            raise Mismatch(f"There is no line {edit.last}: the file has {length}.", length)
+            raise Mismatch(f"There is no line {edit.last}: what you read has {length}.", length)
         for number, claimed in ((edit.first, edit.first_hash), (edit.last, edit.last_hash)):
             line = lines[min(number, len(lines)) - 1]
             if line == UNKNOWN:
@@ -114,6 +116,20 @@ def _check(edits: list[Edit], lines: list[str]) -> None:
             raise Mismatch(f"Two of its ranges overlap at line {other.first}.", other.first)
     if UNKNOWN in (covered := lines[edits[0].first - 1 : edits[-1].last]):
         raise _unread(edits[0].first + covered.index(UNKNOWN))
+
+
+def _check_labels_are_current(edits: list[Edit], known: Known) -> None:
+    """After lines have moved, a label from the last read may fit another line with equal text."""
+    now, was = known
+    shift = len(now) - len(was)
+    for edit in edits if shift else ():
+        start, end = edit.first - 1, edit.last
+        moved = now[max(start + shift, 0) : end + shift]
+        if was[:start] != now[:start] and was[start:end] == now[start:end] == moved:
+            reason = (
+                f"Lines have moved, and its label fits both {edit.first} and {edit.first + shift}."
+            )
+            raise Mismatch(reason, edit.first)
 
 
 def _check_nothing_is_trimmed(edits: list[Edit], lines: list[str], start: int, end: int) -> None:
@@ -138,6 +154,8 @@ def _widened(lines: list[str], start: int, end: int) -> tuple[int, int]:
     """A range that holds the given one, and whose text occurs once."""
     low = next((i + 1 for i in reversed(range(start)) if lines[i] == UNKNOWN), 0)
     high = next((i for i in range(end, len(lines)) if lines[i] == UNKNOWN), len(lines))
+    if end < high < len(lines) and not lines[high - 1]:
+        high -= 1  # that may be the end of the file, and no line
     # Editors count occurrences without regard to trailing white space or typography.
     loose = [_TYPOGRAPHY.sub("'", unicodedata.normalize("NFKC", line).rstrip()) for line in lines]
     text, margin = "\n".join(loose), _CONTEXT if UNKNOWN in lines else 0
@@ -153,8 +171,7 @@ def _widened(lines: list[str], start: int, end: int) -> tuple[int, int]:
 
 def _span(lines: list[str], start: int, end: int) -> str:
     """Lines with the line breaks around them, so that they can't match part of a longer line."""
-    followed = end < len(lines) and lines[end] != UNKNOWN
-    return "\n" * (start > 0) + "\n".join(lines[start:end]) + "\n" * followed
+    return "\n" * (start > 0) + "\n".join(lines[start:end]) + "\n" * (end < len(lines))
 
 
 def _with_endings(edit: Edit, lines: list[str]) -> list[str]:

@@ -10,7 +10,8 @@ from proxy.prompt import Call, Message
 from proxy.settings import Vocabulary
 
 LABEL = re.compile(r"\d+:[0-9a-f]{8}→")
-_NOTICE = re.compile(r"\[[A-Z][^\n]* [^\n]*\]")  # such as "[Old tool result content cleared]"
+# One sentence without a line break is an agent's word on the read, and hardly ever a file.
+_NOTICE = re.compile(r"\[[A-Z]\w* .*|[A-Z][a-z]+ [a-z]+ [a-z'].*")
 _REMINDERS = "\n\n<system-reminder>"
 _MAX_LINE_NUMBER = 1_000_000
 
@@ -48,7 +49,10 @@ def parse(call: Call, result: Message, words: Vocabulary) -> Read | None:
         return None
     if found is None or found.first > _MAX_LINE_NUMBER:
         return None
-    return found._replace(partial=True) if arguments.get(words.limit) else found
+    limit = arguments.get(words.limit)
+    # An agent that gives no notice may have stopped at the limit.
+    filled = words.partial is None and isinstance(limit, int) and 0 < limit <= len(found.lines)
+    return found._replace(partial=True) if filled else found
 
 
 def _numbered(text: str, numbering: re.Pattern[str], words: Vocabulary) -> Read | None:

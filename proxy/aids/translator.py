@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from proxy.aids import line_edits, minimal
 from proxy.aids.choice import Aids
-from proxy.aids.files import known_lines
+from proxy.aids.files import known_text
 from proxy.aids.vocabulary import Toolbox, arguments_of
 from proxy.conversations.turns import parse_arguments
 from proxy.prompt import Call, Original, Prompt, Reply
@@ -30,7 +30,6 @@ class Translator:
         assert aids.native
         self._said, self._native = said, aids.native
         self._done: dict[tuple[str, str, str], _Translation] = {}
-        self._edited: set[str] = set()
         self.names = {line_edits.NAME} if aids.given.hashlines else set()
         # The first turn stays in the history, so a model may go on using its tools.
         if aids.given.persona:
@@ -46,12 +45,19 @@ class Translator:
         if reply.message is None:
             return reply
         found = {call: self._translation(call) for call in reply.message.calls}
+        calls = tuple(translation.native for translation in found.values())
+        words = self._native.words
+        paths = [arguments_of(c).get(words.path) for c in calls if c.name != words.read]
+
+        def alone(native: Call) -> bool:
+            """Beside another change to its file, an edit's line numbers would be wrong."""
+            return paths.count(arguments_of(native).get(words.path)) == 1
+
         originals = tuple(
-            Original(call, remark, outcome)
+            Original(call, remark, outcome if alone(native) else "")
             for call, (native, remark, outcome) in found.items()
             if call.name in self.names and (remark or native != call)
         )
-        calls = tuple(translation.native for translation in found.values())
         return replace(reply, message=reply.message.but(calls=calls, originals=originals))
 
     def _translation(self, call: Call) -> _Translation:
@@ -75,19 +81,16 @@ class Translator:
         arguments = arguments_of(call)
         if not isinstance(path := arguments.get("path"), str) or not path:
             return None
-        lines = known_lines(path, self._said.messages, native.words)
+        known = known_text(path, self._said.messages, native.words)
         trims = bool(native.words.trims and native.words.trims.search(path))
         try:
-            old, new, outcome = line_edits.replacement(arguments.get("edits"), lines, trims)
+            old, new, outcome = line_edits.replacement(arguments.get("edits"), known, trims)
         except line_edits.Mismatch as mismatch:
             window = (mismatch.line - _AROUND, 2 * _AROUND) if mismatch.line > 2 * _AROUND else ()
             remark = (
                 f"[deepwarm] edit_lines changed nothing. {mismatch}\nThe file was read instead:"
             )
             return _Translation(native.read(call.id, path, *window), remark)
-        # After another edit in the same reply, these line numbers would be wrong.
-        outcome = "Read the file for its line numbers now." if path in self._edited else outcome
-        self._edited.add(path)
         return _Translation(native.edit(call.id, path, old, new), outcome=f"[deepwarm] {outcome}")
 
 

@@ -6,7 +6,7 @@ from proxy.rewrites.draft import Draft
 
 
 def restore_calls(draft: Draft) -> bool:
-    native, given = draft.aids.native, draft.aids.given
+    given = draft.aids.given
     if not (given.hashlines or given.persona):
         return False
     translated: dict[str, tuple[Call, Original]] = {}
@@ -25,7 +25,7 @@ def restore_calls(draft: Draft) -> bool:
         if message.call_id not in translated or slot.said is None:
             return None
         call, original = translated[message.call_id]
-        applied = original.outcome and native and succeeded(call, slot.said, native.words)
+        applied = original.outcome and succeeded(call, slot.said)
         parts = [original.remark, message.text, original.outcome if applied else ""]
         return message.but(text="\n\n".join(filter(None, parts)))
 

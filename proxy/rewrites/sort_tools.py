@@ -13,9 +13,9 @@ def sort_tools(draft: Draft) -> bool:
     if not draft.settings.rewrites.sort_tools:
         return False
     base = draft.base
-    if base and not base.aided.minimal and same_tools(base.said.tools, draft.tools):
+    if base and base.aided == draft.aids.given and same_tools(base.said.tools, draft.tools):
         current = {(tool.definition, tool.deferred): tool for tool in draft.tools}
-        own = base.sent.tools[:-1] if base.aided.hashlines else base.sent.tools
+        own = [tool for tool in base.sent.tools if tool.wire.value is not None]
         draft.tools = tuple(current.get((t.definition, t.deferred), t) for t in own)
     else:
         draft.tools = tuple(sorted(draft.tools, key=lambda tool: tool.name))

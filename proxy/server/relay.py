@@ -17,7 +17,9 @@ from proxy.server.request import Headers, HungUp, Refused, Request
 from proxy.server.turn import Exchange, Turn
 from proxy.server.upstream import BROKEN, Upstream, chunks, end_to_end
 
-_IN_A_THREAD = 8 << 20  # bytes of body from which planning would hold up other streams
+# From this many bytes, or JSON objects, planning would hold up other streams.
+_HEAVY_BYTES, _HEAVY_OBJECTS = 8 << 20, 20_000
+_SAMPLE = 1 << 14
 _DECODED_AT_ONCE = 2  # however small, each compressed body may grow to the limit
 
 
@@ -51,7 +53,7 @@ class Relay:
         key = request.key
         work = partial(self.pipeline.plan, dialect, body, key, bypass, self._clock())
         try:
-            plan = await asyncio.to_thread(work) if len(body) > _IN_A_THREAD else work()
+            plan = await asyncio.to_thread(work) if _is_heavy(body) else work()
         except TooDeep:
             raise Refused(400, "too_deep", "the request's JSON is nested too deeply.") from None
         if (shown := without_key(plan.requested, key)) != plan.requested:
@@ -81,6 +83,12 @@ class Relay:
             await request.write(b"", more=False)
         finally:
             self.publish(Exchange(request, status))
+
+
+def _is_heavy(body: bytes) -> bool:
+    middle = len(body) // 2
+    objects = body.count(b'{"', middle, middle + _SAMPLE) * len(body) // _SAMPLE
+    return len(body) > _HEAVY_BYTES or objects > _HEAVY_OBJECTS
 
 
 def _readable(accepted: bytes) -> bytes:

@@ -86,9 +86,12 @@ def test_other_requests_are_left_alone():
     aside, stranger = Coder(**ON), Agent(**ON)
     aside.ask()
     aside.system = "Name this chat."
-    for agent in (under_way, flash, no_tools, aside, stranger):
+    compacted = Coder(**ON)
+    compacted.history.append(user("<summary>We fixed half of it.</summary>"))
+    for agent in (under_way, flash, no_tools, aside, stranger, compacted):
         assert agent.ask().messages[0].text == agent.system
     assert stranger.proxy.stats()["bootstrap"]["dormant"] == {"unknown-agent": 1}
+    assert flash.proxy.stats()["bootstrap"]["dormant"] == {"other-model": 1}
 
 
 def test_the_persona_survives_a_restart_and_hashlines_start_at_the_switch(tmp_path):
@@ -157,6 +160,7 @@ def test_in_a_recording_the_first_request_with_tools_is_the_profile(tmp_path):
         (None, "can't read"),
         ("", "no request with tools"),
         ("persona: x", "line 1"),
+        ('{\n"tools": [],\n}', "not valid JSON.*line [23]"),
         ('{"tools": [1]}', "can be read"),
         (PROFILE.read_text().replace('"bash"', '"zsh"'), "the tool zsh"),
         (PROFILE.read_text().replace('"system"', '"user"'), "no system prompt"),

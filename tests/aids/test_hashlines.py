@@ -70,7 +70,7 @@ def test_a_batch_changes_exactly_its_lines(kind, lines, ending, final, data):
     [
         (edit_lines(TEXT.replace("g()", "h()"), (1, 1, "ok"), (5, 6, "")), "Line 5 differs"),
         (edit_lines(TEXT.replace("g()", "h()"), (2, 5, "")), "Line 5 differs"),
-        (edit_lines(TEXT, (7, 8, "")), "no line 8: the file has 7"),
+        (edit_lines(TEXT, (7, 8, "")), "no line 8: what you read has 7"),
         (edit_lines(TEXT, (3, 2, "")), "no range"),
         (edit_lines(TEXT, (1, 3, ""), (3, 4, "")), "overlap at line 3"),
         (edit_lines(TEXT, (1, 1, "1:0123abcd→def")), "labels"),
@@ -128,6 +128,7 @@ def test_a_partial_read_keeps_its_numbers_and_notice_and_only_its_lines_can_be_e
     [
         ("pi", "ENOENT: no such file or directory"),
         ("pi", f"1:{digest('a')}→a"),
+        ("qwen", "File size exceeds the 10MB limit."),
         ("qwen", "[Old tool result content cleared]"),
         ("claude", "<system-reminder>The file is empty.</system-reminder>"),
     ],
@@ -146,6 +147,41 @@ def test_white_space_between_two_edits_is_never_lost(kind):
     assert ("Line 2 would lose" in answer) is (kind == "claude")
 
 
+@pytest.mark.parametrize("kind", EXACT)
+def test_the_last_line_of_a_window_does_not_match_a_longer_one(kind):
+    coder = Coder(kind, text=(text := "a = 1\nb = 1\nc = 1\n"), **ON)
+    coder.do(coder.read(1, 2))
+    coder.files["a.py"] = changed = text.replace("b = 1", "b = 100")
+    coder.do(edit_lines(text, (2, 2, "b = 5")))
+    assert coder.files["a.py"] == changed
+
+
+def test_a_label_that_fits_two_lines_after_a_shift_is_refused():
+    coder = having_read()
+    coder.do(edit_lines(TEXT, (1, 1, "#\n#\n#\n#\ndef f():")))
+    assert "fits both 7 and 11" in coder.do(edit_lines(TEXT, (7, 7, "?"))).messages[-1].text
+    coder.do(edit_lines(coder.files["a.py"], (7, 7, "\treturn 0")))
+    assert coder.files["a.py"].count("return x") == 1
+
+
+def test_a_refusal_is_no_success_whatever_the_path():
+    coder = having_read()
+    coder.ask(reply=calls(edit_lines(TEXT, (1, 1, "f"))))
+    assert "are now" not in coder.give("Found 2 occurrences in /srv/updated/done/a.py.").prompt
+
+
+def test_a_bypassed_request_costs_only_its_own_miss():
+    coder = having_read(text=LONG)
+    coder.ask(bypass=True)
+    assert coder.ask().extends(coder.seen)
+
+
+def test_a_numbering_must_capture_the_number_first():
+    words = {"read": "cat", "edit": "swap", "path": "f", "old": "a", "new": "b"}
+    with pytest.raises(ValueError, match="first group"):
+        Agent(vocabularies={"mine": words | {"numbering": r"( *)(\d+): "}})
+
+
 def test_a_line_that_was_cut_short_has_no_hash():
     text = "a\nlong... [truncated]"
     coder = having_read("qwen", text=text)
@@ -161,7 +197,7 @@ def test_other_calls_of_the_same_reply_keep_their_place(dialect):
         edit_lines(TEXT, (1, 1, "f")),
         edit_lines(TEXT, (5, 5, "g")),
     ]
-    coder.do(*made, coder.read())
+    assert "are now" not in coder.do(*made, coder.read()).prompt
     assert [native.name for native in coder.asked.reply.calls] == ["bash", "edit", "edit", "read"]
     assert coder.files["a.py"] == TEXT.replace("def ", "").replace("():", "")
     assert coder.proxy.upstream.bill.rebilled_tokens == 0
