@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import count
 
+KEY = f"sk-{secrets.token_hex(24)}"
 _LINE = 'def total(order):\n    return sum(item.price for item in order["items"])  # net\n'
 _SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 # Out of order, so that deepwarm has to rewrite every request.
@@ -44,7 +46,8 @@ class Conversation:
         fields = _json({"model": "deepseek-flash", "stream": True, "tools": _TOOLS})[:-1]
         body = b'%s, "messages": [%s]}' % (fields, b",".join(self._parts))
         head = (
-            "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer k\r\n"
+            "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\n"
+            f"authorization: Bearer {KEY}\r\n"
             f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
         )
         return head.encode() + body

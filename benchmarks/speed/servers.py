@@ -14,9 +14,14 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.speed.load import KEY
 from proxy import hosting
 
-_QUIET_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_TELEMETRY": "False"}
+_FOR_LITELLM = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_TELEMETRY": "False",
+    "LITELLM_MASTER_KEY": KEY,
+}
 
 
 @dataclass
@@ -59,7 +64,7 @@ def start(
                 "/health/liveliness",
             ),
         }[name]
-        environment = {"PATH": os.environ["PATH"], "HOME": home, **_QUIET_LITELLM, **env}
+        environment = {"PATH": os.environ["PATH"], "HOME": home, **_FOR_LITELLM, **env}
         began = time.perf_counter()
         with subprocess.Popen(
             list(map(str, command)), env=environment, stdout=subprocess.DEVNULL
