@@ -22,6 +22,7 @@ _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
 _MAX_INTRO = 3  # lines of prose between a heading and its first item
+_MAX_KEPT = 500_000  # characters of a block whose outline is worth its memory
 _MAX_LINE = 500  # longer lines are prose
 
 
@@ -59,6 +60,10 @@ class _Reading(NamedTuple):
 
 
 def outline(block: str) -> Outline:
+    return _recent_outline(block) if len(block) <= _MAX_KEPT else _outline(block)
+
+
+def _outline(block: str) -> Outline:
     result, lines = Outline(block), block.splitlines()
     sections = [section := _Section("", "", None, 0, {})]
     for number, line in enumerate(map(str.rstrip, lines)):
@@ -82,6 +87,10 @@ def outline(block: str) -> Outline:
         if s.lines
     ]
     return result
+
+
+# A held block is compared with its latest version in every request.
+_recent_outline = lru_cache(maxsize=16)(_outline)
 
 
 def _continues(section: _Section, lines: list[str], number: int) -> bool:

@@ -118,9 +118,14 @@ def _context(match: Match) -> list[tuple[list[str], list[str]]]:
 
 
 def _likeness(old: Prompt, new: Prompt) -> float:
-    """The share of two system prompts' words that they have in common."""
+    """About the share of two system prompts' words that they have in common."""
     texts = [[m.text for m in prompt.messages[: prompt.lead]] for prompt in (old, new)]
     if texts[0] == texts[1]:
         return 1.0
-    first, second = (set(" ".join(text).split()) for text in texts)
+    was, now = ("\n".join(text) for text in texts)
+    old_lines, new_lines = set(was.split("\n")), set(now.split("\n"))
+    lost, gained = " ".join(old_lines - new_lines), " ".join(new_lines - old_lines)
+    if 10 * len(lost + gained) < len(was):  # splitting all the rest into words would be slow
+        return 1 - len(set(lost.split()) ^ set(gained.split())) / len(was + now)
+    first, second = set(was.split()), set(now.split())
     return 2 * len(first & second) / (len(first) + len(second) or 1)

@@ -1,7 +1,7 @@
 """Is this a loop, and what is said about it?"""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -10,6 +10,7 @@ from proxy.prompt import Prompt
 from proxy.settings import Guard
 
 _MAX_CYCLE = 4  # batches in one round
+_NEAR = _MAX_CYCLE + 1
 _REMEMBERED_STOPS = 4096
 
 # Agents retry errors whose text sounds transient, so this one quotes nothing from the conversation.
@@ -44,23 +45,32 @@ class Loop:
 
 def current_loop(prompt: Prompt, settings: Guard) -> Loop | None:
     """The loop that a request ends in."""
-    return _judge(runs(prompt, len(prompt.messages), settings, _reach(settings))[0], settings)
+    end = len(prompt.messages)
+    if not _may_loop(runs(prompt, end, settings, _NEAR)[0]):
+        return None
+    return _judge(runs(prompt, end, settings, _reach(settings))[0], settings)
 
 
 def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
     """The warning earned by each result from message `start` on, by its index."""
-    reach = _reach(settings)
-    loops = (
-        _judge(run[age : age + reach], settings)
-        for run in runs(prompt, start, settings, reach)
-        for age, batch in enumerate(run)
-        if batch.last >= start
-    )
+
+    def stretches(length: int) -> Iterator[list[Batch]]:
+        for run in runs(prompt, start, settings, length):
+            yield from (run[age : age + length] for age, b in enumerate(run) if b.last >= start)
+
+    if not any(map(_may_loop, stretches(_NEAR))):
+        return {}
+    loops = (_judge(run, settings) for run in stretches(_reach(settings)) if _may_loop(run))
     return {
         loop.batches[0].last: loop.warning()
         for loop in loops
         if loop and (not loop.stop or settings.mode == "warn")
     }
+
+
+def _may_loop(run: Sequence[Batch]) -> bool:
+    """A look at the latest few batches, which spares most requests the longer one."""
+    return bool(run) and (run[0].failed or any(map(run[0].repeats, run[1:_NEAR])))
 
 
 def _reach(settings: Guard) -> int:

@@ -18,7 +18,7 @@ from proxy.server.turn import Exchange, Turn
 from proxy.server.upstream import BROKEN, Upstream, chunks, end_to_end
 
 # From this many bytes, or JSON objects, planning would hold up other streams.
-_HEAVY_BYTES, _HEAVY_OBJECTS = 8 << 20, 20_000
+_HEAVY_BYTES, _HEAVY_OBJECTS = 5 << 20, 10_000
 _SAMPLE = 1 << 14
 _DECODED_AT_ONCE = 2  # however small, each compressed body may grow to the limit
 

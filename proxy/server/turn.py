@@ -130,9 +130,9 @@ class Turn:
             try:
                 async for chunk in chunks(response):
                     copy.feed(chunk)
-                    if copy.ended:  # the client may send its next request the moment it has this
-                        self._settle()
                     await self.request.write(delivery.feed(chunk))
+                    if copy.ended:  # before anything else runs, such as the client's next request
+                        self._settle()
             except (*BROKEN, Undecodable) as error:
                 broken = _kind_of(error)
         fault = self._settle(broken).fault
