@@ -149,7 +149,8 @@ def main() -> None:
         folder = stack.enter_context(TemporaryDirectory())
         state = {"DEEPWARM_STATE__FILE": f"{folder}/state.db"} if options.state else {}
         servers = {"direct": (upstream := stack.enter_context(start("direct")))}
-        servers["floor"] = stack.enter_context(start("floor", upstream))
+        for name in ("floor", "on aiohttp"):
+            servers[name] = stack.enter_context(start(name, upstream))
         servers["deepwarm"] = stack.enter_context(start("deepwarm", upstream, **state))
         if options.litellm:
             servers["LiteLLM"] = stack.enter_context(start("LiteLLM", upstream, options.litellm))

@@ -11,7 +11,12 @@ from fastapi.responses import StreamingResponse
 from starlette.background import BackgroundTask
 
 app = FastAPI()
-client = httpx.AsyncClient(timeout=None, trust_env=False)
+transport = None
+if sys.argv[3:] == ["aiohttp"]:
+    from httpx_aiohttp import AiohttpTransport
+
+    transport = AiohttpTransport(limits=httpx.Limits(max_connections=None))
+client = httpx.AsyncClient(timeout=None, trust_env=False, transport=transport)
 
 
 @app.get("/healthz")

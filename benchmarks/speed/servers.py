@@ -55,6 +55,7 @@ def start(
         command, health = {
             "direct": ([*python, "benchmarks.speed.upstream", port], "/"),
             "floor": ([*python, "benchmarks.speed.floor", port, url], "/healthz"),
+            "on aiohttp": ([*python, "benchmarks.speed.floor", port, url, "aiohttp"], "/healthz"),
             "deepwarm": (
                 [*python, "proxy", "serve", "--port", port, "--upstream", url],
                 "/healthz",
