@@ -124,7 +124,7 @@ class _Responses(Swapper):
     def __init__(self, swap: Swap) -> None:
         self._swap = swap
         self._held: dict[int, Json] = {}
-        self._number: int | None = None  # the next event's, once they are no longer upstream's
+        self._number: int | None = None  # the next event's, once the proxy does the numbering
 
     def in_reply(self, reply: Json) -> bool:
         calls = [item for item in reply.get("output") or () if item["type"] == "function_call"]

@@ -6,7 +6,7 @@ import pytest
 
 from proxy import dialects
 from proxy.dialects.reader import ReplyReader
-from proxy.dialects.wire import TooDeep, decode, named_events
+from proxy.dialects.wire import TooDeep, decode, events
 from proxy.prompt import Call, Usage
 from tests.harness import PRO, Agent, Proxy, calls, user
 
@@ -46,8 +46,8 @@ def test_each_dialects_usage_is_read_as_hits_misses_and_output(dialect, usage):
 def test_the_usage_in_message_start_is_not_added():
     usage = {"input_tokens": 20, "cache_read_input_tokens": 80, "output_tokens": 5}
     reader = ReplyReader(dialects.messages, streamed=True)
-    reader.feed(named_events([{"type": "message_start", "message": {"usage": usage}}]))
-    reader.feed(named_events([{"type": "message_delta", "usage": usage}]))
+    reader.feed(events([{"type": "message_start", "message": {"usage": usage}}]))
+    reader.feed(events([{"type": "message_delta", "usage": usage}]))
     assert reader.finish().usage == Usage(80, 20, 5)
 
 
