@@ -1,7 +1,7 @@
 """One request's path: `plan` before it goes upstream, `settle` once the reply is in.
 
     bytes -> dialect -> match -> budget, guard -> rewrites -> compaction gate -> dialect -> upstream
-    a copy of the reply -> conversation, ledger
+    the reply -> the translator, if an aid is on -> client; a copy -> conversation, ledger
 
 No failure in here may fail a request. `plan` changes no conversation, so it may run in a thread.
 """

@@ -48,20 +48,18 @@ def choose(
     off = match.branch.disabled if match else frozenset()
     native = recognise(said.tools, settings.vocabularies)
     dormant: dict[str, Reason] = {}
-    reason: Reason | None
     persona, first_tools = "", tuple[Tool, ...]()
     if profile:
         # Under another system prompt, this is a side request with a job of its own.
         if match and match.likeness >= ANOTHER_PROMPT and "bootstrap" not in off:
             persona = match.branch.aided.persona
         if _is_first(said, match, persona):
-            chosen = bool({model.name, said.model} & set(settings.bootstrap.models))
-            if reason := _why_no_bootstrap(native) if chosen else "other-model":
+            if reason := _why_no_bootstrap(native, {model.name, said.model}, settings):
                 dormant["bootstrap"] = reason
             else:
                 persona, first_tools = profile
     hashlines = settings.hashlines.enabled and bool(said.tools)
-    if hashlines and (reason := "refused" if "hashlines" in off else _why_no_hashlines(native)):
+    if hashlines and (reason := _why_no_hashlines(native, refused="hashlines" in off)):
         dormant["hashlines"], hashlines = reason, False
     given = Aided(persona, bool(first_tools), hashlines and not first_tools)
     return Aids(given, native, first_tools, dormant)
@@ -78,12 +76,16 @@ def _is_first(said: Prompt, match: Match | None, persona: str) -> bool:
     return not any(m.role in ("assistant", "tool") or _RESUMED.search(m.text) for m in history)
 
 
-def _why_no_bootstrap(native: Toolbox | None) -> Reason | None:
+def _why_no_bootstrap(native: Toolbox | None, model: set[str], settings: Settings) -> Reason | None:
+    if model.isdisjoint(settings.bootstrap.models):
+        return "other-model"
     complete = native and {native.words.shell, native.words.write} <= native.schemas.keys()
     return None if complete else "unknown-agent"
 
 
-def _why_no_hashlines(native: Toolbox | None) -> Reason | None:
+def _why_no_hashlines(native: Toolbox | None, refused: bool) -> Reason | None:
+    if refused:
+        return "refused"
     if native is None:
         return "unknown-agent"
     if line_edits.NAME in native.schemas:

@@ -86,9 +86,10 @@ def replacement(raw_edits: object, known: Known, trims: bool) -> Replacement:
         # The last line is gone, and the one before it is now without a line break.
         changed[-1], start = changed[-1][:-1], min(start, len(changed) - 1)
     start, end = _widened(lines, start, edits[-1].last)
-    old, text, after = _span(lines, start, end), "\n".join(lines), "\n".join(changed)
-    offset = max(sum(map(len, lines[:start])) + start - 1, 0)
-    new = after[offset : len(after) - (len(text) - offset - len(old))]
+    # The same lines stand before and after the span in both versions.
+    before, after = len("\n".join(lines[:start])), len("\n".join(lines[end:]))
+    old, text = _span(lines, start, end), "\n".join(changed)
+    new = text[before : len(text) - after]
     if trims:
         _check_nothing_is_trimmed(edits, lines, start, end)
         new = _TRAILING.sub("", new)
@@ -126,10 +127,8 @@ def _check_labels_are_current(edits: list[Edit], known: Known) -> None:
         start, end = edit.first - 1, edit.last
         moved = now[max(start + shift, 0) : end + shift]
         if was[:start] != now[:start] and was[start:end] == now[start:end] == moved:
-            reason = (
-                f"Lines have moved, and its label fits both {edit.first} and {edit.first + shift}."
-            )
-            raise Mismatch(reason, edit.first)
+            both = f"{edit.first} and {edit.first + shift}"
+            raise Mismatch(f"Lines have moved, and its label fits both {both}.", edit.first)
 
 
 def _check_nothing_is_trimmed(edits: list[Edit], lines: list[str], start: int, end: int) -> None:

@@ -14,6 +14,7 @@ from proxy.prompt import Call, Original, Prompt, Reply
 
 log = logging.getLogger("deepwarm")
 _AROUND = 100  # lines that are read on each side of a mismatch far into a file
+_UNCHANGED = "[deepwarm] edit_lines changed nothing. {}\nThe file was read instead:"
 _NOT_RUN = "[deepwarm] This call's arguments don't fit its tool, so nothing was done."
 
 
@@ -66,31 +67,26 @@ class Translator:
         key = call.id, call.name, repr(parse_arguments(call))
         if key not in self._done:
             try:
-                self._done[key] = self._translate(call, self._native) or _Translation(
-                    call, _NOT_RUN
-                )
+                self._done[key] = self._translate(call, self._native)
             except Exception:
                 log.debug("a call could not be translated", exc_info=True)
                 self._done[key] = _Translation(call)
         return self._done[key]
 
-    def _translate(self, call: Call, native: Toolbox) -> _Translation | None:
+    def _translate(self, call: Call, native: Toolbox) -> _Translation:
         if call.name != line_edits.NAME:
             translated = minimal.translate(call, native)
-            return _Translation(translated) if translated else None
+            return _Translation(translated) if translated else _Translation(call, _NOT_RUN)
         arguments = arguments_of(call)
         if not isinstance(path := arguments.get("path"), str) or not path:
-            return None
+            return _Translation(call, _NOT_RUN)
         known = known_text(path, self._said.messages, native.words)
         trims = bool(native.words.trims and native.words.trims.search(path))
         try:
             old, new, outcome = line_edits.replacement(arguments.get("edits"), known, trims)
         except line_edits.Mismatch as mismatch:
             window = (mismatch.line - _AROUND, 2 * _AROUND) if mismatch.line > 2 * _AROUND else ()
-            remark = (
-                f"[deepwarm] edit_lines changed nothing. {mismatch}\nThe file was read instead:"
-            )
-            return _Translation(native.read(call.id, path, *window), remark)
+            return _Translation(native.read(call.id, path, *window), _UNCHANGED.format(mismatch))
         return _Translation(native.edit(call.id, path, old, new), outcome=f"[deepwarm] {outcome}")
 
 

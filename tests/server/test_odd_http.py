@@ -11,8 +11,9 @@ import pytest
 
 from proxy import dialects
 from proxy.dialects import reader
-from proxy.server import relay, turn
+from proxy.server import relay
 from proxy.server.compression import Decoder
+from proxy.server.reply import Copy
 from tests.sockets import (
     ANSWER,
     CHAT,
@@ -127,11 +128,11 @@ def test_a_response_that_cannot_be_sent_on_is_a_502(head):
         assert faults(client) == {"no_answer": 1}
 
 
-@pytest.mark.parametrize("piece", [b"x" * 100, b"data: x\n" * 12])
-def test_an_endless_event_is_given_up_on_and_no_longer_decoded(piece, monkeypatch):
+@pytest.mark.parametrize("piece", [b"x" * 100, b"data: x\n" * 12], ids=["a line", "lines"])
+def test_an_endless_event_is_given_up_on_and_its_decoding_stops(piece, monkeypatch):
     monkeypatch.setattr(reader, "_MAX_BODY", 1000)
     response = httpx.Response(200, headers=SSE | {"content-encoding": "gzip"})
-    copy = turn._Copy(dialects.chat, response)
+    copy = Copy(dialects.chat, response)
     for data in [FIRST] * 100 + [piece] * 20:
         copy.feed(gzip.compress(data))
     monkeypatch.setattr(Decoder, "feed", pytest.fail)
