@@ -13,6 +13,9 @@ const DID = {
   guard_warning: "Warned the model of a loop.",
   rereads: "Shortened a repeated read.",
   compaction: "Changed which older turns a summary stands for.",
+  hashlines: "Offered edit_lines, and labelled any lines that were read.",
+  restore_calls: "Sent a translated call back as the model wrote it.",
+  bootstrap: "Put the profile's persona in place of the system prompt.",
   mend: "Mended what the API would have refused.",
 };
 
