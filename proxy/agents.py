@@ -65,6 +65,9 @@ class Agent:
 _OPENAI = Borrowed("OPENAI_BASE_URL", "/v1", ("OPENAI_API_KEY",))
 _OPENCODE = '{"provider": {"deepseek": {"options": {"baseURL": "{url}/v1"}}}}'
 _IN_THE_SHELL = "In the shell, with DEEPSEEK_API_KEY set"
+_CHOOSE_IT = "set DEEPSEEK_API_KEY and pass --model deepseek/deepseek-v4-pro."
+_ONE_PROVIDER = f"Only its deepseek provider is proxied: {_CHOOSE_IT}"
+_ONE_PREFIX = f"Only deepseek/ models are proxied: {_CHOOSE_IT}"
 
 ANY_PROGRAM = Launch(
     if_silent="It was given OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL, "
@@ -88,8 +91,7 @@ AGENTS = (
         setting='{"providers": {"deepseek": {"baseUrl": "{url}"}}}',
         commands=("pi", "pi-coding-agent"),
         launch=Launch(
-            if_silent="Only its deepseek provider is proxied: set DEEPSEEK_API_KEY and pass "
-            "--model deepseek/deepseek-v4-pro.",
+            if_silent=_ONE_PROVIDER,
             args=("--extension", "{file}"),
             file=(
                 "deepwarm.js",
@@ -105,8 +107,7 @@ AGENTS = (
         setting=_OPENCODE,
         commands=("opencode", "opencode-ai"),
         launch=Launch(
-            if_silent="Only its deepseek provider is proxied: set DEEPSEEK_API_KEY and pass "
-            "--model deepseek/deepseek-v4-pro.",
+            if_silent=_ONE_PROVIDER,
             json_env={"OPENCODE_CONFIG_CONTENT": _OPENCODE},
         ),
     ),
@@ -155,8 +156,7 @@ AGENTS = (
         setting="export DEEPSEEK_API_BASE={url}/v1\nexport AIDER_MODEL=deepseek/deepseek-v4-pro",
         commands=("aider", "aider-chat"),
         launch=Launch(
-            if_silent="Only deepseek/ models are proxied: set DEEPSEEK_API_KEY and pass "
-            "--model deepseek/deepseek-v4-pro. DEEPSEEK_API_BASE in a .env file also wins.",
+            if_silent=f"{_ONE_PREFIX} DEEPSEEK_API_BASE in a .env file also wins.",
             env={"DEEPSEEK_API_BASE": "{url}/v1"},
             defaults=(
                 Default(
@@ -176,8 +176,7 @@ AGENTS = (
         "export MSWEA_COST_TRACKING=ignore_errors",
         commands=("mini", "mini-swe-agent"),
         launch=Launch(
-            if_silent="Only deepseek/ models are proxied: set DEEPSEEK_API_KEY and pass "
-            "--model deepseek/deepseek-v4-pro.",
+            if_silent=_ONE_PREFIX,
             env={"DEEPSEEK_API_BASE": "{url}/v1"},
             defaults=(
                 # It gives up on a reply that it fails to price.

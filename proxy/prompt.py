@@ -119,6 +119,10 @@ class Prompt(Struct, frozen=True):
     def newest_first(self) -> Iterator[tuple[int, Message]]:
         return zip(range(len(self.messages) - 1, -1, -1), reversed(self.messages), strict=True)
 
+    def latest_turns(self) -> Iterator[int]:
+        """Where the assistant's turns are, newest first."""
+        return (index for index, message in self.newest_first() if message.role == "assistant")
+
 
 class Usage(Struct, frozen=True):
     hit: int

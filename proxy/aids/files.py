@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from proxy.aids import reads
-from proxy.aids.vocabulary import arguments_of
+from proxy.conversations.turns import arguments_of
 from proxy.guard.failures import failed
 from proxy.prompt import Call, Message
 from proxy.settings import Vocabulary

@@ -4,7 +4,8 @@ import posixpath
 from shlex import quote
 from typing import NamedTuple
 
-from proxy.aids.vocabulary import Toolbox, arguments_of
+from proxy.aids.vocabulary import Toolbox
+from proxy.conversations.turns import arguments_of
 from proxy.prompt import Call, Tool
 
 SHELL, EDITOR = "bash", "str_replace_editor"

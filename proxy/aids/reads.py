@@ -4,7 +4,7 @@ import re
 from hashlib import sha256
 from typing import NamedTuple
 
-from proxy.aids.vocabulary import arguments_of
+from proxy.conversations.turns import arguments_of
 from proxy.guard.failures import failed
 from proxy.prompt import Call, Message
 from proxy.settings import Vocabulary

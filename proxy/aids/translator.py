@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from proxy.aids import line_edits, minimal
 from proxy.aids.choice import Aids
 from proxy.aids.files import known_text
-from proxy.aids.vocabulary import Toolbox, arguments_of
-from proxy.conversations.turns import parse_arguments
+from proxy.aids.vocabulary import Toolbox
+from proxy.conversations.turns import arguments_of, parse_arguments
 from proxy.prompt import Call, Original, Prompt, Reply
 
 log = logging.getLogger("deepwarm")

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from proxy.conversations.turns import parse_arguments
 from proxy.dialects.wire import dumps
 from proxy.prompt import Call, Tool
 from proxy.settings import Vocabulary
@@ -95,8 +94,3 @@ def recognise(tools: Sequence[Tool], added: Mapping[str, Vocabulary]) -> Toolbox
         if words.path in read and all(name in edit for name in (words.path, *changes)):
             return Toolbox(words, schemas)
     return None
-
-
-def arguments_of(call: Call) -> dict[str, Any]:
-    found = parse_arguments(call)
-    return found if isinstance(found, dict) else {}

@@ -10,6 +10,7 @@ import httpx
 
 from proxy import hosting
 from proxy.cli.doctor import Doubt, run_check
+from proxy.ledger.blame import CACHE_BLOCK
 from proxy.ledger.tariffs import Tariffs, cost
 from proxy.ledger.text import money
 from proxy.models import FLASH, PRO
@@ -20,7 +21,6 @@ from proxy.settings import Settings, SetupError
 # The most that one model's checks can use. A token is at least a byte, and the requests are
 # refused here past these, so the bound holds however they are counted.
 _REQUESTS, _MAX_BYTES, _MAX_OUTPUT = 5, 12_000, 300
-_BLOCK = 256  # tokens by which the cache may round a hit down
 _SETTLE_SECONDS = 5  # the cache takes seconds to build
 _TOOL = {"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}
 _PADDING = "".join(f"Shelf {n} holds {n * 7 % 31} boxes.\n" for n in range(260))
@@ -96,7 +96,7 @@ class _Probe:
         covered = self._hit(before.input)
         if self._last.hit <= before.input:
             missed = f"{covered}, but none of the turn's {before.output}"
-            raise SetupError(missed) if before.output > _BLOCK else Doubt(f"{missed}: too few")
+            raise SetupError(missed) if before.output > CACHE_BLOCK else Doubt(f"{missed}: too few")
         return covered
 
     def empty_reasoning(self) -> str:
@@ -120,7 +120,7 @@ class _Probe:
 
     def _hit(self, expected: int) -> str:
         found = f"{self._last.hit:,} of {self._last.input:,} tokens hit"
-        if self._last.hit < max(expected - _BLOCK, 1):
+        if self._last.hit < max(expected - CACHE_BLOCK, 1):
             raise SetupError(f"{found}, where {expected:,} should have")
         return found
 

@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 
 from proxy.conversations.branch import Branch, Slot, Summary
+from proxy.guard.failures import DECLINING
 from proxy.ledger.layout import lay_out
 from proxy.models import Model
 
 SUMMARY_TOKENS = 2000  # expected, reasoning included
 # A person's words can arrive in a result: as an answer, a refusal, or a message in mid-turn.
 _ASKS = re.compile(r"ask_?(?:user|followup)|question|user_?input", re.I)
-_QUOTES = re.compile(
-    r"\buser (?:doesn't want|rejected|denied|declined|said|sent|(?:has )?answered)", re.I
-)
+_QUOTES = re.compile(rf"\buser (?:{DECLINING}|said|sent|(?:has )?answered)", re.I)
 _OPENING, _ENDING = 200, 1000  # characters of a result in which an agent would say so
 
 

@@ -28,7 +28,7 @@ _FRAME = (
 
 def request(sent: Prompt) -> Prompt:
     """The prompt that the cache holds, which ends before the latest turn, and the instruction."""
-    latest = next(index for index, message in sent.newest_first() if message.role == "assistant")
+    latest = next(sent.latest_turns())
     return replace(sent, messages=(*sent.messages[:latest], Message("user", INSTRUCTION)))
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from proxy.conversations.turns import parse_arguments
+from proxy.conversations.turns import arguments_of
 from proxy.guard.failures import failed
 from proxy.prompt import Call, Message, Prompt
 from proxy.settings import Settings
@@ -28,9 +28,7 @@ class Todos:
 
     def apply(self, call: Call, result: Message) -> bool:
         """Take a call of the latest turn, and say whether it completed a step."""
-        arguments = parse_arguments(call)
-        if not isinstance(arguments, dict):
-            return False
+        arguments = arguments_of(call)
         listed = next((value for value in arguments.values() if _is_a_list_of_steps(value)), None)
         if listed is not None:
             updates = dict(map(_step, listed))
@@ -54,8 +52,8 @@ class Todos:
 def just_advanced(prompt: Prompt, settings: Settings) -> Todos | None:
     """The todo list, if the latest assistant turn completed a step of it."""
     tools = _TOOLS.union(settings.compaction.todo_tools)
-    latest = next((m for _, m in prompt.newest_first() if m.role == "assistant"), None)
-    if latest is None or not any(call.name in tools for call in latest.calls):
+    latest = next(prompt.latest_turns(), None)
+    if latest is None or not any(call.name in tools for call in prompt.messages[latest].calls):
         return None
     todos, advanced = Todos(), False
     waiting: dict[str, Call] = {}

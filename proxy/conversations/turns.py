@@ -42,6 +42,12 @@ def parse_arguments(call: Call) -> Any:
         return call.arguments
 
 
+def arguments_of(call: Call) -> dict[str, Any]:
+    """A call's arguments by name; none, if they aren't a JSON object."""
+    found = parse_arguments(call)
+    return found if isinstance(found, dict) else {}
+
+
 def _same_call(known: Call, returned: Call, tools: Sequence[Tool]) -> bool:
     schema = next((tool.schema for tool in tools if tool.name == known.name), None)
     return known.name == returned.name and _same_value(

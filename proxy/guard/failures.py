@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from proxy.context.wrappers import split
-from proxy.conversations.turns import parse_arguments
+from proxy.conversations.turns import arguments_of
 from proxy.prompt import Call, Message
 from proxy.settings import Guard
 
@@ -49,7 +49,8 @@ _NOTHING_FOUND = re.compile(
     r"\W*(?:error: )?no (?:match(?:es)?|files|results)(?: were)? found", re.I
 )
 # A person said no, and is there to end a loop.
-_DECLINED = re.compile(r"(?:the )?user (?:doesn't want|rejected|denied|declined)", re.I)
+DECLINING = "doesn't want|rejected|denied|declined"
+_DECLINED = re.compile(rf"(?:the )?user (?:{DECLINING})", re.I)
 _HEADING = re.compile(r"\A\[[^\n]{1,300}\] Result:\s*")
 # These exit with 1 to say "none" or "different".
 _SEARCH_COMMAND = re.compile(
@@ -90,10 +91,8 @@ def is_reader(call: Call) -> bool:
 
 def command_of(call: Call) -> str:
     """The shell command in a call, if it has one."""
-    arguments = parse_arguments(call)
-    command = (
-        arguments.get("command", arguments.get("cmd")) if isinstance(arguments, dict) else None
-    )
+    arguments = arguments_of(call)
+    command = arguments.get("command", arguments.get("cmd"))
     if isinstance(command, list) and command:
         command = (
             command[-1] if command[0] in ("bash", "sh", "zsh") else " ".join(map(str, command))

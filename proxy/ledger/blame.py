@@ -14,7 +14,7 @@ from proxy.prompt import Prompt, Usage
 from proxy.settings import Rates
 
 EXPECTED = ("new-conversation", "side-request", "compaction", "bootstrap")
-_CACHE_BLOCK = 256  # tokens; the cache may round a hit down by this much
+CACHE_BLOCK = 256  # tokens; the cache may round a hit down by this much
 _COMPACTED = 0.7  # a history that shrank below this share was compacted
 
 _ADVICE = {
@@ -79,7 +79,7 @@ def blame(
         advice = _ADVICE["own-bytes" if lost_rewrites else expected or first.kind]
         result = Break(first.kind, expected, first.place, first.before, first.after, advice, idle)
         rebilled = _rebilled(sent, model, usage) if usage else None
-    elif usage and match.whole and (branch.input_tokens or 0) - usage.hit > _CACHE_BLOCK:
+    elif usage and match.whole and (branch.input_tokens or 0) - usage.hit > CACHE_BLOCK:
         result = Break("unexplained", None, "", "", "", _ADVICE["unexplained"], idle)
         rebilled = min((branch.input_tokens or 0) - usage.hit, usage.miss)
     else:

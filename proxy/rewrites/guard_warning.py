@@ -15,5 +15,4 @@ def guard_warning(draft: Draft) -> bool:
         return result.but(text=f"{result.text}\n\n{warning}") if warning else None
 
     # After a break, older warnings are put back too, but they are no news.
-    turns = (index for index, message in draft.said.newest_first() if message.role == "assistant")
-    return draft.each(warn) and max(earned) > next(turns)
+    return draft.each(warn) and max(earned) > next(draft.said.latest_turns())

@@ -72,8 +72,7 @@ def rereads(draft: Draft) -> bool:
         return False
     slots = [*draft.frozen, *draft.tail]
     hidden, seen, changed = hidden_by(draft.summary, slots), _Seen(), False
-    turns = (at for at, message in draft.said.newest_first() if message.role == "assistant")
-    recent = min(islice(turns, _DIFFED_TURNS), default=0) - draft.start
+    recent = min(islice(draft.said.latest_turns(), _DIFFED_TURNS), default=0) - draft.start
     for index, slot in enumerate(slots):
         if index in hidden:
             continue

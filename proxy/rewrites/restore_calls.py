@@ -16,12 +16,12 @@ def restore_calls(draft: Draft) -> bool:
         if message.role == "assistant":
             originals = {o.call.id: o for o in slot.wrote.originals} if slot.wrote else {}
             translated.clear()
+            if not originals:
+                return None
             translated.update(
                 {c.id: (c, originals[c.id]) for c in message.calls if c.id in originals}
             )
-            return (
-                message.but(originals=tuple(originals.values())).as_written if originals else None
-            )
+            return message.but(originals=tuple(originals.values())).as_written
         if message.call_id not in translated or slot.said is None:
             return None
         call, original = translated[message.call_id]

@@ -2,7 +2,7 @@
 
 import re
 
-from proxy.conversations.turns import parse_arguments
+from proxy.conversations.turns import arguments_of
 from proxy.guard.failures import failed, is_reader
 from proxy.prompt import Call, Message
 from proxy.settings import Guard
@@ -26,10 +26,7 @@ _TROUBLE = re.compile(
 
 
 def is_whole(call: Call, result: Message, guard: Guard) -> bool:
-    arguments = parse_arguments(call)
-    partial = isinstance(arguments, dict) and any(
-        value and _PARTIAL.search(name) for name, value in arguments.items()
-    )
+    partial = any(value and _PARTIAL.search(name) for name, value in arguments_of(call).items())
     if partial or result.media or has_a_notice(result.text) or failed(call, result, guard):
         return False
     return is_reader(call) or not _TROUBLE.search(result.text)
