@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import uvloop
 
-from benchmarks.speed.load import Conversation, connect, once
+from benchmarks.speed.load import Conversation, at_once, at_once_with_aiohttp, connect, once
 from benchmarks.speed.servers import Server, start
 
 Servers = dict[str, Server]
@@ -75,17 +75,17 @@ async def chunks(servers: Servers) -> None:
 
 
 async def burst(servers: Servers) -> None:
-    async def open_at_once(server: Server, streams: int) -> list[float]:
-        requests = [Conversation(1000).request(20, pause_ms=50) for _ in range(streams)]
-        timings = await asyncio.gather(*(once(server.port, request) for request in requests))
-        return [timing.first_token for timing in timings]
+    def streams(number: int) -> list[bytes]:
+        return [Conversation(1000).request(20, pause_ms=50) for _ in range(number)]
 
-    firsts = {}
-    for name, server in servers.items():
-        firsts[name] = 1000 * median([median(await open_at_once(server, 200)) for _ in range(5)])
-    row(servers, "200 streams at once, first token, ms", firsts, against="direct")
+    for client, open_all in (("bare sockets", at_once), ("aiohttp", at_once_with_aiohttp)):
+        medians: dict[str, list[float]] = {name: [] for name in servers}
+        for name in [*servers] * 7:
+            medians[name].append(1000 * median(await open_all(servers[name].port, streams(200))))
+        firsts = {name: median(found) for name, found in medians.items()}
+        row(servers, f"200 streams at once from {client}, first token, ms", firsts, "direct")
     both = ("direct", "deepwarm")
-    finished = {name: len(await open_at_once(servers[name], 1000)) for name in both}
+    finished = {name: len(await at_once(servers[name].port, streams(1000))) for name in both}
     row(servers, "Of 1,000 streams, finished", finished, against="direct")
 
 

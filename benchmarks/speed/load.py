@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import count
 
+import aiohttp
+
 KEY = f"sk-{secrets.token_hex(24)}"
 _LINE = 'def total(order):\n    return sum(item.price for item in order["items"])  # net\n'
 _SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
@@ -103,3 +105,28 @@ async def once(port: int, request: bytes) -> Timing:
         connecting = time.perf_counter() - began
         timing = await client.send(request)
     return Timing(connecting + timing.first_token, timing.longest_gap)
+
+
+async def at_once(port: int, requests: list[bytes]) -> list[float]:
+    """The time to each first token."""
+    timings = await asyncio.gather(*(once(port, request) for request in requests))
+    return [timing.first_token for timing in timings]
+
+
+async def at_once_with_aiohttp(port: int, requests: list[bytes]) -> list[float]:
+    """The same from an ordinary HTTP client, whose own work counts."""
+
+    async def first_token(request: bytes) -> float:
+        began, body = time.perf_counter(), request.partition(b"\r\n\r\n")[2]
+        async with session.post(f"http://127.0.0.1:{port}/v1/chat/completions", data=body) as reply:
+            await reply.content.readuntil(b"data: ")
+            taken = time.perf_counter() - began
+            if b"[DONE]" not in await reply.read():
+                raise ConnectionError("the stream did not finish")
+        return taken
+
+    headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0), headers=headers, raise_for_status=True
+    ) as session:
+        return await asyncio.gather(*map(first_token, requests))

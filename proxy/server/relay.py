@@ -27,6 +27,7 @@ class Relay:
     def __init__(self, pipeline: Pipeline, upstream: Upstream, clock: Callable[[], float]) -> None:
         self.pipeline, self.upstream, self._clock = pipeline, upstream, clock
         self.listeners: list[Callable[[Exchange], None]] = []
+        self._turnstile = asyncio.Lock()
         self._decoding = asyncio.Semaphore(_DECODED_AT_ONCE)
 
     async def serve(self, request: Request) -> None:
@@ -53,7 +54,7 @@ class Relay:
         key = request.key
         work = partial(self.pipeline.plan, dialect, body, key, bypass, self._clock())
         try:
-            plan = await asyncio.to_thread(work) if _is_heavy(body) else work()
+            plan = await (asyncio.to_thread(work) if _is_heavy(body) else self._in_turn(work))
         except TooDeep:
             raise Refused(400, "too_deep", "the request's JSON is nested too deeply.") from None
         if (shown := without_key(plan.requested, key)) != plan.requested:
@@ -64,6 +65,12 @@ class Relay:
             if name != b"content-encoding" or plain is None or plan.model is None
         ]
         return plan, headers
+
+    async def _in_turn(self, work: Callable[[], Plan]) -> Plan:
+        """Requests that come at once are planned one by one, with replies relayed in between."""
+        async with self._turnstile:
+            await asyncio.sleep(0)
+            return work()
 
     async def _pass_through(self, request: Request, body: bytes) -> None:
         status = None
