@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.recordings import vocabulary
 from benchmarks.sending_less import PRO, START
-from proxy.aids.reads import label
-from proxy.ledger.tariffs import Tariffs
-from proxy.settings import Prices
+from deepwarm.aids.reads import label
+from deepwarm.ledger.tariffs import Tariffs
+from deepwarm.settings import Prices
 
 SAMPLES = ["bisect.py", "textwrap.py", "argparse.py"]  # from Python's own library
 CONTEXT, LATER_REQUESTS, RETRY_OUTPUT = 50_000, 20, 500

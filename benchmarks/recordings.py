@@ -7,11 +7,11 @@ import argparse
 from importlib.resources import files
 from pathlib import Path
 
-from proxy import recording
-from proxy.settings import Settings
-from proxy.simulator.counter import Counter
-from proxy.simulator.deepseek import Bill
-from proxy.simulator.replay import compare
+from deepwarm import recording
+from deepwarm.settings import Settings
+from deepwarm.simulator.counter import Counter
+from deepwarm.simulator.deepseek import Bill
+from deepwarm.simulator.replay import compare
 
 
 def vocabulary() -> Counter:

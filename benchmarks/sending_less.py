@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from benchmarks.recordings import vocabulary
-from proxy.compaction.summary import INSTRUCTION
-from proxy.dialects import chat
-from proxy.pipeline import Pipeline
-from proxy.prompt import Call, Message
-from proxy.settings import Settings
-from proxy.simulator.counter import Counter
-from proxy.simulator.deepseek import Simulator
-from proxy.simulator.replay import play
+from deepwarm.compaction.summary import INSTRUCTION
+from deepwarm.dialects import chat
+from deepwarm.pipeline import Pipeline
+from deepwarm.prompt import Call, Message
+from deepwarm.settings import Settings
+from deepwarm.simulator.counter import Counter
+from deepwarm.simulator.deepseek import Simulator
+from deepwarm.simulator.replay import play
 
 PRO, FLASH = "deepseek-v4-pro", "deepseek-flash"
 PLANS = [(PRO, 3), (PRO, 10), (PRO, 30), (FLASH, 30)]  # each with its number of steps

@@ -11,19 +11,19 @@ from itertools import count
 import msgspec
 import pytest
 
-from proxy import dialects
-from proxy.compaction.summary import INSTRUCTION
-from proxy.ledger.book import Entry
-from proxy.ledger.report import View, report
-from proxy.pipeline import Pipeline
-from proxy.plan import Plan
-from proxy.profile import load_profile
-from proxy.prompt import Call, Message
-from proxy.settings import Settings
-from proxy.simulator.converter import render
-from proxy.simulator.deepseek import Simulator
-from proxy.simulator.replay import play
-from proxy.state import keeping
+from deepwarm import dialects
+from deepwarm.compaction.summary import INSTRUCTION
+from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.report import View, report
+from deepwarm.pipeline import Pipeline
+from deepwarm.plan import Plan
+from deepwarm.profile import load_profile
+from deepwarm.prompt import Call, Message
+from deepwarm.settings import Settings
+from deepwarm.simulator.converter import render
+from deepwarm.simulator.deepseek import Simulator
+from deepwarm.simulator.replay import play
+from deepwarm.storage import keeping
 from tests import wire
 
 PRO, FLASH = "deepseek-v4-pro", "deepseek-flash"

@@ -13,9 +13,9 @@ from itertools import takewhile
 
 import httpx
 
-from proxy import hosting
-from proxy.server.app import App
-from proxy.settings import Settings
+from deepwarm.server import hosting
+from deepwarm.server.app import App
+from deepwarm.settings import Settings
 from tests.harness import PEAK
 
 PATIENCE = 20  # seconds; only a test that fails waits this long
@@ -118,7 +118,7 @@ def through(handle=Visit.answer, **settings):
 @contextmanager
 def served(url, *flags):
     """Yields a `deepwarm serve` process, and a client of it."""
-    command = [sys.executable, "-m", "proxy", "serve", "--port", "0", "--upstream", url, *flags]
+    command = [sys.executable, "-m", "deepwarm", "serve", "--port", "0", "--upstream", url, *flags]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:
@@ -132,7 +132,7 @@ def served(url, *flags):
 
 
 def deepwarm(*arguments, **options):
-    command = [sys.executable, "-m", "proxy", *map(str, arguments)]
+    command = [sys.executable, "-m", "deepwarm", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 

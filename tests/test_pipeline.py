@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from proxy import dialects
-from proxy.rewrites import REWRITES
+from deepwarm import dialects
+from deepwarm.rewrites import REWRITES
 from tests.harness import FLASH, PEAK, PRO, Agent, Proxy, calls
 
 
@@ -68,7 +68,7 @@ def test_a_rewrite_that_raises_sends_the_clients_bytes_and_is_counted(monkeypatc
     def broken(draft):
         raise RuntimeError
 
-    monkeypatch.setattr("proxy.rewrites.stabilise.REWRITES", [*REWRITES, broken])
+    monkeypatch.setattr("deepwarm.rewrites.stabilise.REWRITES", [*REWRITES, broken])
     agent = unsorted_agent()
     agent.proxy.expects_errors = True
     sent = agent.ask()

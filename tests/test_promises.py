@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.prompt import Call, Message
+from deepwarm.prompt import Call, Message
 from tests.harness import FLASH, NOTE, PRO, SYSTEM, Agent, Proxy, result, user
 
 HARMLESS = ["date", "time", "git", "add rule", "shuffle tools", "respell", "retry", "nothing"]

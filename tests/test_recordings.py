@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.recordings import vocabulary
-from proxy import recording
-from proxy.settings import Settings
-from proxy.simulator.replay import compare
+from deepwarm import recording
+from deepwarm.settings import Settings
+from deepwarm.simulator.replay import compare
 
 FOLDER = Path(os.environ.get("RECORDINGS") or Path(__file__).parents[2] / "shared" / "traffic")
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="no recordings; set RECORDINGS")

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from benchmarks.speed.load import KEY
-from proxy import hosting
+from deepwarm.server import hosting
 
 _FOR_LITELLM = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -57,7 +57,7 @@ def start(
             "floor": ([*python, "benchmarks.speed.floor", port, url], "/healthz"),
             "on aiohttp": ([*python, "benchmarks.speed.floor", port, url, "aiohttp"], "/healthz"),
             "deepwarm": (
-                [*python, "proxy", "serve", "--port", port, "--upstream", url],
+                [*python, "deepwarm", "serve", "--port", port, "--upstream", url],
                 "/healthz",
             ),
             "LiteLLM": (

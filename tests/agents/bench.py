@@ -13,10 +13,10 @@ import httpx
 import pytest
 from drivers import DRIVERS, QUIET, TASK
 
-from proxy import hosting
-from proxy.prompt import Call, Message
-from proxy.simulator.app import simulator_app
-from proxy.simulator.deepseek import Simulator
+from deepwarm.prompt import Call, Message
+from deepwarm.server import hosting
+from deepwarm.simulator.app import simulator_app
+from deepwarm.simulator.deepseek import Simulator
 
 KEY = "sk-dummy"
 SECRET = "marmalade-7"

@@ -6,9 +6,9 @@ import pytest
 from bench import ANSWER, KEY, only
 from drivers import DRIVERS
 
-from proxy.agents import AGENTS
-from proxy.guard.batches import STOP_OPENING
-from proxy.ledger.text import money
+from deepwarm.agents.recipes import AGENTS
+from deepwarm.guard.batches import STOP_OPENING
+from deepwarm.ledger.text import money
 
 WITH_TOOLS = [name for name, driver in DRIVERS.items() if driver.tool]
 INSISTENT = [name for name in WITH_TOOLS if DRIVERS[name].closing]

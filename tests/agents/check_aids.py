@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from bench import ANSWER, only
 
-from proxy.prompt import Message
+from deepwarm.prompt import Message
 
 PROFILE = Path(__file__).parents[1] / "aids" / "profile.json"
 LINES = ["def f():", "\tx = 1", "\treturn x", "", "def g():", "\tx = 1", "\treturn 'é'"]

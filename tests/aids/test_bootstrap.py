@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from proxy.profile import load_profile
-from proxy.prompt import Reply
-from proxy.settings import SetupError
+from deepwarm.profile import load_profile
+from deepwarm.prompt import Reply
+from deepwarm.settings import SetupError
 from tests import wire
 from tests.aids.coders import KINDS, PROFILE, Coder, edit_lines
 from tests.harness import FLASH, PRO, SYSTEM, Agent, Proxy, call, says, started, system, user

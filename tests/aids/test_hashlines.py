@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.prompt import Call
+from deepwarm.prompt import Call
 from tests.aids.coders import EXACT, Coder, digest, edit_lines, schema
 from tests.harness import LONG, Agent, call, calls, started
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from proxy.cli.config import load
-from proxy.settings import Section, Settings, SetupError, Vocabulary
+from deepwarm.cli.config import load
+from deepwarm.settings import Section, Settings, SetupError, Vocabulary
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "deepwarm.toml"
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from proxy.agents import AGENTS
-from proxy.cli.connect import connect
-from proxy.settings import SetupError
+from deepwarm.agents.recipes import AGENTS
+from deepwarm.cli.connect import connect
+from deepwarm.settings import SetupError
 from tests.sockets import deepwarm
 
 URL = "http://127.0.0.1:8484"

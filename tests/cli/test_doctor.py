@@ -5,12 +5,12 @@ from datetime import timedelta
 
 import pytest
 
-from proxy import hosting
-from proxy.cli.doctor import Doubt, prices
-from proxy.ledger.tariffs import CHECKED
-from proxy.simulator.app import simulator_app
-from proxy.simulator.cache import Cache
-from proxy.simulator.deepseek import Simulator
+from deepwarm.cli.doctor import Doubt, prices
+from deepwarm.ledger.tariffs import CHECKED
+from deepwarm.server import hosting
+from deepwarm.simulator.app import simulator_app
+from deepwarm.simulator.cache import Cache
+from deepwarm.simulator.deepseek import Simulator
 from tests.harness import says
 from tests.sockets import deepwarm, free_port, through
 

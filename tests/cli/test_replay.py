@@ -5,12 +5,13 @@ import re
 
 import pytest
 
-from proxy import hosting, recording
-from proxy.server.recorder import recording_to
-from proxy.settings import SetupError
-from proxy.simulator import careless_agent
-from proxy.simulator.app import simulator_app
-from proxy.simulator.deepseek import Simulator
+from deepwarm import recording
+from deepwarm.server import hosting
+from deepwarm.server.recorder import recording_to
+from deepwarm.settings import SetupError
+from deepwarm.simulator import careless_agent
+from deepwarm.simulator.app import simulator_app
+from deepwarm.simulator.deepseek import Simulator
 from tests.sockets import CHAT, HELLO, PATIENCE, deepwarm, served, upstream
 
 KEY = "sk-0123456789abcdef"

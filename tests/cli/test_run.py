@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from proxy.cli.launch import pointed_at, recognise, with_keys
-from proxy.cli.receipt import Receipt
-from proxy.ledger.blame import Break
-from proxy.ledger.book import MAX_ENTRIES, Entry
-from proxy.pipeline import Pipeline
-from proxy.server.turn import Exchange
-from proxy.settings import Settings, SetupError
+from deepwarm.agents.launch import pointed_at, recognise, with_keys
+from deepwarm.cli.receipt import Receipt
+from deepwarm.ledger.breaks import Break
+from deepwarm.ledger.entries import MAX_ENTRIES, Entry
+from deepwarm.pipeline import Pipeline
+from deepwarm.server.turn import Exchange
+from deepwarm.settings import Settings, SetupError
 from tests.sockets import HELLO, PATIENCE, deepwarm, upstream
 
 URL = "http://127.0.0.1:9"
@@ -59,7 +59,7 @@ def run(*command, url=URL, flags=(), **options):
 @contextmanager
 def started(code, url=URL):
     """Yields `deepwarm run` in a process group of its own, once the agent has printed a line."""
-    command = [sys.executable, "-m", "proxy", "run", "--upstream", url, "--", *fake(code)]
+    command = [sys.executable, "-m", "deepwarm", "run", "--upstream", url, "--", *fake(code)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
         try:

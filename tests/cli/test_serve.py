@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from proxy import hosting
+from deepwarm.server import hosting
 from tests.sockets import CHAT, FIRST, HELLO, PATIENCE, deepwarm, eventually, served, upstream
 
 
@@ -32,7 +32,17 @@ def test_serving_prints_one_safe_line_a_request_and_says_once_how_to_add_a_model
 
 def test_logs_are_json_on_request():
     with upstream() as (url, _):
-        command = ["-m", "proxy", "serve", "--port", "0", "--upstream", url, "--log-format", "json"]
+        command = [
+            "-m",
+            "deepwarm",
+            "serve",
+            "--port",
+            "0",
+            "--upstream",
+            url,
+            "--log-format",
+            "json",
+        ]
         with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE) as process:
             base_url = json.loads(process.stdout.readline())["base_url"]
             httpx.post(f"{base_url}/chat/completions", json=HELLO)

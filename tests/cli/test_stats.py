@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from proxy.ledger.text import money
+from deepwarm.ledger.text import money
 from tests.sockets import CHAT, HELLO, deepwarm, free_port, through
 
 
@@ -23,7 +23,15 @@ def test_stats_prints_a_report_json_or_a_line(monkeypatch):
 
 def test_watching_follows_the_proxy():
     with through() as (client, _):
-        command = ["-m", "proxy", "stats", "--watch", "--line", "--port", str(client.base_url.port)]
+        command = [
+            "-m",
+            "deepwarm",
+            "stats",
+            "--watch",
+            "--line",
+            "--port",
+            str(client.base_url.port),
+        ]
         with subprocess.Popen(
             [sys.executable, *command], stdout=subprocess.PIPE, text=True
         ) as watch:

@@ -3,10 +3,10 @@ import threading
 
 import pytest
 
-from proxy.compaction.summary import INSTRUCTION
-from proxy.compaction.todos import just_advanced
-from proxy.prompt import Prompt
-from proxy.settings import Settings
+from deepwarm.compaction.summary import INSTRUCTION
+from deepwarm.compaction.todos import just_advanced
+from deepwarm.prompt import Prompt
+from deepwarm.settings import Settings
 from tests.harness import (
     LONG,
     NOTE,
@@ -158,8 +158,8 @@ def test_context_and_rereads_stay_true_across_a_compaction():
 
 
 def test_near_the_window_the_gate_closes_and_then_the_summary_is_taken_back(monkeypatch):
-    monkeypatch.setattr("proxy.compaction.gate._LAST_CHANCE_TOKENS", 30_000)
-    monkeypatch.setattr("proxy.rewrites.stabilise._GIVE_BACK_TOKENS", 50_000)
+    monkeypatch.setattr("deepwarm.compaction.gate._LAST_CHANCE_TOKENS", 30_000)
+    monkeypatch.setattr("deepwarm.rewrites.stabilise._GIVE_BACK_TOKENS", 50_000)
     agent = Worker(cooldown_seconds=0)
     agent.step()
     _, second = agent.step(reads=3)
@@ -258,7 +258,7 @@ def test_only_a_call_that_completes_a_step_arms_the_gate(made, pending):
 def test_a_slow_summary_keeps_the_stream_alive_and_a_retry_does_not_ask_again(
     monkeypatch, upstream_fails
 ):
-    monkeypatch.setattr("proxy.server.turn.KEEP_ALIVE_SECONDS", 0.05)
+    monkeypatch.setattr("deepwarm.server.turn.KEEP_ALIVE_SECONDS", 0.05)
     waited = threading.Event()
     completing, agent = todo(1), Agent()
     agent.extra["stream"] = True

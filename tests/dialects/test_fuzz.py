@@ -6,10 +6,10 @@ import random
 
 import pytest
 
-from proxy import dialects
-from proxy.dialects.reader import ReplyReader
-from proxy.prompt import Reply, Usage
-from proxy.simulator.deepseek import Simulator
+from deepwarm import dialects
+from deepwarm.dialects.reader import ReplyReader
+from deepwarm.prompt import Reply, Usage
+from deepwarm.simulator.deepseek import Simulator
 from tests.harness import PEAK, Agent, call, calls
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "400"))

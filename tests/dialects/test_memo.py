@@ -1,8 +1,8 @@
 import json
 
-from proxy import dialects
-from proxy.dialects.memo import Memo
-from proxy.prompt import Call
+from deepwarm import dialects
+from deepwarm.dialects.memo import Memo
+from deepwarm.prompt import Call
 from tests.harness import LONG, Agent
 
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from proxy import dialects
-from proxy.dialects.reader import ReplyReader
-from proxy.dialects.wire import TooDeep, decode, events
-from proxy.prompt import Call, Usage
+from deepwarm import dialects
+from deepwarm.dialects.reader import ReplyReader
+from deepwarm.dialects.wire import TooDeep, decode, events
+from deepwarm.prompt import Call, Usage
 from tests.harness import PRO, Agent, Proxy, calls, user
 
 

@@ -6,12 +6,13 @@ import anthropic
 import openai
 import pytest
 
-from proxy import dialects, hosting
-from proxy.dialects.reader import ReplyReader
-from proxy.dialects.swap import ReplySwapper
-from proxy.prompt import Call, Message
-from proxy.simulator.app import simulator_app
-from proxy.simulator.deepseek import Simulator
+from deepwarm import dialects
+from deepwarm.dialects.reader import ReplyReader
+from deepwarm.dialects.swap import ReplySwapper
+from deepwarm.prompt import Call, Message
+from deepwarm.server import hosting
+from deepwarm.simulator.app import simulator_app
+from deepwarm.simulator.deepseek import Simulator
 from tests import wire
 from tests.aids.coders import Coder
 from tests.harness import PRO, TOOLS, call, calls, user

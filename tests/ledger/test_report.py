@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from proxy import dialects
-from proxy.ledger.text import money, printable
-from proxy.prompt import Reply, Usage
+from deepwarm import dialects
+from deepwarm.ledger.text import money, printable
+from deepwarm.prompt import Reply, Usage
 from tests.harness import PEAK, PRO, Agent, Proxy, says
 
 

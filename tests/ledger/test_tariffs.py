@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from proxy.ledger.tariffs import Tariffs
-from proxy.settings import Prices
+from deepwarm.ledger.tariffs import Tariffs
+from deepwarm.settings import Prices
 from tests.harness import FLASH, PRO
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.prompt import Message
+from deepwarm.prompt import Message
 from tests.harness import FLASH, LONG, NOTE, SYSTEM, Agent, calls, result, system, user
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.prompt import Call
+from deepwarm.prompt import Call
 from tests.harness import Agent, call, calls, result, says, user
 
 WROTE = '{"path": "a.py", "depth": 1.0}'

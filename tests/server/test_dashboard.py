@@ -5,10 +5,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from proxy import hosting
-from proxy.ledger.book import Entry
-from proxy.server.app import App
-from proxy.settings import Settings
+from deepwarm.ledger.entries import Entry
+from deepwarm.server import hosting
+from deepwarm.server.app import App
+from deepwarm.settings import Settings
 from tests.harness import LONG, PEAK, SYSTEM, Agent, Proxy, calls
 from tests.sockets import free_port
 

@@ -12,8 +12,8 @@ import pytest
 import trustme
 import zstandard
 
-from proxy.server.compression import decoded
-from proxy.server.request import MAX_BODY, Refused
+from deepwarm.server.compression import decoded
+from deepwarm.server.request import MAX_BODY, Refused
 from tests.sockets import (
     ANSWER,
     CHAT,

@@ -9,11 +9,11 @@ from http.client import HTTPResponse
 import httpx
 import pytest
 
-from proxy import dialects
-from proxy.dialects import reader
-from proxy.server import relay
-from proxy.server.compression import Decoder
-from proxy.server.reply import Copy
+from deepwarm import dialects
+from deepwarm.dialects import reader
+from deepwarm.server import relay
+from deepwarm.server.compression import Decoder
+from deepwarm.server.reply import Copy
 from tests.sockets import (
     ANSWER,
     CHAT,

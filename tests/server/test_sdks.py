@@ -4,9 +4,9 @@ import anthropic
 import openai
 import pytest
 
-from proxy import hosting
-from proxy.simulator.app import simulator_app
-from proxy.simulator.deepseek import Simulator
+from deepwarm.server import hosting
+from deepwarm.simulator.app import simulator_app
+from deepwarm.simulator.deepseek import Simulator
 from tests.harness import PATH, PEAK, PRO, calls, says
 from tests.sockets import FIRST, proxy, through
 

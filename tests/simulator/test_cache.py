@@ -1,4 +1,4 @@
-from proxy.simulator.cache import Cache
+from deepwarm.simulator.cache import Cache
 from tests.harness import Agent
 
 

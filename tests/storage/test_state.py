@@ -7,13 +7,13 @@ from contextlib import closing
 
 import pytest
 
-from proxy import dialects
-from proxy.ledger.book import Entry
-from proxy.prompt import Reply
-from proxy.settings import SetupError
-from proxy.state import mirror as mirror_module
-from proxy.state.file import MIGRATIONS, open_state
-from proxy.state.mirror import Mirror
+from deepwarm import dialects
+from deepwarm.ledger.entries import Entry
+from deepwarm.prompt import Reply
+from deepwarm.settings import SetupError
+from deepwarm.storage import mirror as mirror_module
+from deepwarm.storage.file import MIGRATIONS, open_state
+from deepwarm.storage.mirror import Mirror
 from tests.harness import LONG, SYSTEM, Agent, Proxy, says, started
 from tests.sockets import CHAT, HELLO, deepwarm, eventually, served, upstream
 

@@ -1,0 +1,3 @@
+from deepwarm.cli import main
+
+main()

@@ -1,0 +1,21 @@
+"""The `deepwarm` command. `commands` declares the flags; each command's work is a module."""
+
+import io
+import sys
+
+from deepwarm.cli.commands import app
+from deepwarm.ledger.text import printable
+from deepwarm.settings import SetupError
+
+
+def main() -> None:
+    # httpx loads its own command line if it can, which takes a tenth of the start-up.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace", line_buffering=True)
+    try:
+        app(prog_name="deepwarm")
+    except SetupError as error:
+        print(f"deepwarm: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

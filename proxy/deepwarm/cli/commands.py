@@ -1,0 +1,190 @@
+"""Every command and flag. Each imports its work when it runs, so that serving starts quickly."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from deepwarm import __version__
+from deepwarm.cli.config import load
+from deepwarm.server import hosting
+from deepwarm.settings import Settings, SetupError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Config = Annotated[
+    Path | None,
+    Option(envvar="DEEPWARM_CONFIG", metavar="FILE", help="Settings file (TOML)."),
+]
+Host = Annotated[
+    str | None, Option(metavar="HOST", help="The proxy's address.  [default: 127.0.0.1]")
+]
+Port = Annotated[str | None, Option(metavar="N", help="0 picks a free one.  [default: 8484]")]
+Upstream = Annotated[
+    str | None,
+    Option(metavar="URL", help="Where requests go.  [default: https://api.deepseek.com]"),
+]
+Observe = Annotated[bool, Option("--observe", help="Only measure: no rewrites and no guard.")]
+State = Annotated[
+    Path | None, Option(metavar="FILE", help="Keep conversations and the ledger over a restart.")
+]
+Tokenizer = Annotated[
+    Path | None, Option(metavar="FILE", help="A tokenizer.json. Without it, tokens are estimated.")
+]
+
+
+def _url(settings: Settings) -> str:
+    return hosting.url(settings.server.host, settings.server.port)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"deepwarm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def deepwarm(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A local proxy that keeps DeepSeek's prompt cache warm."""
+
+
+@app.command()
+def serve(
+    host: Host = None,
+    port: Port = None,
+    upstream: Upstream = None,
+    observe: Observe = False,
+    state: State = None,
+    record: Annotated[
+        Path | None, Option(metavar="FILE", help="Append the traffic to a file, for replay.")
+    ] = None,
+    log_format: Annotated[str | None, Option(metavar="text|json", help="[default: text]")] = None,
+    config: Config = None,
+) -> None:
+    """Run the proxy."""
+    from deepwarm.cli.serve import serve
+
+    server = {"host": host, "port": port, "observe": observe or None, "log_format": log_format}
+    serve(load(config, server=server, upstream={"url": upstream}, state={"file": state}), record)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[
+        list[str], Argument(metavar="AGENT", help="After --, the agent and its arguments.")
+    ],
+    upstream: Upstream = None,
+    observe: Observe = False,
+    state: State = None,
+    config: Config = None,
+) -> None:
+    """Launch an agent through a proxy of its own, then print a receipt."""
+    from deepwarm.cli.run import run
+
+    server = {"host": "127.0.0.1", "observe": observe or None}
+    settings = load(config, server=server, upstream={"url": upstream}, state={"file": state})
+    raise typer.Exit(run(command, settings))
+
+
+@app.command()
+def connect(
+    agent: Annotated[
+        str | None, Argument(metavar="AGENT", help="Without one, all of them.")
+    ] = None,
+    host: Host = None,
+    port: Port = None,
+    config: Config = None,
+) -> None:
+    """Print the setting that points an agent at the proxy."""
+    from deepwarm.cli.connect import connect
+
+    connect(agent, _url(load(config, server={"host": host, "port": port})))
+
+
+@app.command()
+def stats(
+    watch: Annotated[bool, Option("--watch", help="Refresh every two seconds.")] = False,
+    json: Annotated[bool, Option("--json", help="Print /stats as it is.")] = False,
+    line: Annotated[bool, Option("--line", help="Print one line, for a status bar.")] = False,
+    host: Host = None,
+    port: Port = None,
+    config: Config = None,
+) -> None:
+    """Show a running proxy's figures."""
+    from deepwarm.cli.stats import stats
+
+    if json and line:
+        raise SetupError("give --json or --line, not both")
+    settings = load(config, server={"host": host, "port": port})
+    stats(_url(settings), settings, "json" if json else "line" if line else "text", watch)
+
+
+@app.command()
+def replay(
+    files: Annotated[list[Path], Argument(metavar="FILE", help="From serve --record.")],
+    max_rebilled: Annotated[
+        int | None, Option(min=0, metavar="N", help="Fail if, sent directly, a file re-bills more.")
+    ] = None,
+    proxied: Annotated[
+        bool, Option("--proxied", help="Hold the proxied run to that limit instead.")
+    ] = False,
+    tokenizer: Tokenizer = None,
+    config: Config = None,
+) -> None:
+    """Play recordings on the simulator, direct and proxied. Offline."""
+    from deepwarm.cli.replay import replay
+
+    raise typer.Exit(replay(files, load(config), tokenizer, max_rebilled, proxied))
+
+
+@app.command()
+def doctor(
+    live: Annotated[bool, Option("--live", help="Also run the paid checks; asks first.")] = False,
+    accept_cost: Annotated[bool, Option("--accept-cost", help="Don't ask.")] = False,
+    host: Host = None,
+    port: Port = None,
+    upstream: Upstream = None,
+    config: Config = None,
+) -> None:
+    """Check the settings, the port, the upstream and the prices."""
+    from deepwarm.cli.doctor import doctor
+
+    settings = load(config, server={"host": host, "port": port}, upstream={"url": upstream})
+    failed = doctor(settings)
+    passed = not failed
+    if live and "upstream" in failed:
+        print("The live check needs the upstream, so it was not run.")
+    elif live:
+        from deepwarm.cli.live import live as live_checks
+
+        passed &= live_checks(settings, accept_cost)
+    raise typer.Exit(0 if passed else 1)
+
+
+@app.command()
+def demo(tokenizer: Tokenizer = None) -> None:
+    """Compare a scripted agent's bills, direct and proxied. Offline."""
+    from deepwarm.cli.demo import demo
+
+    demo(tokenizer)
+
+
+@app.command()
+def simulate(
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8485,
+    tokenizer: Tokenizer = None,
+) -> None:
+    """Serve an offline DeepSeek, to use as --upstream."""
+    from deepwarm.cli.simulate import simulate
+
+    simulate(port, tokenizer)

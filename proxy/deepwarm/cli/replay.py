@@ -1,0 +1,80 @@
+"""`deepwarm replay`: what the proxy would have done with recorded traffic, at no cost."""
+
+import os
+import sys
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress
+
+from deepwarm import recording
+from deepwarm.cli.bills import print_bills
+from deepwarm.ledger.text import break_lines, printable
+from deepwarm.settings import Settings, SetupError, expanded
+from deepwarm.simulator.counter import Counter
+from deepwarm.simulator.deepseek import Bill
+from deepwarm.simulator.replay import Comparison, compare
+
+_WITHOUT_A_BREAK = (
+    "That happens when the model's own turn comes back changed,\n"
+    "  or a recording begins in mid-conversation."
+)
+
+
+def replay(
+    files: list[Path], settings: Settings, tokenizer: Path | None, limit: int | None, proxied: bool
+) -> int:
+    count, status = Counter(tokenizer), 0
+    # Reading each file first finds a bad one before any is played.
+    opened = [_checked(file) for file in files]
+    console = Console(stderr=True)
+    for file, (exchanges, length) in zip(files, opened, strict=True):
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            advance = partial(progress.advance, progress.add_task("Replaying", total=length))
+            found = compare(exchanges, settings, count, advance)
+        if not found.direct.requests:
+            raise SetupError(f"{file} holds no request to a model")
+        print(printable(f"{file} ({count.label})"))
+        _print(found, settings)
+        if limit is not None and (
+            problem := _past(limit, found.proxied if proxied else found.direct)
+        ):
+            print(printable(f"deepwarm: {file}: {problem}"), file=sys.stderr)
+            status = 1
+    return status
+
+
+def _checked(file: Path) -> tuple[Iterable[recording.Recorded], int]:
+    """A recording's exchanges, and their number. What can be read only once is kept in memory."""
+    if os.path.isfile(expanded(file)) and not file.is_relative_to("/dev"):  # noqa: PTH113
+        return recording.read(file), sum(1 for _ in recording.read(file))
+    exchanges = list(recording.read(file))
+    return exchanges, len(exchanges)
+
+
+def _print(found: Comparison, settings: Settings) -> None:
+    currency = settings.prices.currency
+    print_bills(found.direct, found.proxied, currency)
+    if found.direct.refused or found.proxied.refused:
+        print("A refused request costs nothing, so the two costs are not comparable.\n")
+    for title, entries, bill in (
+        ("Direct", found.observed, found.direct),
+        ("Through deepwarm", found.entries, found.proxied),
+    ):
+        breaks = [(number, entry.broke) for number, entry in enumerate(entries, 1) if entry.broke]
+        print(f"{title}: {len(breaks) or 'no'} break{'s' * (len(breaks) != 1)}")
+        for number, broke in breaks:
+            print(f"  Request {number}: " + "\n    ".join(break_lines(broke, currency)))
+        if bill.rebilled_tokens and not breaks:
+            print(f"  {bill.rebilled_tokens:,} tokens were re-billed even so. {_WITHOUT_A_BREAK}")
+        print()
+
+
+def _past(limit: int, bill: Bill) -> str | None:
+    if bill.refused:
+        return f"{bill.refused} of its requests would be refused"
+    if bill.rebilled_tokens > limit:
+        return f"{bill.rebilled_tokens:,} tokens re-billed, over the limit of {limit:,}"
+    return None

@@ -1,0 +1,30 @@
+"""A proxy with all that its settings ask for: its state file and its recorder."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from deepwarm.server.app import App
+from deepwarm.settings import Settings, SetupError
+
+
+@contextmanager
+def running(
+    settings: Settings, warn: Callable[[str], None], record: Path | None = None
+) -> Iterator[App]:
+    """The application, ready to be served. `warn` is told of trouble that stops no request."""
+    if settings.compaction.mode == "on" and not settings.state.file:
+        raise SetupError(
+            'compaction.mode = "on" needs --state, or a restart would lose the summaries'
+        )
+    app = App(settings)
+    with ExitStack() as stack:
+        if settings.state.file:
+            from deepwarm.storage import keeping
+
+            stack.enter_context(keeping(app.pipeline, settings.state, warn))
+        if record:
+            from deepwarm.server.recorder import recording_to
+
+            app.relay.listeners.append(stack.enter_context(recording_to(record, warn)))
+        yield app

@@ -1,0 +1,65 @@
+"""Wire JSON to and from the neutral prompt and reply. Only this package knows field names.
+
+A *dialect* is one of DeepSeek's three request formats, and one module here. Nothing is translated
+between them. A *transcript* is a reply as far as it has arrived.
+"""
+
+from typing import Protocol
+
+from deepwarm.dialects import chat, messages, responses
+from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.transcript import Transcript
+from deepwarm.dialects.wire import Json
+from deepwarm.prompt import Prompt
+
+
+class Dialect(Protocol):
+    NAME: str
+    HISTORY: str  # the field that lists the conversation
+    FINAL_STATUS: int  # of a refusal that this dialect's agents don't retry
+
+    def read(self, request: Json, reads: Reads | None = None) -> Prompt: ...
+
+    def write(self, prompt: Prompt) -> Json: ...
+
+    def read_reply(self, reply: Json, into: Transcript) -> None: ...
+
+    def read_event(self, event: Json, into: Transcript) -> None: ...
+
+    def answer(self, text: str, model: str, now: float) -> Json:
+        """An assistant message of the proxy's own."""
+
+    def answer_stream(self, answer: Json) -> bytes: ...
+
+    def error(self, status: int, code: str, message: str) -> Json: ...
+
+    def error_event(self, code: str, message: str) -> bytes: ...
+
+
+_ROUTES: dict[str, Dialect] = {
+    "/chat/completions": chat,
+    "/v1/chat/completions": chat,
+    "/beta/chat/completions": chat,
+    "/beta/v1/chat/completions": chat,
+    "/anthropic/messages": messages,
+    "/anthropic/v1/messages": messages,
+    "/responses": responses,
+    "/v1/responses": responses,
+}
+
+
+def for_request(method: str, path: str) -> Dialect | None:
+    """The dialect of a request that is a turn of a conversation."""
+    return _ROUTES.get(path.rstrip("/")) if method == "POST" else None
+
+
+def for_errors(path: str) -> Dialect:
+    """The dialect whose error shape a client of this path expects."""
+    return messages if path.startswith("/anthropic") else chat
+
+
+def by_shape(request: Json) -> Dialect:
+    """The dialect of a request with tools, where its path isn't known."""
+    if "input" in request:
+        return responses
+    return messages if any("input_schema" in tool for tool in request.get("tools") or ()) else chat

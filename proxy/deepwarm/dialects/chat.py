@@ -1,0 +1,176 @@
+"""The Chat Completions dialect."""
+
+from typing import Any
+from uuid import uuid4
+
+from deepwarm.dialects import wire
+from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.transcript import OpenCall, Transcript
+from deepwarm.dialects.wire import Json, Unreadable, string
+from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
+
+NAME = "chat"
+HISTORY = "messages"
+FINAL_STATUS = 400
+_FAULTS = ("insufficient_system_resource", "aborted")
+
+
+def read(request: Json, reads: Reads | None = None) -> Prompt:
+    raws = request["messages"]
+    messages = (reads or Reads()).each(_read_message, enumerate(raws))
+    prefill = messages.pop() if raws[-1].get("prefix") else None
+    stream = bool(request.get("stream"))
+    return Prompt(
+        model=string(request["model"]),
+        messages=wire.in_call_order(messages),
+        tools=tuple(
+            wire.read_tool(raw, raw["function"], "parameters") for raw in request.get("tools") or ()
+        ),
+        options=Options(
+            effort=wire.read_effort(request.get("thinking"), request.get("reasoning_effort")),
+            response_format=wire.read_format(request.get("response_format")),
+            tool_choice=wire.read_choice(request.get("tool_choice")),
+            user_id=string(request.get("user_id") or ""),
+        ),
+        prefill=prefill,
+        stream=stream,
+        malformed=not stream and request.get("stream_options") is not None,
+        wire=Wire(request),
+    )
+
+
+def _read_message(raw: Json, position: int) -> Message:
+    role, content, source = raw["role"], raw.get("content"), Wire(raw, position, True)
+    text, media = wire.read_content(content, role)
+    if role == "tool":
+        call_id = string(raw.get("tool_call_id") or "")
+        return Message(role, text, source, media, call_id=call_id, malformed=content is None)
+    if role == "assistant":
+        reasoning, raw_calls = raw.get("reasoning_content"), raw.get("tool_calls")
+        if reasoning is not None:
+            string(reasoning)
+        malformed = raw_calls == [] or (content is None and not raw_calls)
+        calls = []
+        for call in raw_calls or ():
+            function = call["function"]
+            arguments = function.get("arguments")
+            if not isinstance(arguments, str):
+                arguments, malformed = wire.dumps(arguments or {}), True
+            calls.append(Call(string(call["id"]), string(function["name"]), arguments))
+        return Message(role, text, source, media, reasoning, tuple(calls), malformed=malformed)
+    if role == "developer":
+        return Message("system", text, source, media, malformed=True)
+    if role in ("system", "user"):
+        return Message(role, text, source, media, malformed=content is None)
+    if role == "latest_reminder":
+        return Message("developer", text, source, media)
+    raise Unreadable(f"unknown role {role!r}")
+
+
+def write(prompt: Prompt) -> Json:
+    messages = [*prompt.messages, *([prompt.prefill] if prompt.prefill else [])]
+    raws = [m.wire.value if m.wire.intact else _write_message(m) for m in messages]
+    request = {**prompt.wire.value, "messages": raws}
+    if prompt.tools:
+        request["tools"] = [_write_tool(tool) for tool in prompt.tools]
+    if not prompt.stream and not prompt.malformed:
+        request.pop("stream_options", None)
+    return request
+
+
+def _write_tool(tool: Tool) -> Any:
+    raw = tool.wire.value
+    if tool.wire.intact:
+        return raw
+    if raw is None:
+        return {"type": "function", "function": wire.write_tool(tool, "parameters")}
+    return {**raw, "function": {**raw["function"], "parameters": tool.schema}}
+
+
+def _write_message(message: Message) -> Any:
+    raw = {**(message.wire.value or {}), "role": message.role}
+    if message.text or not message.calls:
+        raw["content"] = wire.write_content(raw.get("content"), message.text)
+    if message.reasoning is not None:
+        raw["reasoning_content"] = message.reasoning
+    if message.role == "tool":
+        raw["tool_call_id"] = message.call_id
+    else:
+        raw.pop("tool_call_id", None)
+    sources = {call["id"]: call for call in raw.pop("tool_calls", None) or ()}
+    if message.calls:
+        raw["tool_calls"] = [_write_call(call, sources[call.id]) for call in message.calls]
+    return raw
+
+
+def _write_call(call: Call, source: Json) -> Json:
+    function = {**source["function"], "name": call.name, "arguments": call.arguments}
+    return {**source, "function": function}
+
+
+def read_reply(reply: Json, into: Transcript) -> None:
+    _read_choice(reply, "message", into)
+
+
+def read_event(event: Json, into: Transcript) -> None:
+    _read_choice(event, "delta", into)
+
+
+def _read_choice(body: Json, key: str, into: Transcript) -> None:
+    if usage := body.get("usage"):
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        into.usage = wire.read_usage(
+            hit=usage.get("prompt_cache_hit_tokens", cached),
+            miss=usage.get("prompt_cache_miss_tokens"),
+            output=usage.get("completion_tokens"),
+            total=usage.get("prompt_tokens"),
+        )
+    for choice in body.get("choices") or ():
+        if choice.get("index"):
+            continue
+        if reason := choice.get("finish_reason"):
+            into.finished, into.natural = True, reason in ("stop", "tool_calls")
+            into.fault = reason if reason in _FAULTS else into.fault
+        part = choice.get(key) or {}
+        if text := part.get("content"):
+            into.text.append(text)
+        if (reasoning := part.get("reasoning_content")) is not None:
+            into.reasoning.append(reasoning)
+        for index, raw in enumerate(part.get("tool_calls") or ()):
+            call = into.calls.setdefault(raw.get("index", index), OpenCall())
+            function = raw.get("function") or {}
+            call.id = string(raw.get("id") or call.id)
+            call.name = string(function.get("name") or call.name)
+            call.arguments.append(function.get("arguments") or "")
+
+
+def answer(text: str, model: str, now: float) -> Json:
+    message = {"role": "assistant", "content": text}
+    counts = ("prompt", "completion", "total", "prompt_cache_hit", "prompt_cache_miss")
+    return {
+        "id": f"deepwarm-{uuid4().hex}",
+        "object": "chat.completion",
+        "created": int(now),
+        "model": model,
+        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}],
+        "usage": {f"{count}_tokens": 0 for count in counts},
+    }
+
+
+def answer_stream(answer: Json) -> bytes:
+    def chunk(delta: Json, reason: str | None, usage: Json | None) -> bytes:
+        choices = [{"index": 0, "delta": delta, "finish_reason": reason}]
+        event = {**answer, "object": "chat.completion.chunk", "choices": choices, "usage": usage}
+        return wire.events([event])
+
+    text = chunk(answer["choices"][0]["message"], None, None)
+    return text + chunk({}, "stop", answer["usage"]) + b"data: [DONE]\n\n"
+
+
+def error(status: int, code: str, message: str) -> Json:
+    kind = "invalid_request_error" if status < 500 else "api_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def error_event(code: str, message: str) -> bytes:
+    return wire.events([error(502, code, message)])

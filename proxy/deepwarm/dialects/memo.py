@@ -1,0 +1,86 @@
+"""Reads only what is new in a request.
+
+An agent sends the same history again and again. An item whose bytes are the same as in its last
+request is neither parsed nor read again: the same objects come back, which also makes every later
+comparison of them free.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from operator import is_
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from deepwarm.dialects import wire
+from deepwarm.dialects.wire import Json
+
+_T = TypeVar("_T")
+_WORTH_IT = 32_000  # bytes of body
+_TELLING_ITEM = 4  # by this item of their histories, conversations have parted
+_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_items = msgspec.json.Decoder(list[Raw]).decode
+
+
+class Reads:
+    """What was read from a history's items, for as long as they stay the same objects."""
+
+    def __init__(self, earlier: "Reads | None" = None) -> None:
+        self._earlier = earlier._made if earlier else {}
+        self._made: dict[int, tuple[Any, Any]] = {}
+
+    def each(self, read: Callable[[Any, int], _T], sources: Iterable[tuple[int, Any]]) -> list[_T]:
+        """`read(source, position)` for each source: an item, or a list of items."""
+        earlier, made = self._earlier, self._made
+        for position, source in sources:
+            known = earlier.get(position)
+            same = known and (known[0] is source or _same_items(known[0], source))
+            made[position] = known if known and same else (source, read(source, position))
+        self._earlier = {}
+        return [result for _, result in made.values()]
+
+
+def _same_items(old: Any, new: Any) -> bool:
+    return type(old) is type(new) is list and len(old) == len(new) and all(map(is_, old, new))
+
+
+class _History(NamedTuple):
+    raws: list[Raw]
+    items: list[Any]
+    reads: Reads
+    size: int
+
+
+class Memo:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._histories: OrderedDict[tuple[str, int], _History] = OrderedDict()
+
+    def decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
+        """As `wire.decode`, for a request whose history is the list in `field`."""
+        if len(body) >= _WORTH_IT:
+            wire.check_size(body)
+            try:
+                return self._decode(body, scope, field)
+            except (ValueError, LookupError, RecursionError):
+                pass  # too short a history, or a fault that the plain way will name or mend
+        return *wire.decode(body), Reads()
+
+    def _decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
+        fields, parse = _fields(body), msgspec.json.decode
+        raws = _items(fields[field])
+        key = scope, hash(bytes(raws[_TELLING_ITEM]))
+        last = self._histories.pop(key, None) or _History([], [], Reads(), 0)
+        pairs = zip(raws, last.raws, last.items, strict=False)
+        items = [item if raw == old else parse(raw) for raw, old, item in pairs]
+        items += map(parse, raws[len(items) :])
+        request = {name: items if name == field else parse(raw) for name, raw in fields.items()}
+        reads = Reads(last.reads)
+        # Once as bytes, and once more as objects, which the store may have let go of.
+        self._histories[key] = _History(raws, items, reads, 2 * len(body) + 1000 * len(raws))
+        sizes = [history.size for history in list(self._histories.values())]
+        while len(sizes) > 1 and sum(sizes) > self._max_bytes:
+            self._histories.popitem(last=False)
+            sizes.pop(0)
+        return request, False, reads

@@ -1,0 +1,258 @@
+"""The Anthropic Messages dialect.
+
+One user message on the wire may hold tool results and text. Each result is a neutral message of
+its own, and so is the text; writing joins them again, results first.
+"""
+
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+
+from deepwarm.dialects import wire
+from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.transcript import OpenCall, Transcript
+from deepwarm.dialects.wire import Json, Unreadable, string
+from deepwarm.prompt import Call, Message, Options, Prompt, Wire
+
+NAME = "messages"
+HISTORY = "messages"
+FINAL_STATUS = 402  # Claude Code tries a 400 or a 422 five times
+_NATURAL = ("end_turn", "tool_use")
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
+
+
+def read(request: Json, reads: Reads | None = None) -> Prompt:
+    messages = []
+    if system := request.get("system"):
+        text, media = wire.read_content(system, "system")
+        messages.append(Message("system", text, Wire(system, intact=True), media))
+    for found in (reads or Reads()).each(_read_message, enumerate(request["messages"])):
+        messages += found
+    unfinished = messages[-1].role == "assistant" and not messages[-1].calls
+    prefill = messages.pop() if unfinished else None
+    config, choice = request.get("output_config") or {}, request.get("tool_choice") or {}
+    kind = choice.get("type", "auto")
+    return Prompt(
+        model=string(request["model"]),
+        messages=wire.in_call_order(messages),
+        tools=tuple(wire.read_tool(raw, raw, "input_schema") for raw in request.get("tools") or ()),
+        options=Options(
+            effort=wire.read_effort(request.get("thinking"), config.get("effort")),
+            response_format=wire.read_format(config.get("format")),
+            tool_choice=string(choice.get("name") or {"any": "required"}.get(kind, kind)),
+            user_id=string((request.get("metadata") or {}).get("user_id") or ""),
+        ),
+        prefill=prefill,
+        stream=bool(request.get("stream")),
+        malformed=_results_are_scattered(messages),
+        wire=Wire(request),
+    )
+
+
+def _results_are_scattered(messages: list[Message]) -> bool:
+    """Whether the results of one turn come in several messages, which the API refuses."""
+    return any(
+        len({m.wire.position for m in messages[start : start + len(turn.calls)]}) > 1
+        for start, turn in enumerate(messages, 1)
+        if len(turn.calls) > 1
+    )
+
+
+def _read_message(raw: Json, position: int) -> list[Message]:
+    role, content, source = raw["role"], raw.get("content"), Wire(raw, position, True)
+    empty = content is None or content == []
+    if role == "assistant":
+        return [_read_assistant(content, source, empty)]
+    if role == "system":
+        text, media = wire.read_content(content)
+        return [Message("developer", text, source, media, malformed=empty)]
+    if role != "user":
+        raise Unreadable(f"unknown role {role!r}")
+    messages: list[Message] = []
+    rest: list[Json] = []
+    for block in content if isinstance(content, list) else ():
+        if block["type"] == "tool_result":
+            messages.append(_read_result(block, position, late=bool(rest)))
+        else:
+            rest.append(block)
+    if messages:
+        content, source = rest, Wire({**raw, "content": rest}, position, True)
+    if rest or not messages:
+        text, media = wire.read_content(content)
+        messages.append(Message("user", text, source, media, malformed=empty))
+    return messages
+
+
+def _read_result(block: Json, position: int, late: bool) -> Message:
+    text, media = wire.read_content(block.get("content"))
+    flag = block.get("is_error")
+    return Message(
+        "tool",
+        text,
+        Wire(block, position, True),
+        media,
+        call_id=string(block["tool_use_id"]),
+        flagged=None if flag is None else bool(flag),
+        malformed=late,
+    )
+
+
+def _read_assistant(content: Any, source: Wire, malformed: bool) -> Message:
+    if not isinstance(content, list):
+        return Message("assistant", string(content or ""), source, malformed=malformed)
+    thoughts, rest = [], []
+    calls: list[Call] = []
+    for block in content:
+        if block["type"] == "tool_use":
+            calls.append(Call(string(block["id"]), string(block["name"]), _arguments(block)))
+            continue
+        malformed = malformed or bool(calls)  # nothing may follow a call
+        if block["type"] == "thinking":
+            thoughts.append(block["thinking"])
+        else:
+            rest.append(block)
+    text, media = wire.read_content(rest)
+    reasoning = "\n\n".join(thoughts) if thoughts else None
+    return Message("assistant", text, source, media, reasoning, tuple(calls), malformed=malformed)
+
+
+def _arguments(block: Json) -> str:
+    return wire.dumps(block.get("input") or {})
+
+
+def write(prompt: Prompt) -> Json:
+    request = dict(prompt.wire.value)
+    raws: list[Json] = []
+    previous = Message("system")
+    for message in [*prompt.messages, *([prompt.prefill] if prompt.prefill else [])]:
+        source = message.wire.value
+        if message.role == "system":
+            request["system"] = source if message.wire.intact else message.text
+        elif message.role == "tool":
+            if previous.role != "tool":
+                raws.append({"role": "user", "content": []})
+            raws[-1]["content"].append(_write_result(message))
+        else:
+            raw = source if message.wire.intact else _write_message(message)
+            together = previous.role == "tool" and previous.wire.position == message.wire.position
+            if together and message.role == "user" and isinstance(raw["content"], list):
+                raws[-1] = {**raw, "content": raws[-1]["content"] + raw["content"]}
+            else:
+                raws.append(raw)
+        previous = message
+    request["messages"] = raws
+    if prompt.tools:
+        request["tools"] = [wire.write_tool(tool, "input_schema") for tool in prompt.tools]
+    return request
+
+
+def _write_result(message: Message) -> Any:
+    if message.wire.intact:
+        return message.wire.value
+    block = message.wire.value or {"type": "tool_result", "tool_use_id": message.call_id}
+    return {**block, "content": wire.write_content(block.get("content"), message.text)}
+
+
+def _write_message(message: Message) -> Json:
+    raw = message.wire.value or {}
+    content = raw.get("content") or None
+    if message.role != "assistant":
+        role = "system" if message.role == "developer" else "user"
+        kept = raw if "role" in raw else {}  # a result that became user text keeps only content
+        return {**kept, "role": role, "content": wire.write_content(content, message.text)}
+    blocks = content if isinstance(content, list) else []
+    thought = next((b for b in blocks if b["type"] == "thinking"), {"signature": ""})
+    sources = {b["id"]: b for b in blocks if b["type"] == "tool_use"}
+    rest = [b for b in blocks if b["type"] not in ("thinking", "tool_use")]
+    written = [*wire.write_content(rest, message.text)]
+    if message.reasoning is not None:
+        written.insert(0, {"type": "thinking", **thought, "thinking": message.reasoning})
+    for call in message.calls:
+        arguments = msgspec.json.decode(call.arguments)
+        written.append({**sources[call.id], "name": call.name, "input": arguments})
+    return {**raw, "content": written or ""}
+
+
+def read_reply(reply: Json, into: Transcript) -> None:
+    _read_usage(reply.get("usage") or {}, into)
+    into.natural = reply.get("stop_reason") in _NATURAL
+    for index, block in enumerate(reply["content"]):
+        _open_block(index, block, into)
+
+
+def read_event(event: Json, into: Transcript) -> None:
+    match event["type"]:
+        case "content_block_delta":
+            delta = event["delta"]
+            if "text" in delta:
+                into.text.append(delta["text"])
+            elif "thinking" in delta:
+                into.reasoning.append(delta["thinking"])
+            elif "partial_json" in delta and event["index"] in into.calls:
+                into.calls[event["index"]].arguments.append(delta["partial_json"])
+        case "content_block_start":
+            _open_block(event["index"], event["content_block"], into)
+        case "content_block_stop" if call := into.calls.get(event["index"]):
+            # Arguments come back as an object, so only its order is the model's, not its spacing.
+            if streamed := "".join(call.arguments[1:]):
+                call.arguments = [wire.dumps(msgspec.json.decode(streamed))]
+        case "message_delta":
+            into.finished = True
+            _read_usage(event.get("usage") or {}, into)
+            into.natural = (event.get("delta") or {}).get("stop_reason") in _NATURAL
+        case "message_stop":
+            into.finished = into.ended = True
+
+
+def _open_block(index: int, block: Json, into: Transcript) -> None:
+    if block["type"] == "tool_use":
+        into.calls[index] = OpenCall(
+            string(block["id"]), string(block["name"]), [_arguments(block)]
+        )
+    elif block["type"] in ("text", "thinking"):
+        parts = into.text if block["type"] == "text" else into.reasoning
+        parts.append(("\n\n" if parts else "") + block.get(block["type"], ""))
+
+
+def _read_usage(usage: Json, into: Transcript) -> None:
+    miss, written = usage.get("input_tokens"), usage.get("cache_creation_input_tokens") or 0
+    hit, output = usage.get("cache_read_input_tokens"), usage.get("output_tokens")
+    into.usage = wire.read_usage(hit, None if miss is None else miss + written, output)
+
+
+def answer(text: str, model: str, now: float) -> Json:
+    counts = ("input", "output", "cache_read_input", "cache_creation_input")
+    return {
+        "id": f"msg_deepwarm_{uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [{"type": "text", "text": text}],
+        "stop_reason": "end_turn",
+        "stop_sequence": None,
+        "usage": {f"{count}_tokens": 0 for count in counts},
+    }
+
+
+def answer_stream(answer: Json) -> bytes:
+    text = {"type": "text_delta", "text": answer["content"][0]["text"]}
+    stop = {"stop_reason": "end_turn", "stop_sequence": None}
+    events: list[Json] = [
+        {"type": "message_start", "message": {**answer, "content": [], "stop_reason": None}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": text},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": stop, "usage": answer["usage"]},
+        {"type": "message_stop"},
+    ]
+    return wire.events(events)
+
+
+def error(status: int, code: str, message: str) -> Json:
+    kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def error_event(code: str, message: str) -> bytes:
+    return wire.events([error(502, code, message)])

@@ -1,0 +1,87 @@
+"""Reads a copy of a reply. Whatever the bytes are, it never raises."""
+
+import json
+
+import msgspec
+
+from deepwarm.dialects import Dialect
+from deepwarm.dialects.sse import EventSplitter
+from deepwarm.dialects.transcript import Transcript
+from deepwarm.dialects.wire import WRONG_SHAPE
+from deepwarm.prompt import Reply
+
+# A full-length streamed reply is about 120 MB of events; only its text is kept.
+_MAX_STREAM = 512 << 20
+_MAX_BODY = 32 << 20  # also of one event
+_decode = msgspec.json.Decoder(dict).decode
+
+
+class ReplyReader:
+    def __init__(self, dialect: Dialect, streamed: bool) -> None:
+        self.transcript = Transcript()
+        self.reading = True
+        self.flaw: str | None = None  # the kind of fault, if a finished body is no JSON object
+        self._dialect = dialect
+        self._events = EventSplitter() if streamed else None
+        self._body: list[bytes] = []
+        self._room = _MAX_STREAM if streamed else _MAX_BODY
+        self._unfinished = 0  # bytes since the last event
+
+    def feed(self, chunk: bytes) -> None:
+        self._room -= len(chunk)
+        if self._room < 0 or self._unfinished > _MAX_BODY:
+            self.give_up()
+        elif self._events is None:
+            self._body.append(chunk)
+        else:
+            self._unfinished += len(chunk)
+            for data in self._events.feed(chunk):
+                self._unfinished = 0
+                self._read(data)
+
+    def give_up(self) -> None:
+        """Stop reading. A reply that can't be followed is not called cut short."""
+        self._room, self.reading = -1, False
+        self._events = self._events and EventSplitter()
+        self._body.clear()
+        self.transcript.damaged = self.transcript.finished = True
+
+    def finish(self) -> Reply:
+        if self._events is not None:
+            self.feed(b"\n\n")
+        elif self.reading:
+            self._read(body := b"".join(self._body))
+            self._body.clear()
+            self.reading = False
+            self.flaw = _flaw(body) if self.transcript.damaged else None
+        try:
+            return self.transcript.reply()
+        except WRONG_SHAPE:
+            return Reply(usage=self.transcript.usage)
+
+    def _read(self, data: bytes) -> None:
+        into = self.transcript
+        if data == b"[DONE]":
+            into.finished = into.ended = True
+            return
+        try:
+            value = _decode(data)
+            if value.get("error"):
+                into.fail(value["error"])
+            elif self._events is None:
+                self._dialect.read_reply(value, into)
+            else:
+                self._dialect.read_event(value, into)
+        except WRONG_SHAPE:
+            into.damaged = True
+
+
+def _flaw(body: bytes) -> str | None:
+    """Judged by a lenient parser, so that nothing that a client can read is called cut."""
+    text = body.decode("utf-8-sig", errors="replace").lstrip()
+    try:
+        return None if isinstance(json.loads(text, strict=False), dict) else "unreadable"
+    except RecursionError:
+        return None
+    except ValueError:
+        return "cut_short" if text[:1] in ("", "{") else "unreadable"

@@ -1,0 +1,253 @@
+"""The Responses dialect.
+
+An assistant turn is several items on the wire: reasoning, text and calls. Together they are one
+neutral message, whose wire value is the list of them. An item of an unknown type rides along with
+the message before it.
+"""
+
+from typing import Any
+from uuid import uuid4
+
+from msgspec import structs
+
+from deepwarm.dialects import chat, wire
+from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.transcript import OpenCall, Transcript
+from deepwarm.dialects.wire import Json, Unreadable, string
+from deepwarm.prompt import Call, Message, Options, Prompt, Wire
+
+NAME = "responses"
+HISTORY = "input"
+FINAL_STATUS = 400  # Codex retries a 402
+_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_INSTRUCTIONS = -1  # the position of the message that came from the `instructions` field
+# DeepSeek stores nothing. Mending such a request would hide that the model has lost its history.
+_STATEFUL = "part of the history is expected to be stored upstream"
+
+error = chat.error
+
+
+def read(request: Json, reads: Reads | None = None) -> Prompt:
+    items = request["input"]
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
+    messages = (reads or Reads()).each(_read_message, _group(items))
+    if request.get("previous_response_id") and all(m.role != "assistant" for m in messages):
+        raise Unreadable(_STATEFUL)
+    if instructions := request.get("instructions"):
+        messages.insert(0, Message("system", string(instructions), Wire(None, _INSTRUCTIONS)))
+    return Prompt(
+        model=string(request["model"]),
+        messages=wire.in_call_order(messages),
+        tools=tuple(wire.read_tool(raw, raw, "parameters") for raw in request.get("tools") or ()),
+        options=Options(
+            effort=wire.read_effort(None, (request.get("reasoning") or {}).get("effort")),
+            response_format=wire.read_format((request.get("text") or {}).get("format")),
+            tool_choice=wire.read_choice(request.get("tool_choice")),
+            user_id=string(request.get("user") or ""),
+        ),
+        stream=bool(request.get("stream")),
+        wire=Wire(request),
+    )
+
+
+def _role(item: Json) -> Any:
+    """The role of the message that an item is part of; None for an unknown item."""
+    kind = item.get("type") or "message"
+    if kind == "message":
+        return item["role"]
+    if kind == "reasoning" or kind in _ARGUMENTS:
+        return "assistant"
+    return "tool" if kind in _RESULTS else None
+
+
+def _group(items: list[Json]) -> list[tuple[int, list[Json]]]:
+    groups: list[tuple[int, list[Json]]] = []
+    last_role, spoke = None, False
+    for position, item in enumerate(items):
+        role, thought = _role(item), item.get("type") == "reasoning"
+        same_turn = role == last_role == "assistant" and not (thought and spoke)
+        if groups and (role is None or same_turn):
+            groups[-1][1].append(item)
+        else:
+            groups.append((position, [item]))
+        if role is not None:
+            last_role, spoke = role, not thought
+    return groups
+
+
+def _read_message(items: list[Json], position: int) -> Message:
+    if any(item.get("type") == "item_reference" for item in items):
+        raise Unreadable(_STATEFUL)
+    first, source = items[0], Wire(items, position, True)
+    role = _role(first)
+    unknown = tuple(item for item in items[1:] if _role(item) is None)
+    if role == "assistant":
+        return structs.replace(_read_turn(items), wire=source, media=unknown)
+    if role not in ("system", "developer", "user", "tool"):
+        raise Unreadable(f"unknown role {role!r}")
+    content = first.get("output" if role == "tool" else "content")
+    text, media = wire.read_content(content, role)
+    call_id = string(first["call_id"]) if role == "tool" else ""
+    return Message(role, text, source, media + unknown, call_id=call_id, malformed=content is None)
+
+
+def _read_turn(items: list[Json]) -> Message:
+    thoughts: list[str] = []
+    texts: list[str] = []
+    calls: list[Call] = []
+    malformed = False
+    for item in items:
+        kind = item.get("type") or "message"
+        if kind == "reasoning":
+            thoughts += [part["text"] for part in item.get("content") or ()]
+        elif kind == "message":
+            texts.append(wire.read_content(item.get("content"))[0])
+            malformed = malformed or bool(calls) or item.get("content") is None
+        elif kind in _ARGUMENTS:
+            arguments = string(item[_ARGUMENTS[kind]])
+            calls.append(Call(string(item["call_id"]), string(item["name"]), arguments))
+    return Message(
+        "assistant",
+        "\n\n".join(texts),
+        reasoning="\n".join(thoughts) or None,
+        calls=tuple(calls),
+        malformed=malformed,
+    )
+
+
+def write(prompt: Prompt) -> Json:
+    request = dict(prompt.wire.value)
+    items: list[Json] = []
+    result_types: dict[str, str] = {}
+    for message in prompt.messages:
+        sources = message.wire.value or []
+        if message.role == "system" and message.wire.position == _INSTRUCTIONS:
+            request["instructions"] = message.text
+        elif message.wire.intact:
+            items += sources
+        elif message.role == "assistant":
+            items += _write_turn(message, sources)
+        else:
+            items += [_write_item(message, sources, result_types), *sources[1:]]
+        if message.calls:
+            result_types = {s["call_id"]: f"{s['type']}_output" for s in sources if "call_id" in s}
+    request["input"] = items
+    if prompt.tools:
+        request["tools"] = [wire.write_tool(t, "parameters", type="function") for t in prompt.tools]
+    return request
+
+
+def _write_item(message: Message, sources: list[Json], result_types: dict[str, str]) -> Json:
+    source = sources[0] if sources else {}
+    old = source.get("output", source.get("content"))
+    content = wire.write_content(old, message.text, "input_text")
+    if message.role == "tool":
+        new = source or {"type": result_types[message.call_id], "call_id": message.call_id}
+        return {**new, "output": content}
+    kept = source if "role" in source else {"type": "message"}
+    return {**kept, "role": message.role, "content": content}
+
+
+def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
+    thoughts = [item for item in sources if item.get("type") == "reasoning"]
+    if message.reasoning is not None:
+        # This dialect refuses empty reasoning; one space is the least that it takes.
+        content = [{"type": "reasoning_text", "text": message.reasoning or " "}]
+        thought = thoughts[0] if thoughts else {"type": "reasoning", "summary": []}
+        thoughts = [{**thought, "content": content}]
+    texts = [item for item in sources if (item.get("type") or "message") == "message"]
+    if texts or message.text:
+        text = texts[0] if texts else {"type": "message", "role": "assistant"}
+        spoken = wire.write_content(text.get("content"), message.text, "output_text")
+        texts = [{**text, "content": spoken}]
+    by_id = {item["call_id"]: item for item in sources if item.get("type") in _ARGUMENTS}
+    calls = [
+        {**by_id[c.id], "name": c.name, _ARGUMENTS[by_id[c.id]["type"]]: c.arguments}
+        for c in message.calls
+    ]
+    return [*thoughts, *message.media, *texts, *calls]
+
+
+def read_reply(reply: Json, into: Transcript) -> None:
+    if reply.get("error") or reply.get("status") == "failed":
+        into.fail(reply.get("error") or "")
+    into.natural = reply.get("status") == "completed"
+    usage = reply.get("usage") or {}
+    hit = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+    into.usage = wire.read_usage(hit, None, usage.get("output_tokens"), usage.get("input_tokens"))
+    if reply.get("output"):
+        into.text, into.reasoning, into.calls = [], [], {}
+        for item in reply["output"]:
+            _read_output(item, into)
+
+
+def read_event(event: Json, into: Transcript) -> None:
+    kind = event["type"]
+    if kind == "response.output_item.done":
+        _read_output(event["item"], into)
+    elif kind in _ENDINGS:
+        into.finished = into.ended = True
+        read_reply(event["response"], into)
+    elif kind == "error":
+        into.fail(event)
+
+
+def _read_output(item: Json, into: Transcript) -> None:
+    part = _read_turn([item])
+    if part.text:
+        into.text.append(("\n\n" if into.text else "") + part.text)
+    if part.reasoning:
+        into.reasoning.append(("\n" if into.reasoning else "") + part.reasoning)
+    for call in part.calls:
+        into.calls[len(into.calls)] = OpenCall(call.id, call.name, [call.arguments])
+
+
+def answer(text: str, model: str, now: float) -> Json:
+    part = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+    item = {"type": "message", "id": f"msg_{uuid4().hex}", "role": "assistant"}
+    return {
+        "id": f"resp_deepwarm_{uuid4().hex}",
+        "object": "response",
+        "created_at": int(now),
+        "status": "completed",
+        "error": None,
+        "model": model,
+        "output": [{**item, "status": "completed", "content": [part]}],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            "input_tokens": 0,
+            "input_tokens_details": {"cached_tokens": 0},
+            "output_tokens": 0,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": 0,
+        },
+    }
+
+
+def answer_stream(answer: Json) -> bytes:
+    item = answer["output"][0]
+    part = item["content"][0]
+    at = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+    begun: Json = {**answer, "status": "in_progress", "output": [], "usage": None}
+    opened = {**item, "status": "in_progress", "content": []}
+    events: list[Json] = [
+        {"type": "response.created", "response": begun},
+        {"type": "response.output_item.added", "output_index": 0, "item": opened},
+        {"type": "response.content_part.added", **at, "part": {**part, "text": ""}},
+        {"type": "response.output_text.delta", **at, "delta": part["text"], "logprobs": []},
+        {"type": "response.output_text.done", **at, "text": part["text"], "logprobs": []},
+        {"type": "response.content_part.done", **at, "part": part},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": answer},
+    ]
+    return wire.events({**e, "sequence_number": n} for n, e in enumerate(events))
+
+
+def error_event(code: str, message: str) -> bytes:
+    failure = {"type": "error", "code": code, "message": message, "param": None}
+    return wire.events([{**failure, **error(502, code, message)}])

@@ -1,0 +1,45 @@
+"""A reply as far as it has arrived."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from deepwarm.prompt import Call, Message, Reply, Usage
+
+
+@dataclass(slots=True)
+class OpenCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Transcript:
+    text: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    calls: dict[int, OpenCall] = field(default_factory=dict)
+    usage: Usage | None = None
+    fault: str | None = None
+    detail: str = ""
+    finished: bool = False  # the model has said why it stopped
+    natural: bool = False  # and that was its own choice, not a limit
+    ended: bool = False  # nothing more will follow
+    damaged: bool = False  # an event could not be read
+
+    def fail(self, error: Any) -> None:
+        """Record an error that upstream reported inside a body."""
+        self.fault, self.finished, self.ended = "error_in_200", True, True
+        self.detail = str(error.get("message", "") if isinstance(error, dict) else error)
+
+    def reply(self) -> Reply:
+        calls = tuple(Call(c.id, c.name, "".join(c.arguments)) for c in self.calls.values())
+        # Reasoning with a hole in it must never be sent as the model's own.
+        reasoning = "".join(self.reasoning) if self.reasoning and not self.damaged else None
+        message = Message("assistant", "".join(self.text), reasoning=reasoning, calls=calls)
+        return Reply(
+            message if message.text or calls else None,
+            self.usage,
+            self.fault,
+            self.detail,
+            self.natural and not self.damaged,
+        )

@@ -1,0 +1,175 @@
+"""What the dialects share: JSON bodies, text content, tools and settings."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+
+from deepwarm.prompt import BILLING_HEADER, Message, Tool, Usage, Wire
+
+Json = dict[str, Any]
+# What reading JSON of an unexpected shape can raise.
+WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+# Each `,`, `[` or `{` can cost an object of some 100 bytes. Real requests have a few thousand.
+_MAX_VALUES = 2_000_000
+_SURROGATE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.I)
+_TEXT_PARTS = ("text", "input_text", "output_text")
+
+
+class Unreadable(ValueError):
+    """Not a request that the proxy understands."""
+
+
+class TooDeep(Unreadable):
+    """Nested far beyond what any JSON reader accepts."""
+
+
+def decode(body: bytes) -> tuple[Json, bool]:
+    """A body's JSON object, and whether lone surrogates had to be replaced to read it."""
+    check_size(body)
+    try:
+        try:
+            return msgspec.json.decode(body, type=dict), False
+        except msgspec.ValidationError:
+            _check_depth(body)
+            raise
+        except msgspec.DecodeError:
+            mended = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
+            return msgspec.json.decode(mended, type=dict), True
+    except RecursionError:
+        raise TooDeep from None
+
+
+def check_size(body: bytes) -> None:
+    """Refuse to parse a body whose objects would take far more memory than its bytes."""
+    if len(body) > 4 * _MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > _MAX_VALUES:
+        _check_depth(body)
+        raise Unreadable("too many values")
+
+
+def _check_depth(body: bytes) -> None:
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)  # allocates nothing
+    except RecursionError:
+        raise TooDeep from None
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.encode(value)
+
+
+def dumps(value: object) -> str:
+    return encode(value).decode()
+
+
+def string(value: object) -> str:
+    if not isinstance(value, str):
+        raise Unreadable("expected a string")
+    return value
+
+
+def read_content(content: Any, role: str = "") -> tuple[str, tuple[Any, ...]]:
+    """Content's text, joined as the API joins it, and its other parts."""
+    if content is None or isinstance(content, str):
+        text = content or ""
+        return ("" if role == "system" and _is_billing(text) else text), ()
+    if not isinstance(content, list):
+        raise Unreadable("content is neither text nor parts")
+    texts, media = [], []
+    for part in content:
+        if part["type"] not in _TEXT_PARTS:
+            media.append({key: part[key] for key in part if key != "cache_control"})
+        elif not (role == "system" and _is_billing(part["text"])):
+            texts.append(part["text"])
+    return "\n\n".join(texts), tuple(media)
+
+
+def _is_billing(text: str) -> bool:
+    """The API drops such a block by itself."""
+    return text.startswith(BILLING_HEADER) and "\n" not in text.strip()
+
+
+def write_content(content: Any, text: str, part_type: str = "text") -> Any:
+    """`content` with `text` as its text, and as little else changed as possible."""
+    if not isinstance(content, list):
+        return text
+    old, _ = read_content(content)
+    if text == old:
+        return content
+    if old and text.startswith(old + "\n\n"):
+        return [*content, {"type": part_type, "text": text[len(old) + 2 :]}]
+    media = [part for part in content if part["type"] not in _TEXT_PARTS]
+    return [{"type": part_type, "text": text}, *media]
+
+
+def read_tool(raw: Json, spec: Json, schema_key: str) -> Tool:
+    """A tool, from its entry in the request and the part of that entry that describes it."""
+    name = string(spec.get("name") or raw["type"])
+    schema = spec.get(schema_key)
+    seen = {"name": name, "description": spec.get("description") or "", "schema": schema}
+    seen |= {key: spec[key] for key in ("strict", "tools") if spec.get(key)}
+    deferred, strict = bool(raw.get("defer_loading")), bool(spec.get("strict"))
+    return Tool(name, dumps(seen), schema, deferred, Wire(raw, intact=True), strict)
+
+
+def new_tool(name: str, description: str, schema: Json, strict: bool) -> Tool:
+    spec = {"name": name, "description": description, "schema": schema, "strict": strict}
+    return msgspec.structs.replace(read_tool(spec, spec, "schema"), wire=Wire())
+
+
+def write_tool(tool: Tool, schema_key: str, **envelope: str) -> Json:
+    raw: Json | None = tool.wire.value
+    if raw is None:
+        seen = msgspec.json.decode(tool.definition).items()
+        return {**envelope, **{schema_key if key == "schema" else key: v for key, v in seen}}
+    return raw if tool.wire.intact else {**raw, schema_key: tool.schema}
+
+
+def read_effort(thinking: Any, effort: Any) -> Literal["none", "low", "high", "max"]:
+    switch = (thinking or {}).get("type")
+    if switch == "disabled" or (effort == "none" and switch is None):
+        return "none"
+    if effort in ("minimal", "low"):
+        return "low"
+    return "max" if effort in ("max", "ultra") else "high"
+
+
+def read_choice(choice: Any) -> str:
+    return "auto" if choice is None else choice if isinstance(choice, str) else _sorted(choice)
+
+
+def read_format(form: Any) -> str:
+    return "" if not form or form.get("type") == "text" else dumps(form)
+
+
+def _sorted(value: object) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()
+
+
+def read_usage(hit: Any, miss: Any, output: Any, total: Any = None) -> Usage | None:
+    """Usage, if all three counts are known. The misses may be implied by the total input."""
+    if miss is None and type(total) is int and type(hit) is int:
+        miss = total - hit
+    known = all(type(count) is int and 0 <= count < 2**40 for count in (hit, miss, output))
+    return Usage(hit, miss, output) if known else None
+
+
+def in_call_order(messages: list[Message]) -> tuple[Message, ...]:
+    """Put parallel results in the order of their calls, which is how the API renders them."""
+    for index, message in enumerate(messages):
+        if len(message.calls) > 1:
+            end = start = index + 1
+            while end < len(messages) and messages[end].role == "tool":
+                end += 1
+            rank = {call.id: place for place, call in enumerate(message.calls)}
+            results = messages[start:end]
+            messages[start:end] = sorted(results, key=lambda r: rank.get(r.call_id, len(rank)))
+    return tuple(messages)
+
+
+def events(values: Iterable[Json]) -> bytes:
+    """Server-sent events. One that has a type is named after it."""
+    named = ((f"event: {e['type']}\n".encode() if "type" in e else b"", e) for e in values)
+    return b"".join(b"%sdata: %s\n\n" % (name, encode(event)) for name, event in named)

@@ -1,0 +1,131 @@
+"""Lines a request up against a branch, as far as the first message that was edited."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from deepwarm.history.branch import Branch
+from deepwarm.history.turns import same_turn
+from deepwarm.prompt import Message, Prompt
+from deepwarm.reading.facts import outline
+from deepwarm.reading.kinds import TIME
+from deepwarm.reading.wrappers import is_all_context, same_words, split
+
+ANOTHER_PROMPT = 0.5  # a system prompt less alike than this is another one
+
+
+@dataclass(frozen=True)
+class Match:
+    branch: Branch
+    # For each slot up to the first edit, the client's message now. None for a note, and for a
+    # message of pure context that the client has since left out.
+    current: list[Message | None]
+    absent: list[int]  # where those Nones are
+    changed: list[int]  # the slots among those whose message is not as first said
+    reply_returned: bool  # the branch's reply comes next, as the model wrote it
+    consumed: int  # how many of the client's messages all that accounts for
+    unedited: bool  # and they include the newest reply that the proxy recognises
+    likeness: float  # of the two system prompts
+
+    def start_of(self, slot: int) -> int:
+        """How many of the client's messages come before a slot."""
+        return slot - bisect_left(self.absent, slot)
+
+    @property
+    def whole(self) -> bool:
+        """Whether all of the branch's request is in the new one."""
+        return len(self.current) == len(self.branch.slots)
+
+
+def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
+    """Match a request, whose newest recognised reply is message `anchor`, to a branch."""
+    messages, position = prompt.messages, 0
+    current: list[Message | None] = []
+    absent, changed = [], []
+    for index, slot in enumerate(branch.slots):
+        said = slot.said
+        if said is None:
+            absent.append(index)
+            current.append(None)
+            continue
+        if position == len(messages):
+            break
+        message = messages[position]
+        if message is not said and message != said:
+            if said.role == "assistant":
+                same = any(same_turn(m, message, prompt.tools) for m in (said, slot.wrote) if m)
+                if not same or said.media != message.media:
+                    break
+            elif not same_words(said, message):
+                if not is_all_context(said):
+                    break
+                changed.append(index)
+                absent.append(index)
+                current.append(None)
+                continue
+            changed.append(index)
+        current.append(message)
+        position += 1
+    returned = (
+        len(current) == len(branch.slots)
+        and position < len(messages)
+        and branch.reply is not None
+        and same_turn(branch.reply, messages[position], prompt.tools)
+    )
+    position += returned
+    alike = _likeness(branch.said, prompt)
+    return Match(branch, current, absent, changed, returned, position, position > anchor, alike)
+
+
+class Fit(NamedTuple):
+    """Orders matches from worst to best."""
+
+    unedited: bool
+    same_prompt: bool
+    same_setup: bool
+    consumed: int
+    likeness: float
+    unchanged: int
+
+
+def fit(match: Match, prompt: Prompt) -> Fit:
+    said = match.branch.said
+    same_setup = (said.model, said.options) == (prompt.model, prompt.options) and (
+        {tool.name for tool in said.tools} == {tool.name for tool in prompt.tools}
+    )
+    same_prompt = match.likeness >= ANOTHER_PROMPT
+    unchanged = -len(match.changed)
+    return Fit(match.unedited, same_prompt, same_setup, match.consumed, match.likeness, unchanged)
+
+
+def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
+    """None if strangers fit equally well: a guess would give one of them the other's context."""
+    fits = [fit(match, prompt) for match in matches]
+    top = max(fits, default=None)
+    best = [match for match, found in zip(matches, fits, strict=True) if found == top]
+    rivals = (m for m in best if m.branch.conversation != best[0].branch.conversation)
+    if not best or any(_context(rival) != _context(best[0]) for rival in rivals):
+        return None
+    return best[0]
+
+
+def _context(match: Match) -> list[tuple[list[str], list[str]]]:
+    """The context that a match might hold, apart from the time."""
+    changed = filter(None, (match.branch.slots[index].said for index in match.changed))
+    found = (outline(block) for message in changed for block in split(message).blocks)
+    return [(o.rules, [fact.text for fact in o.facts if fact.kind != TIME]) for o in found]
+
+
+def _likeness(old: Prompt, new: Prompt) -> float:
+    """About the share of two system prompts' words that they have in common."""
+    texts = [[m.text for m in prompt.messages[: prompt.lead]] for prompt in (old, new)]
+    if texts[0] == texts[1]:
+        return 1.0
+    was, now = ("\n".join(text) for text in texts)
+    old_lines, new_lines = set(was.split("\n")), set(now.split("\n"))
+    lost, gained = " ".join(old_lines - new_lines), " ".join(new_lines - old_lines)
+    if 10 * len(lost + gained) < len(was):  # splitting all the rest into words would be slow
+        return 1 - len(set(lost.split()) ^ set(gained.split())) / len(was + now)
+    first, second = set(was.split()), set(now.split())
+    return 2 * len(first & second) / (len(first) + len(second) or 1)

@@ -1,0 +1,231 @@
+"""Works out `/stats` from the ledger."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from statistics import fmean
+
+from msgspec import structs
+
+from deepwarm import __version__
+from deepwarm.ledger.breaks import EXPECTED
+from deepwarm.ledger.churn import CLASSES
+from deepwarm.ledger.entries import Accounts, Conversation, Entry, Ledger, Tally, Totals
+from deepwarm.ledger.schema import (
+    Bootstrap,
+    BreakFigures,
+    BreakReport,
+    Breaks,
+    Compaction,
+    ConversationFigures,
+    DecisionReport,
+    Figures,
+    Hashlines,
+    Prefix,
+    Report,
+    RequestReport,
+    Rereads,
+)
+from deepwarm.ledger.tariffs import Tariffs
+from deepwarm.settings import Settings
+
+_RECENT = 50
+_RECENT_CONVERSATIONS = 100
+
+
+@dataclass(frozen=True)
+class View:
+    """Which entries a report covers, and whether it may quote prompts."""
+
+    conversation: str | None = None
+    since: float | None = None
+    until: float | None = None
+    excerpts: bool = True
+
+    def covers(self, entry: Entry) -> bool:
+        return (
+            self.conversation in (None, entry.conversation)
+            and (self.since is None or entry.at >= self.since)
+            and (self.until is None or entry.at < self.until)
+        )
+
+
+def report(ledger: Ledger, tariffs: Tariffs, settings: Settings, now: float, view: View) -> Report:
+    accounts, complete = ledger.accounts, True
+    entries = list(ledger.entries)
+    if (view.conversation, view.since, view.until) != (None, None, None):
+        entries, accounts = list(filter(view.covers, entries)), Accounts()
+        for entry in entries:
+            accounts.add(entry)
+        complete = _reaches_back(ledger, view)
+    broken = filter(None, (_break(entry, view) for entry in reversed(entries)))
+    rows = islice(reversed(accounts.conversations.items()), _RECENT_CONVERSATIONS)
+    decided = (
+        DecisionReport(**structs.asdict(e.decision), at=_moment(e.at), conversation=e.conversation)
+        for e in reversed(entries)
+        if e.decision
+    )
+    count, trims = accounts.events.get, accounts.trims
+    return Report(
+        version=__version__,
+        currency=settings.prices.currency,
+        peak=tariffs.is_peak(now),
+        peak_changes_at=tariffs.next_change(now),
+        complete=complete,
+        totals=_figures(accounts.totals),
+        models={name: _figures(totals) for name, totals in accounts.models.items()},
+        churn={name: accounts.churn.get(name, 0) for name in CLASSES},
+        guard={"warned": count("guard_warned", 0), "stopped": count("guard_stopped", 0)},
+        budget={"stopped": count("budget_stopped", 0)},
+        rewrites={
+            **accounts.rewrites,
+            "errors": count("rewrite_errors", 0),
+            "fallbacks": count("fallbacks", 0),
+        },
+        faults=dict(accounts.faults),
+        prefix=_prefix(accounts),
+        breaks=Breaks(
+            waste={k: _tally(tally) for k, tally in accounts.breaks.items() if k not in EXPECTED},
+            expected={k: _tally(tally) for k, tally in accounts.breaks.items() if k in EXPECTED},
+            recent=list(islice(broken, _RECENT)),
+        ),
+        rereads=Rereads(
+            settings.rereads.mode,
+            trims.result_tokens,
+            trims.duplicate_tokens,
+            _ratio(trims.duplicate_tokens, trims.result_tokens),
+            saved=round(trims.rereads_saved, 10),
+            would_save=round(trims.rereads_would_save, 10),
+        ),
+        compaction=Compaction(
+            settings.compaction.mode,
+            dict(accounts.verdicts),
+            saved=round(trims.compaction_saved, 10),
+            would_save=round(trims.compaction_would_save, 10),
+            recent=list(islice(decided, _RECENT)),
+        ),
+        hashlines=Hashlines(
+            settings.hashlines.enabled,
+            attempts=count("hashlines_attempts", 0),
+            mismatches=count("hashlines_mismatches", 0),
+            successes=count("hashlines_successes", 0),
+            dormant=_dormant("hashlines", accounts),
+        ),
+        bootstrap=Bootstrap(
+            settings.bootstrap.profile is not None,
+            started=count("bootstrap_started", 0),
+            dormant=_dormant("bootstrap", accounts),
+        ),
+        conversations=[_conversation(name, row, view) for name, row in rows],
+        history=[_request(entry, view) for entry in entries] if view.conversation else None,
+    )
+
+
+def _dormant(aid: str, accounts: Accounts) -> dict[str, int]:
+    prefix, events = f"{aid}_dormant_", accounts.events
+    return {name.removeprefix(prefix): events[name] for name in events if name.startswith(prefix)}
+
+
+def _reaches_back(ledger: Ledger, view: View) -> bool:
+    """Whether every entry that a view asks for is still kept."""
+    if ledger.recorded == len(ledger.entries):
+        return True
+    row = ledger.accounts.conversations.get(view.conversation or "")
+    start = max(view.since or 0, row.first_at if row else 0)
+    return bool(ledger.entries) and start > ledger.entries[0].at
+
+
+def _figures(totals: Totals) -> Figures:
+    unknown = not totals.priced and (totals.unpriced or totals.usage_missing)
+
+    def amount(value: float) -> float | None:
+        return None if unknown else round(value, 10) + 0.0
+
+    tokens = totals.hit_tokens + totals.miss_tokens
+    return Figures(
+        requests=totals.requests,
+        responses=totals.responses,
+        hit_tokens=totals.hit_tokens,
+        miss_tokens=totals.miss_tokens,
+        output_tokens=totals.output_tokens,
+        hit_rate=_ratio(totals.hit_tokens, tokens),
+        input_cost=amount(totals.input_cost),
+        output_cost=amount(totals.output_cost),
+        cost=amount(totals.cost),
+        cache_savings=amount(totals.cache_savings),
+        proxy_saved_tokens=None if unknown and not tokens else totals.proxy_saved_tokens,
+        proxy_savings=amount(totals.proxy_savings),
+        usage_missing=totals.usage_missing,
+        unpriced=totals.unpriced,
+        prefix_change_rate=_change_rate(totals),
+        turns_per_stable_prefix=_turns_per_prefix(totals),
+    )
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _change_rate(totals: Totals) -> float | None:
+    return _ratio(totals.prefix_changes, totals.continuations)
+
+
+def _turns_per_prefix(totals: Totals) -> float | None:
+    prefixes = max(totals.turns - totals.continuations, 1) + totals.prefix_changes
+    return totals.turns / prefixes if totals.turns else None
+
+
+def _prefix(accounts: Accounts) -> Prefix:
+    rows = [row.totals for row in accounts.conversations.values()]
+    known = (
+        [v for v in map(of, rows) if v is not None] for of in (_change_rate, _turns_per_prefix)
+    )
+    means = (fmean(values) if values else None for values in known)
+    return Prefix(_change_rate(accounts.totals), _turns_per_prefix(accounts.totals), *means)
+
+
+def _tally(tally: Tally) -> BreakFigures:
+    if tally.unpriced == tally.count:
+        return BreakFigures(tally.count, tally.rebilled_tokens or None, None)
+    return BreakFigures(tally.count, tally.rebilled_tokens, round(tally.cost, 10))
+
+
+def _conversation(name: str, row: Conversation, view: View) -> ConversationFigures:
+    return ConversationFigures(
+        **structs.asdict(_figures(row.totals)),
+        id=name,
+        title=row.title if view.excerpts else None,
+        model=row.model,
+        first_at=_moment(row.first_at),
+        last_at=_moment(row.last_at),
+    )
+
+
+def _break(entry: Entry, view: View) -> BreakReport | None:
+    if entry.broke is None:
+        return None
+    found = structs.asdict(entry.broke)
+    if not view.excerpts:
+        found.update(before=None, after=None)
+    return BreakReport(at=_moment(entry.at), conversation=entry.conversation, **found)
+
+
+def _request(entry: Entry, view: View) -> RequestReport:
+    return RequestReport(
+        at=_moment(entry.at),
+        model=entry.model,
+        status=entry.status,
+        usage=entry.usage,
+        cost=entry.cost.total if entry.cost else None,
+        rewrites=entry.rewrites,
+        note=entry.note if view.excerpts else None,
+        is_summary=entry.is_summary,
+        warned=entry.warned,
+        stopped=entry.stopped,
+        fault=entry.fault,
+        broke=_break(entry, view),
+    )
+
+
+def _moment(at: float) -> datetime:
+    return datetime.fromtimestamp(round(at, 3), UTC)

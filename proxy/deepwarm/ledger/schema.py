@@ -1,0 +1,144 @@
+"""The shape of `/stats`. Keys are only ever added. An unknown figure is null, never zero."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from deepwarm.ledger.trims import Decision
+from deepwarm.prompt import Usage
+from deepwarm.settings import Currency, Mode
+
+
+class Figures(Struct):
+    requests: int
+    responses: int
+    hit_tokens: int
+    miss_tokens: int
+    output_tokens: int
+    hit_rate: float | None
+    input_cost: float | None
+    output_cost: float | None
+    cost: float | None
+    cache_savings: float | None
+    proxy_saved_tokens: int | None
+    proxy_savings: float | None
+    usage_missing: int
+    unpriced: int
+    prefix_change_rate: float | None
+    turns_per_stable_prefix: float | None
+
+
+class ConversationFigures(Figures):
+    id: str
+    title: str | None
+    model: str
+    first_at: datetime
+    last_at: datetime
+
+
+class BreakFigures(Struct):
+    count: int
+    rebilled_tokens: int | None
+    cost: float | None
+
+
+class BreakReport(Struct):
+    at: datetime
+    conversation: str | None
+    kind: str = field(name="class")
+    expected: str | None
+    place: str
+    before: str | None
+    after: str | None
+    rebilled_tokens: int | None
+    cost: float | None
+    idle_seconds: float
+    advice: str
+
+
+class Breaks(Struct):
+    waste: dict[str, BreakFigures]
+    expected: dict[str, BreakFigures]
+    recent: list[BreakReport]
+
+
+class Prefix(Struct):
+    change_rate: float | None
+    turns_per_stable_prefix: float | None
+    mean_change_rate: float | None
+    mean_turns_per_stable_prefix: float | None
+
+
+class RequestReport(Struct):
+    at: datetime
+    model: str
+    status: int | None
+    usage: Usage | None
+    cost: float | None
+    rewrites: Sequence[str]
+    note: str | None
+    is_summary: bool
+    warned: bool
+    stopped: str | None
+    fault: str | None
+    broke: BreakReport | None = field(name="break")
+
+
+class Rereads(Struct):
+    mode: Mode
+    result_tokens: int
+    duplicate_tokens: int
+    duplicate_share: float | None
+    saved: float
+    would_save: float
+
+
+class DecisionReport(Decision, frozen=True):
+    at: datetime
+    conversation: str | None
+
+
+class Compaction(Struct):
+    mode: Mode
+    verdicts: dict[str, int]
+    saved: float
+    would_save: float
+    recent: list[DecisionReport]
+
+
+class Hashlines(Struct):
+    enabled: bool
+    attempts: int
+    mismatches: int
+    successes: int
+    dormant: dict[str, int]
+
+
+class Bootstrap(Struct):
+    enabled: bool
+    started: int
+    dormant: dict[str, int]
+
+
+class Report(Struct):
+    version: str
+    currency: Currency
+    peak: bool
+    peak_changes_at: datetime
+    complete: bool
+    totals: Figures
+    models: dict[str, Figures]
+    churn: dict[str, int]
+    guard: dict[str, int]
+    budget: dict[str, int]
+    rewrites: dict[str, int]
+    faults: dict[str, int]
+    prefix: Prefix
+    breaks: Breaks
+    rereads: Rereads
+    compaction: Compaction
+    hashlines: Hashlines
+    bootstrap: Bootstrap
+    conversations: list[ConversationFigures]
+    history: list[RequestReport] | None

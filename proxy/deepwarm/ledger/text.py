@@ -1,0 +1,128 @@
+"""The ledger in words, for people. Text from a request never reaches them as control characters."""
+
+from deepwarm.ledger.breaks import Break
+from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.schema import BreakReport, Compaction, Report, Rereads
+from deepwarm.settings import Currency
+
+_SIGNS = {"USD": "$", "CNY": "¥"}
+# Decimal places, by the least amount that gets them. Anything smaller is a rounding error.
+_DIGITS = ((0.1, 2), (5e-5, 4), (5e-7, 6), (5e-9, 8), (5e-11, 10))
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def money(amount: float | None, currency: Currency) -> str:
+    if amount is None:
+        return "unknown"
+    size = abs(amount)
+    digits = next((digits for least, digits in _DIGITS if size >= least), None)
+    if digits is None:
+        return f"{_SIGNS[currency]}0.00"
+    return f"{'-' * (amount < 0)}{_SIGNS[currency]}{size:,.{digits}f}"
+
+
+def percent(rate: float | None) -> str:
+    """Rounded down, so that 100% means no miss at all."""
+    return "unknown" if rate is None else f"{int(rate * 100 + 1e-9)}%"
+
+
+def describe(broke: Break | BreakReport, currency: Currency) -> str:
+    where = f"at {broke.place}" if broke.place else f"after {broke.idle_seconds:,.0f} s idle"
+    tokens = "unknown" if broke.rebilled_tokens is None else f"{broke.rebilled_tokens:,}"
+    expected = f" ({broke.expected})" if broke.expected else ""
+    price = money(broke.cost, currency)
+    return printable(f"{broke.kind}{expected} {where}: {tokens} tokens re-billed, {price}")
+
+
+def break_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
+    sides = (("-", broke.before), ("+", broke.after))
+    diff = [f"{sign} {printable(text.strip(chr(10)))}" for sign, text in sides if text]
+    return [describe(broke, currency), *diff, broke.advice]
+
+
+def entry_line(entry: Entry, currency: Currency) -> str:
+    parts = [entry.model]
+    if usage := entry.usage:
+        rate = percent(usage.hit / usage.input if usage.input else None)
+        parts += [f"{rate} hit of {usage.input:,}", f"{usage.output:,} out"]
+        parts.append(money(entry.cost.total, currency) if entry.cost else "unpriced")
+    elif entry.maybe_billed:
+        parts.append("usage unknown")
+    if entry.stopped:
+        parts.append(f"stopped by the {entry.stopped}")
+    parts.append(", ".join(entry.rewrites))
+    parts.append("a rewrite failed, so the client's own bytes went" * entry.rewrite_error)
+    parts.append("rewrites refused, so the client's own bytes went" * entry.fallback)
+    parts.append(f"break: {describe(entry.broke, currency)}" if entry.broke else "")
+    parts.append("a summary, for compaction" * entry.is_summary)
+    parts.append(f"compaction: {entry.decision.verdict}" if entry.decision else "")
+    if entry.decision and entry.decision.verdict == "failed-and-paused":
+        parts.append("No usable summary came three times, so this conversation isn't compacted.")
+    parts += [entry.fault or "", entry.explanation]
+    return printable("  ".join(filter(None, parts)))
+
+
+def status_line(report: Report) -> str:
+    totals = report.totals
+    faults = {kind: count for kind, count in report.faults.items() if kind != "client_closed"}
+    if totals.hit_tokens or totals.responses >= 2:
+        parts = [f"{percent(totals.hit_rate)} cache", money(totals.cost, report.currency)]
+    else:
+        parts = [] if faults else ["warming"]
+    if faults:
+        commonest = max(faults, key=faults.__getitem__) + ", …" * (len(faults) > 1)
+        parts.append(f"{sum(faults.values()):,} failed ({commonest})")
+    return " · ".join(parts)
+
+
+def _trimming(feature: Rereads | Compaction, currency: Currency) -> str:
+    amounts = {"saved": feature.saved, "if on, would have saved": feature.would_save}
+    return ", ".join(
+        f"{verb} {money(amount, currency)}" for verb, amount in amounts.items() if amount
+    )
+
+
+def overview(report: Report, breaks: int = 3) -> str:
+    """The report in a few lines, with its dearest recent breaks."""
+    totals, currency, edits = report.totals, report.currency, report.hashlines
+
+    def counts(found: dict[str, int]) -> str:
+        return ", ".join(f"{name} {count:,}" for name, count in found.items() if count)
+
+    rows = {
+        "Requests": f"{totals.requests:,}",
+        "Cost": money(totals.cost, currency),
+        "Not in that cost": counts({"no usage": totals.usage_missing, "no price": totals.unpriced}),
+        "Hit rate": f"{percent(totals.hit_rate)} ({totals.hit_tokens:,} hit, "
+        f"{totals.miss_tokens:,} miss, {totals.output_tokens:,} output tokens)",
+        "Saved by the cache": money(totals.cache_savings, currency),
+        "Saved by the proxy": f"{money(totals.proxy_savings, currency)} (an estimate)",
+        "Repeated reads": _trimming(report.rereads, currency),
+        "Compaction": _trimming(report.compaction, currency),
+        "Line edits": counts(
+            {
+                "attempts": edits.attempts,
+                "mismatches": edits.mismatches,
+                "successes": edits.successes,
+            }
+        ),
+        "Hashlines dormant": counts(edits.dormant),
+        "Bootstrap dormant": counts(report.bootstrap.dormant),
+        "Prices": f"{'peak' if report.peak else 'off-peak'} until "
+        f"{report.peak_changes_at.astimezone():%a %H:%M %Z}",
+        "Rewrites": counts(report.rewrites),
+        "Churn": counts(report.churn),
+        "Loop guard": counts(report.guard),
+        "Budget": counts(report.budget),
+        "Faults": counts(report.faults),
+    }
+    lines = [f"{label:<20}{value}" for label, value in rows.items() if value]
+    dearest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
+    for broke in dearest[:breaks]:
+        lines += ["", "Break: " + "\n  ".join(break_lines(broke, currency))]
+    return "\n".join(lines) + "\n"

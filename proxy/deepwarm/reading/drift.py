@@ -1,0 +1,164 @@
+"""How context has moved on, said in words that a model can act on."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from deepwarm.reading.facts import Fact, Outline, gives_only_facts, outline
+from deepwarm.reading.kinds import TIME
+from deepwarm.reading.timestamps import without_time_of_day
+
+_WHOLE_FACT_LINES = 60  # a longer fact is told by the lines that changed
+_LANDMARK = 30  # rules to look back through for one that names a place
+_SMALL_BLOCK = 2000  # characters that any block may gain without becoming another one
+
+
+@dataclass
+class Drift:
+    kinds: set[str] = field(default_factory=set)  # of the facts that changed
+    adds_rules: bool = False
+    news: list[str] = field(default_factory=list)  # what to tell the model
+    told: list[str] = field(default_factory=list)  # the blocks that it knows of after that
+    carried: list[str] = field(default_factory=list)  # blocks that the client has moved elsewhere
+
+
+def drift(
+    known: Sequence[str],
+    current: Sequence[str],
+    newer: Callable[[], Sequence[Outline]],
+    tell_time: bool,
+) -> Drift | None:
+    """How one message's blocks went from `known` to `current`; None if that was deliberate.
+
+    `newer` gives the blocks of later messages, where a block that is gone may have moved.
+    """
+    result = Drift(told=[block for block in current if block in known])
+    arrived = {block: outline(block) for block in current if block not in known}
+    for block in known:
+        if block in current:
+            continue
+        old = outline(block)
+        heir = next((text for text, new in arrived.items() if _succeeds(old, new)), None)
+        if heir is not None:
+            if len(heir) - len(block) > max(_SMALL_BLOCK, len(block)) and (
+                len(arrived[heir].rules) > 2 * len(old.rules)
+            ):
+                return None
+            _compare(old, arrived.pop(heir), tell_time, result)
+        elif not _account_for(old, newer, result):
+            return None
+    for new in arrived.values():
+        _compare(Outline(), new, tell_time, result)
+    return result
+
+
+def _succeeds(old: Outline, new: Outline) -> bool:
+    """Whether `new` is a later version of `old`, with all its rules in their order."""
+    if not old.rules:
+        return not old.facts or bool({f.kind for f in old.facts} & {f.kind for f in new.facts})
+    remaining = iter(new.rules)
+    return all(rule in remaining for rule in old.rules)
+
+
+def _account_for(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
+    """Whether a block that is gone may stay where it was."""
+    into.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
+    moved = next((new for new in newer() if _succeeds(old, new)), None)
+    if moved is None:
+        into.news += map(_withdrawn, old.facts)
+        return gives_only_facts(old) or not (old.rules or old.facts)
+    still = {fact.kind for fact in moved.facts}
+    lost = [fact for fact in old.facts if fact.kind not in still]
+    into.news += map(_withdrawn, lost)
+    into.told.append(moved.block if lost else old.block)
+    into.carried.append(old.block)
+    return True
+
+
+def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> None:
+    block, fresh = new.block, _without_a_forerunner(old, new)
+    added = _added(old, new, fresh)
+    # A date or a tree inside added text is part of that text.
+    own = [f for f in new.facts if f not in fresh or not any(f.first in at for at in added)]
+    versions: dict[tuple[str, str], tuple[list[Fact], list[Fact]]] = defaultdict(lambda: ([], []))
+    for side, facts in enumerate((old.facts, own)):
+        for fact in facts:
+            versions[fact.kind, fact.label][side].append(fact)
+    for (kind, _), (before, after) in versions.items():
+        for was, now in zip_longest(before, after):
+            if was and now and was.text == now.text:
+                continue
+            into.kinds.add(kind)
+            if now is None:
+                into.news.append(_withdrawn(was))
+            elif was and kind == TIME and not tell_time and _same_day(was, now):
+                block = block.replace(now.text, was.text)
+            else:
+                several = sum(fact.kind == kind for fact in new.facts) > 1
+                into.news.append(_changed(was, now, _place(new, now.first) if several else ""))
+    for lines in added:
+        into.adds_rules = True
+        quoted = "\n".join(new.block.splitlines()[lines.start : lines.stop])
+        into.news.append(f"Added to your instructions{_place(new, lines.start)}:\n{quoted}")
+    into.told.append(block)
+
+
+def _same_day(one: Fact, other: Fact) -> bool:
+    return without_time_of_day(one.text) == without_time_of_day(other.text)
+
+
+def _changed(was: Fact | None, now: Fact, place: str) -> str:
+    lines, name = now.text.split("\n"), f"The {now.kind}{place}"
+    if was and len(lines) > _WHOLE_FACT_LINES and "─" not in now.text and lines[-1][0] != " ":
+        # Each line of a flat list stands for itself, so the ones that changed say it all.
+        old, new = Counter(was.text.split("\n")), Counter(lines)
+        parts = {"now also has": list(new - old), "has lost": list(old - new)}
+        if 0 < sum(map(len, parts.values())) < len(lines) // 2:
+            return "\n".join("\n".join([f"{name} {verb}:", *p]) for verb, p in parts.items() if p)
+    return f"{name} now reads:\n{now.text}"
+
+
+def _withdrawn(fact: Fact) -> str:
+    return f'The {fact.kind} that began "{_clip(fact.text)}" is out of date.'
+
+
+def _without_a_forerunner(old: Outline, new: Outline) -> set[Fact]:
+    before, after = (Counter((f.kind, f.label) for f in side.facts) for side in (old, new))
+    surplus, known = after - before, {fact.text for fact in old.facts}
+    return {f for f in new.facts if (f.kind, f.label) in surplus and f.text not in known}
+
+
+def _added(old: Outline, new: Outline, fresh: set[Fact]) -> list[range]:
+    """The stretches of lines that hold the rules that `new` has beyond its subsequence `old`."""
+    runs: dict[int, list[int]] = defaultdict(list)
+    matched = 0
+    for index, rule in enumerate(new.rules):
+        if matched < len(old.rules) and rule == old.rules[matched]:
+            matched += 1
+        else:
+            runs[matched].append(new.rule_lines[index])
+    ends = {fact.first: fact.last for fact in fresh}
+    stretches = []
+    for lines in runs.values():
+        last = lines[-1]
+        while last + 1 in ends:  # a new fact right below goes with them
+            last = ends[last + 1]
+        stretches.append(range(lines[0], last + 1))
+    return stretches
+
+
+def _place(found: Outline, line: int) -> str:
+    """Where a line is: by the rule before it and, if that one recurs, by one that doesn't."""
+    before = found.rules[: bisect_left(found.rule_lines, line)]
+    if not before:
+        return ""
+    unique = next((r for r in before[:-_LANDMARK:-1] if found.rules.count(r) == 1), before[-1])
+    below = f' below "{_clip(unique)}"' if unique != before[-1] else ""
+    return f' after the line "{_clip(before[-1])}"{below}'
+
+
+def _clip(text: str) -> str:
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= 80 else line[:80] + "…"

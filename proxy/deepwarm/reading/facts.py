@@ -1,0 +1,165 @@
+"""Sorts a block's lines into facts and rules. When in doubt, a line is a rule."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from deepwarm.prompt import BILLING_HEADER
+from deepwarm.reading.kinds import FILES, KINDS, TIME, USAGE
+from deepwarm.reading.timestamps import stamps
+
+# Most lines hold none of these, and need no closer look.
+_CLUE = re.compile(
+    r"\d|day|date|time|git|commit|branch|file|struct|tree|layout|listing|tabs|token|context|cost"
+    r"|to-?do|task|remind|─|--"
+)
+_DEMAND = re.compile(
+    r"\b(?:never|always|must|should|don't|do not|only|avoid|ignore|forbidden|protected)\b", re.I
+)
+_TITLE = re.compile(r"(?:[#<*]+ ?(?:[\w()&-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}+:)")
+_FRAME = re.compile(r"```\w*|</[\w-]+>")
+_SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
+_LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
+_MAX_INTRO = 3  # lines of prose between a heading and its first item
+_MAX_KEPT = 500_000  # characters of a block whose outline is worth its memory
+_MAX_LINE = 500  # longer lines are prose
+
+
+class Fact(NamedTuple):
+    kind: str
+    label: str  # the same for every version of one fact
+    text: str
+    first: int  # of its lines in the block
+    last: int
+
+
+@dataclass
+class Outline:
+    block: str = ""
+    rules: list[str] = field(default_factory=list)  # with "…" for each timestamp
+    rule_lines: list[int] = field(default_factory=list)  # where each of them is in the block
+    facts: list[Fact] = field(default_factory=list)
+
+
+@dataclass
+class _Section:
+    kind: str
+    label: str
+    item: re.Pattern[str] | None  # what continues it; None once it has ended
+    intro: int  # lines that may still come before its first item
+    lines: dict[int, str]
+
+
+class _Reading(NamedTuple):
+    """What a line is, unless it continues a section."""
+
+    rule: str | None
+    stamps: tuple[tuple[str, str], ...] = ()  # each with its label
+    opens: tuple[str, str, re.Pattern[str] | None, int] | None = None
+
+
+def outline(block: str) -> Outline:
+    return _recent_outline(block) if len(block) <= _MAX_KEPT else _outline(block)
+
+
+def _outline(block: str) -> Outline:
+    result, lines = Outline(block), block.splitlines()
+    sections = [section := _Section("", "", None, 0, {})]
+    for number, line in enumerate(map(str.rstrip, lines)):
+        if line.startswith(BILLING_HEADER):
+            continue
+        if section.item and _continues(section, lines, number):
+            continue
+        if not line:
+            continue
+        rule, found, opens = _read(line) if len(line) <= _MAX_LINE else _read_prose(line)
+        if opens:
+            sections.append(section := _Section(*opens, {} if rule or found else {number: line}))
+        if found:
+            result.facts += [Fact(TIME, label, text, number, number) for label, text in found]
+        if rule:
+            result.rules.append(rule)
+            result.rule_lines.append(number)
+    result.facts += [
+        Fact(s.kind, s.label, "\n".join(s.lines.values()), min(s.lines), max(s.lines))
+        for s in sections
+        if s.lines
+    ]
+    return result
+
+
+# A held block is compared with its latest version in every request.
+_recent_outline = lru_cache(maxsize=16)(_outline)
+
+
+def _continues(section: _Section, lines: list[str], number: int) -> bool:
+    """Whether a line belongs to an open section. Adds it, or ends the section, as need be."""
+    line, bare = lines[number].rstrip(), lines[number].strip()
+    if not bare or _FRAME.fullmatch(bare):
+        # Any single word could pass for a file, so a gap ends a list of them.
+        if bare.startswith("</") or (not bare and section.kind == FILES and not section.intro):
+            section.item = None
+        return True
+    spaced = (
+        section.kind == FILES and _SPACED_NAME.fullmatch(bare) and lines[number + 1 : number + 2]
+    )
+    if _is_item(section, line) or (spaced and _is_item(section, spaced[0].rstrip())):
+        section.lines[number], section.intro = line, 0
+        return True
+    if section.intro == 0 or bare.startswith("#") or _is_demand_for_a_list(bare):
+        section.item = None
+    section.intro -= 1
+    return False
+
+
+def _is_item(section: _Section, line: str) -> bool:
+    item = section.item
+    short = len(line) < 20 * _MAX_LINE
+    return bool(item and short and (item.fullmatch(line.strip()) or item.fullmatch(line)))
+
+
+# A prompt with a clock in it differs in every request, but in few of its lines.
+@lru_cache(maxsize=16_384)
+def _read(line: str) -> _Reading:
+    bare = line.strip()
+    for kind, (heading, item, alone) in _kinds() if _CLUE.search(line.lower()) else ():
+        if alone.fullmatch(bare):
+            label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if kind == USAGE else ""
+            return _Reading(None, opens=(kind, label, None if kind == USAGE else alone, 0))
+        if heading.search(bare) and not _is_demand_for_a_list(bare):
+            reading = _Reading(None) if _TITLE.fullmatch(bare) else _read_prose(line)
+            return reading._replace(opens=(kind, bare, item, _MAX_INTRO))
+    return _read_prose(line)
+
+
+def _read_prose(line: str) -> _Reading:
+    """The timestamps in a line are facts, and what is left of it is a rule."""
+    found, rest, done = [], "", 0
+    for stamp in stamps(line) if _CLUE.search(line.lower()) else ():
+        closing = re.match(r"</\w+>", line[stamp.end() :])
+        text = stamp[0].lstrip(" \t<") if not closing else f"<{stamp[0].lstrip(' <')}{closing[0]}"
+        found.append(((stamp["label"] or stamp["bare"]).strip().lower(), text))
+        rest, done = f"{rest}{line[done : stamp.start()]}…", stamp.end()
+    rest += line[done:]
+    return _Reading(None if found and _LEFTOVER.fullmatch(rest) else rest, tuple(found))
+
+
+@cache
+def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
+    """Compiled when first needed, since that takes a noticeable part of the start-up."""
+    return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
+
+
+def _is_demand_for_a_list(line: str) -> bool:
+    """Such as "Never touch these workspace files:", after which a path is a rule."""
+    return (line.endswith(":") or len(line) < 60) and bool(_DEMAND.search(line))
+
+
+def gives_only_facts(found: Outline) -> bool:
+    """Whether a block states facts, with at most a remark on its date that demands nothing."""
+    return bool(found.facts) and all(
+        "…" in rule and re.search(r"\b(?:date|time)\b", rule) and not _DEMAND.search(rule)
+        for rule in found.rules
+        if not _FRAME.fullmatch(rule.strip())
+    )

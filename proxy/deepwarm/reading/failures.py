@@ -1,0 +1,149 @@
+"""Did a call fail? Only one dialect has a flag for it, so the rest is told by shape.
+
+A missed failure delays a stop, while a false one stops honest work: when in doubt, it succeeded.
+"""
+
+import re
+from typing import Any
+
+import msgspec
+
+from deepwarm.history.turns import arguments_of
+from deepwarm.prompt import Call, Message
+from deepwarm.reading.wrappers import split
+from deepwarm.settings import Guard
+
+_SHORT = 3000  # characters; a longer result is output, however it opens
+_EDGE = 400  # characters at each end in which a harness reports the exit code
+_MAX_JSON = 256_000
+
+_EXIT_LINE = re.compile(
+    r"^[\[(<]?(?:(?:the )?(?:command|process) (?:\".{1,200}\" )?)?"
+    r"(?:(?:failed|finished|exited|completed) with )?"
+    r"(?:exit[ _]?(?:code|status)|return[ _]?code|(?<=exited with )(?:code|status))"
+    r"[ :=>]{1,3}(-?\d{1,10})(?:</\w+>)?[\]).]?\s*$",
+    re.I | re.M,
+)
+_OPENINGS = [
+    r"<(?:tool_use_)?error>|\[(?:tool )?error\]|traceback \(most recent call last\)",
+    r"(?:(?:tool|execution|validation|mcp) )?error(?: -?\d+)?"
+    r"(?::|$| (?!handling|logging|reporting)[a-z]+ing\b| - | (?:in|while|on) )",
+    r"(?-i:[\w.]*[a-zA-Z](?:Error|Exception)\b[:(]|E[A-Z]{3,12}:)|(?:fatal|exception|failed|failure):",
+    r"(?:failed|unable) to |could(?: not|n't) |cannot |can't |(?:permission|access) denied",
+    r"(?:file|path|directory|command|tool|string|text|old[ _]?(?:text|string))\b.{0,120}"
+    r" (?:not found|does not exist|(?:must not|cannot|can't) be empty|is required|timed out)",
+    r"no such (?:file|tool)|an error (?:has )?occurred|\d+ validation errors?\b",
+    r"the tool call returned .{0,20}error|\w+ failed with (?:the )?(?:message|error)",
+    r"(?:unknown|unsupported|invalid) (?:tool|call|function|arg|param|input|path)",
+    r"(?:the )?(?:\w+ ){0,2}(?:tool|validation|verification|execution|command)(?: \S+)? failed\b",
+    r"the .{0,40}tool (?:was called with invalid|are invalid)|params\S* must ",
+    r"offset \d+ is (?:beyond|out of range|past)",
+    r"[\w./-]+: (?:.{1,200}: )?"
+    r"(?:no such file or directory|permission denied|(?:command )?not found)$",
+    r"错误[:：]|(?:执行|调用)失败",
+]
+_OPENING = re.compile("|".join(_OPENINGS), re.I)
+_LOG_LINE = re.compile(r"^\W*(?:error|warn(?:ing)?|info|debug)\b", re.I | re.M)
+
+_NOTHING_FOUND = re.compile(
+    r"\W*(?:error: )?no (?:match(?:es)?|files|results)(?: were)? found", re.I
+)
+# A person said no, and is there to end a loop.
+DECLINING = "doesn't want|rejected|denied|declined"
+_DECLINED = re.compile(rf"(?:the )?user (?:{DECLINING})", re.I)
+_HEADING = re.compile(r"\A\[[^\n]{1,300}\] Result:\s*")
+# These exit with 1 to say "none" or "different".
+_SEARCH_COMMAND = re.compile(
+    r"(?:^|[|&;]\s*)(?:git )?(?:[ef]?grep|rg|ag|pgrep|diff|which) [^|&;]*$"
+)
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>&\d")
+_READER = re.compile(r"(?<![a-z])(?:read|view)|Read|View|[Gg]rep|[Gg]lob")
+
+_EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code", "exit_status")
+_DEFAULTS = Guard()
+_FAILED_STATUSES = ("error", "failed", "failure")
+
+
+def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
+    text = result.text
+    if len(text) < _MAX_JSON:
+        text = _HEADING.sub("", (split(result).words or text).strip())
+    if any(pattern.search(text, 0, _SHORT) for pattern in settings.failure_patterns):
+        return True
+    if result.flagged is False or _NOTHING_FOUND.match(text) or _DECLINED.match(text):
+        return False
+    value = _parse(text)
+    code = None if is_reader(call) else _exit_code(text, value)
+    if code == 1 and _SEARCH_COMMAND.search(_QUOTED.sub("", command_of(call))):
+        return False
+    if result.flagged or code is not None:
+        return bool(result.flagged or code)
+    if value is not None:
+        items = value if isinstance(value, list) else [value]
+        return bool(items) and all(map(_reports_failure, items))
+    return _opens_with_an_error(text, call)
+
+
+def is_reader(call: Call) -> bool:
+    """Whether what a call returns is a file's text, whatever status that seems to report."""
+    return bool(_READER.search(call.name))
+
+
+def command_of(call: Call) -> str:
+    """The shell command in a call, if it has one."""
+    arguments = arguments_of(call)
+    command = arguments.get("command", arguments.get("cmd"))
+    if isinstance(command, list) and command:
+        command = (
+            command[-1] if command[0] in ("bash", "sh", "zsh") else " ".join(map(str, command))
+        )
+    return command.strip() if isinstance(command, str) else ""
+
+
+def _parse(text: str) -> Any:
+    if text.startswith(("{", "[")) and len(text) < _MAX_JSON:
+        try:
+            return msgspec.json.decode(text)
+        except (ValueError, RecursionError):
+            return None
+    return None
+
+
+def _exit_code(text: str, value: Any) -> int | None:
+    if isinstance(value, dict):
+        holders = [held for held in (value, value.get("metadata")) if isinstance(held, dict)]
+        codes = [
+            held[key] for held in holders for key in _EXIT_FIELDS if type(held.get(key)) is int
+        ]
+    else:
+        head, tail = text[:_EDGE].rpartition("\n")[0], text[-_EDGE:].partition("\n")[2]
+        edges = text if len(text) <= 2 * _EDGE else f"{head}\n{tail}"
+        codes = [int(code) for code in _EXIT_LINE.findall(edges)]
+    # One of several is the harness's own, and the others are output.
+    return min(codes, key=abs, default=None)
+
+
+def _reports_failure(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    verdicts = [item[key] for key in ("success", "ok") if isinstance(item.get(key), bool)]
+    if verdicts:
+        return not any(verdicts)
+    if (code := _exit_code("", item)) is not None:
+        return code != 0
+    if "id" in item and item.get("status") == "failed" and not item.keys() & {"error", "message"}:
+        return False  # the record of a job, looked up with success
+    error = item.get("error")
+    return (
+        any(item.get(key) is True for key in ("is_error", "isError", "error", "failed"))
+        or str(item.get("status")).lower() in _FAILED_STATUSES
+        or (isinstance(error, str | dict) and bool(error) and error not in ("(none)", "none"))
+    )
+
+
+def _opens_with_an_error(text: str, call: Call) -> bool:
+    first = text[:_EDGE].partition("\n")[0].strip()
+    if len(text) > _SHORT or not _OPENING.match(first):
+        return False
+    echoed = len(first) > 8 and first in call.arguments
+    return not echoed and len(_LOG_LINE.findall(text)) < 3

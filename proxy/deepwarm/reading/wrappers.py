@@ -1,0 +1,62 @@
+"""Tells an agent's wrappers from a person's words. A tag that is not listed here is words."""
+
+import re
+from typing import NamedTuple
+
+from deepwarm.prompt import INSTRUCTING, Message
+
+_NAME = r"""
+    [\w-]+reminders? | env(?:ironment)?(?:[-_]\w+)? | system[-_](?:info|context|notice|warning)\w*
+    | (?:runtime|session|editor|ide|workspace|project|repo|turn)[-_](?:context|info|state|layout)
+    | current[-_](?:date|time|datetime) | git[-_]?status | todo[-_]?(?:list|state)
+    | user[-_]info | additional[-_]data | info-msg
+"""
+_OPENING = re.compile(rf"<({_NAME})(?:\s[^<>\n]{{0,200}})?>", re.I | re.X)
+
+
+class Parts(NamedTuple):
+    words: str
+    blocks: tuple[str, ...]
+
+
+def split(message: Message) -> Parts:
+    """A message's words and its blocks of context. An instruction is all context."""
+    text = message.text
+    if message.role in INSTRUCTING:
+        return Parts("", (text,))
+    words, blocks, unclosed = [], [], set()
+    done = position = 0
+    while opening := _OPENING.search(text, position):
+        name, start, position = opening[1], opening.start(), opening.end()
+        close = -1 if name in unclosed else text.find(f"</{name}>", position)
+        if close < 0:
+            unclosed.add(name)
+            continue
+        end = close + len(name) + 3
+        # A tag in the middle of a sentence is being talked about.
+        if start == done or text[start - 1] == "\n" or text[end : end + 1] in ("", "\n"):
+            words.append(text[done:start])
+            blocks.append(text[position:close])
+            done = end
+        position = end
+    if not blocks:
+        return Parts(text, ())
+    words.append(text[done:])
+    return Parts("\n".join(filter(None, map(str.strip, words))), tuple(blocks))
+
+
+def same_words(one: Message, other: Message) -> bool:
+    """Whether two messages differ in nothing but their context."""
+    if (one.role, one.call_id, one.media) != (other.role, other.call_id, other.media):
+        return False
+    if one.text == other.text:
+        return True
+    first, second = split(one), split(other)
+    return bool(first.blocks or second.blocks) and first.words.strip() == second.words.strip()
+
+
+def is_all_context(message: Message) -> bool:
+    if message.role in ("assistant", "tool") or message.media:
+        return False
+    words, blocks = split(message)
+    return bool(blocks) and not words

@@ -1,0 +1,90 @@
+"""One line for each request. A terminal or pipe that stops reading must not stop the proxy."""
+
+import logging
+import queue
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, TextIO
+
+import msgspec
+
+from deepwarm.aids.choice import REASONS
+from deepwarm.ledger.text import entry_line, printable
+from deepwarm.plan import without_key
+from deepwarm.server.turn import Exchange
+from deepwarm.settings import Settings
+
+_BACKLOG = 10_000  # lines; further ones are dropped
+_MAX_NOTICES = 100
+# What uvicorn says when the relay cuts a connection on purpose.
+_DELIBERATE = "ASGI callable returned without completing response"
+
+
+class Log(logging.Handler):
+    def __init__(self, settings: Settings, stream: TextIO) -> None:
+        super().__init__(logging.WARNING)
+        self._settings, self._stream = settings, stream
+        self._noticed: set[str] = set()
+        self._lines: queue.Queue[str | None] = queue.Queue(_BACKLOG)
+        self._writer = threading.Thread(target=self._write, daemon=True)
+        self._writer.start()
+
+    def say(self, message: str, **fields: Any) -> None:
+        now = datetime.now(UTC)
+        if self._settings.server.log_format == "json":
+            line = msgspec.json.encode({"time": now, "message": message, **fields}).decode()
+        else:
+            line = f"{now.astimezone():%H:%M:%S}  {message}"
+        with suppress(queue.Full):
+            self._lines.put_nowait(line)
+
+    def request(self, exchange: Exchange) -> None:
+        request, plan, entry = exchange.request, exchange.plan, exchange.entry
+        if plan is None or entry is None:
+            outcome = exchange.status or "no response"
+            path = without_key(request.path, request.key)
+            return self.say(printable(f"{request.method} {path[:200]}  {outcome}"))
+        self.say(
+            entry_line(entry, self._settings.prices.currency),
+            model=printable(entry.model),
+            conversation=entry.conversation,
+            status=entry.status,
+            usage=entry.usage,
+            cost=entry.cost.total if entry.cost else None,
+            rewrites=entry.rewrites,
+            churn=entry.churn,
+            fault=entry.fault,
+            stopped=entry.stopped,
+        )
+        if plan.model is None and plan.requested:
+            name = printable(plan.requested)
+            self._say_once(
+                f"{name} is not in the model table, so its requests pass untouched. To add it, "
+                f'put "{name}" = "deepseek-flash" (or "deepseek-v4-pro") under [models] in the '
+                "settings file."
+            )
+        for aid, reason in plan.stable.aids.dormant.items() if plan.stable else ():
+            self._say_once(f"{aid} is dormant: {REASONS[reason]}.")
+
+    def _say_once(self, notice: str) -> None:
+        if notice not in self._noticed and len(self._noticed) < _MAX_NOTICES:
+            self._noticed.add(notice)
+            self.say(notice)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Take a library's warning. An exception is given by its type: its text may quote a key."""
+        message, error = record.getMessage(), record.exc_info and record.exc_info[0]
+        if not message.startswith(_DELIBERATE):
+            self.say(printable(message.strip() + (f" ({error.__name__})" if error else "")))
+
+    def close(self) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait(None)
+        self._writer.join(timeout=1)
+        super().close()
+
+    def _write(self) -> None:
+        while (line := self._lines.get()) is not None:
+            with suppress(OSError, ValueError):
+                print(line, file=self._stream, flush=True)

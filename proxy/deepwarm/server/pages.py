@@ -1,0 +1,75 @@
+"""The paths that the proxy answers itself."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Depends, Header, HTTPException, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+
+from deepwarm.ledger.report import View, report
+from deepwarm.ledger.schema import Report
+from deepwarm.ledger.text import overview
+from deepwarm.pipeline import Pipeline
+from deepwarm.server.access import Access
+from deepwarm.server.dashboard import page
+
+PATHS = ("/", "/healthz", "/metrics", "/stats", "/stats/schema")
+_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+def pages(pipeline: Pipeline, access: Access, clock: Callable[[], float]) -> APIRouter:
+    async def check_token(token: str = "", authorization: Annotated[str, Header()] = "") -> None:
+        if not access.admits(token, authorization.removeprefix("Bearer ")):
+            advice = "This page needs server.token: as a Bearer token, or as ?token=."
+            raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
+
+    def current(view: View) -> Report:
+        with pipeline.lock:
+            return report(pipeline.ledger, pipeline.tariffs, pipeline.settings, clock(), view)
+
+    router, guarded = APIRouter(), [Depends(check_token)]
+
+    @router.api_route("/healthz", methods=["GET", "HEAD"])
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok", "service": "deepwarm"}
+
+    @router.get("/stats", dependencies=guarded)
+    async def stats(
+        format: Literal["json", "text"] = "json",
+        conversation: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Response:
+        found = current(View(conversation, _seconds(since), _seconds(until), access.shows_excerpts))
+        if format == "text":
+            return PlainTextResponse(overview(found), headers=_HEADERS)
+        return _json(found)
+
+    @router.get("/stats/schema", dependencies=guarded)
+    async def schema() -> Response:
+        return _json(msgspec.json.schema(Report))
+
+    @router.get("/metrics", dependencies=guarded)
+    async def metrics() -> Response:
+        from deepwarm.server.metrics import exposition
+
+        return Response(exposition(pipeline), media_type="text/plain; version=0.0.4")
+
+    @router.api_route("/", methods=["GET", "HEAD"], dependencies=guarded)
+    async def dashboard() -> Response:
+        html, policy = page()
+        extra = {"content-security-policy": policy, "referrer-policy": "no-referrer"}
+        return HTMLResponse(html, headers=_HEADERS | extra)
+
+    return router
+
+
+def _json(value: object) -> Response:
+    body = msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+    return Response(body, media_type="application/json", headers=_HEADERS)
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None

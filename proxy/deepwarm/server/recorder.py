@@ -1,0 +1,118 @@
+"""Appends each turn to a recording, off the request path. No credential goes into it."""
+
+import os
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from io import RawIOBase
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from deepwarm.plan import secrets_of
+from deepwarm.recording import Recorded, RecordedReply
+from deepwarm.server.turn import Exchange
+from deepwarm.settings import SetupError, expanded
+
+# Any header might carry a secret, so only these are kept.
+_HEADERS = ("accept", "anthropic-beta", "anthropic-version", "content-type", "user-agent")
+_BACKLOG = 256
+_PIPE_SECONDS = 3  # that a shutdown waits for a pipe's reader
+
+
+@contextmanager
+def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[Exchange], None]]:
+    waiting: queue.Queue[Exchange | None] = queue.Queue(_BACKLOG)
+    path = expanded(path)
+
+    def listen(exchange: Exchange) -> None:
+        # What the proxy answered itself has no reply of the model's to play back.
+        entry = exchange.entry
+        if entry and entry.accepted and entry.maybe_billed and not entry.is_summary:
+            try:
+                waiting.put_nowait(exchange)
+            except queue.Full:
+                warn(f"{path} can't be written fast enough, and lacks a request.")
+
+    def write(file: RawIOBase) -> None:
+        # No earlier run can have had more keys than the file has bytes.
+        accounts: dict[bytes, int] = defaultdict(count(_size(file) + 1).__next__)
+        while exchange := waiting.get():
+            end = _size(file)
+            try:
+                line = memoryview(_line(exchange, accounts[exchange.request.key]))
+                while line:
+                    line = line[file.write(line) :]
+            except Exception as error:
+                reason = getattr(error, "strerror", None) or type(error).__name__
+                warn(f"can't write {path}: {reason}. It lacks a request.")
+                _cut(file, end)
+
+    with _open(path) as file:
+        writer = threading.Thread(target=write, args=(file,), daemon=True)
+        writer.start()
+        try:
+            yield listen
+        finally:
+            patience = None if file.seekable() else _PIPE_SECONDS
+            with suppress(queue.Full):
+                waiting.put(None, timeout=patience)
+                writer.join(patience)
+
+
+def _open(path: Path) -> RawIOBase:
+    if path.suffix in (".xz", ".gz"):
+        raise SetupError(f"record to a plain file, such as {path.stem}, and compress it afterwards")
+    try:
+        if path.is_file():
+            _prepare(path)
+        return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
+    except OSError as error:
+        raise SetupError(f"can't record to {path}: {error.strerror}") from None
+
+
+def _prepare(path: Path) -> None:
+    """Make an existing recording private, and end its last line."""
+    with path.open("r+b") as file:
+        if (start := file.read(5)) not in (b"", b'{"t":'):
+            raise SetupError(f"{path} is not a recording, and is left as it is")
+        path.chmod(0o600)
+        if start:
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":
+                file.write(b"\n")
+
+
+def _size(file: RawIOBase) -> int:
+    try:
+        return file.seek(0, os.SEEK_END)
+    except (OSError, ValueError):  # a pipe
+        return 0
+
+
+def _cut(file: RawIOBase, end: int) -> None:
+    """Take back half a line, so that the rest of the recording can be read."""
+    with suppress(OSError, ValueError):
+        file.truncate(end)
+
+
+def _line(exchange: Exchange, account: int) -> bytes:
+    request, plan, reply = exchange.request, exchange.plan, exchange.reply
+    assert plan and reply
+    recorded = Recorded(
+        t=round(plan.at, 3),
+        method=request.method,
+        path=request.path,
+        headers={name: value for name in _HEADERS if (value := request.header(name.encode()))},
+        body=plan.own.decode(errors="replace"),
+        reply=RecordedReply.of(reply.message) if reply.message else RecordedReply(tool_calls=[]),
+        account=str(account),
+    )
+    line = msgspec.json.encode(recorded) + b"\n"
+    # An agent that prints its environment puts the key into the conversation.
+    for secret in secrets_of(request.key):
+        line = line.replace(secret, b"REDACTED")
+    return line

@@ -1,0 +1,82 @@
+"""A response from upstream: the copy that the proxy reads, and what the client gets of it."""
+
+import httpx
+from msgspec import structs
+
+from deepwarm.dialects import Dialect
+from deepwarm.dialects.reader import ReplyReader
+from deepwarm.dialects.swap import ReplySwapper
+from deepwarm.plan import Plan
+from deepwarm.prompt import Reply
+from deepwarm.server.compression import READABLE, Decoder, Undecodable
+from deepwarm.server.request import Headers
+from deepwarm.server.upstream import end_to_end
+
+
+class Copy:
+    """The proxy's reading of a response, or of the lack of one."""
+
+    def __init__(self, dialect: Dialect, response: httpx.Response | None = None) -> None:
+        headers = response.headers if response else httpx.Headers()
+        self.status = response.status_code if response else None
+        self.streamed = "text/event-stream" in headers.get("content-type", "").lower()
+        self.encoding = headers.get("content-encoding", "")
+        self._reader = ReplyReader(dialect, self.streamed)
+        self._decoder = Decoder(self.encoding)
+        self._left = int(size) if (size := headers.get("content-length", "")).isdecimal() else -1
+
+    def feed(self, chunk: bytes) -> None:
+        self._left -= len(chunk)
+        try:
+            for piece in self._decoder.feed(chunk) if self._reader.reading else ():
+                self._reader.feed(piece)
+                if not self._reader.reading:
+                    break
+        except Undecodable:
+            self._reader.give_up()
+
+    @property
+    def ended(self) -> bool:
+        """Whether a client that has the same bytes knows the reply to be over."""
+        return self._reader.transcript.ended or (self._left == 0 and not self.streamed)
+
+    def reply(self, fault: str | None = None) -> Reply:
+        """The reply, now that no more will come. A fault after its end is none."""
+        reply, transcript = self._reader.finish(), self._reader.transcript
+        if self.streamed and self.status == 200 and not transcript.finished:
+            fault = fault or "cut_short"
+        if self.status == 200 and self._reader.flaw and (self.ended or not fault):
+            return structs.replace(reply, fault=self._reader.flaw)
+        over = self.ended or (reply.usage and transcript.finished)
+        return reply if over or reply.fault else structs.replace(reply, fault=fault)
+
+
+class Delivery:
+    """The response as it is, unless its calls are to be translated."""
+
+    def __init__(self, plan: Plan, copy: Copy) -> None:
+        self._plan, self._copy, self._swapper = plan, copy, None
+        readable = copy.encoding.lower() in ("", *READABLE)
+        if plan.translator and copy.status == 200 and readable:
+            self._swapper = ReplySwapper(plan.dialect, plan.translator, copy.streamed)
+            self._decoder = Decoder(copy.encoding)
+
+    @property
+    def plain(self) -> bool:
+        return bool(self._swapper) or not self._copy.encoding
+
+    def headers(self, response: httpx.Response) -> Headers:
+        # A stream goes without its length, so that it can still be cut or given an error.
+        dropped = [b"content-length"] if self._copy.streamed or self._swapper else []
+        dropped += [b"content-encoding"] if self._swapper else []
+        kept = [pair for pair in end_to_end(response.headers.raw) if pair[0].lower() not in dropped]
+        return [*kept, (b"x-deepwarm", self._plan.actions.encode())]
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Raises `Undecodable`."""
+        if self._swapper is None:
+            return chunk
+        return b"".join(map(self._swapper.feed, self._decoder.feed(chunk)))
+
+    def finish(self) -> bytes:
+        return self._swapper.finish() if self._swapper else b""

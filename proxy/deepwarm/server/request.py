@@ -1,0 +1,102 @@
+"""A client's request, and the way back to it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from starlette.types import Receive, Scope, Send
+
+from deepwarm import dialects
+from deepwarm.dialects.wire import encode
+
+MAX_BODY = 64 << 20
+_CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
+Headers = list[tuple[bytes, bytes]]
+
+
+class Refused(Exception):
+    """An error of the proxy's own, for the client."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(f"deepwarm: {message}")
+        self.status, self.code = status, code
+
+
+class HungUp(Exception):
+    """The client has gone."""
+
+
+def too_large() -> Refused:
+    return Refused(413, "request_too_large", f"the request body is over {MAX_BODY >> 20} MiB.")
+
+
+class Request:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        self.headers: Headers = scope["headers"]
+        query = scope["query_string"]
+        self.target: bytes = scope["raw_path"] + (b"?" + query if query else b"")
+        self._by_name: dict[bytes, bytes] = dict(self.headers)
+        self._receive, self._send = receive, send
+        self.started = self.gone = False
+
+    def header(self, name: bytes) -> str:
+        return self._by_name.get(name, b"").decode("latin-1").strip()
+
+    @property
+    def key(self) -> bytes:
+        """The API key, however it was sent. If there are several, all of them, between spaces."""
+        values = (value.split() for name, value in self.headers if name in _CREDENTIALS)
+        return b" ".join(sorted({words[-1] for words in values if words}))
+
+    async def body(self) -> bytes:
+        declared = self.header(b"content-length")
+        if declared.isdecimal() and int(declared) > MAX_BODY:
+            raise too_large()
+        chunks, size = [], 0
+        while (message := await self._receive())["type"] == "http.request":
+            chunks.append(message.get("body", b""))
+            if (size := size + len(chunks[-1])) > MAX_BODY:
+                raise too_large()
+            if not message.get("more_body"):
+                return b"".join(chunks)
+        raise HungUp
+
+    @asynccontextmanager
+    async def while_connected(self) -> AsyncIterator[None]:
+        """Interrupt the block with `HungUp` as soon as the client goes."""
+
+        async def watch() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            self.gone = True
+            deadline.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as deadline:
+                watcher = asyncio.create_task(watch())
+                try:
+                    yield
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            raise HungUp from None
+
+    async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
+        self.started = True
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, chunk: bytes, more: bool = True) -> None:
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
+
+    async def respond(self, status: int, content_type: str, body: bytes, did: str = "none") -> None:
+        headers = {"content-type": content_type, "content-length": len(body), "x-deepwarm": did}
+        if 400 <= status < 500:
+            headers["x-should-retry"] = "false"
+        await self.start(status, [(k.encode(), str(v).encode()) for k, v in headers.items()])
+        await self.write(body, more=False)
+
+    async def refuse(self, refusal: Refused) -> None:
+        error = dialects.for_errors(self.path).error(refusal.status, refusal.code, str(refusal))
+        await self.respond(refusal.status, "application/json", encode(error))

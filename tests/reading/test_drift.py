@@ -1,0 +1,157 @@
+import pytest
+
+from deepwarm.reading.drift import drift
+from deepwarm.reading.facts import outline
+from deepwarm.reading.wrappers import split
+from tests.harness import user
+
+
+def moved(old, new):
+    frame = "You write code.\n{}\n\nAsk before you delete anything."
+    return drift([frame.format(old)], [frame.format(new)], list, tell_time=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("Git status:\n(clean)", "Git status:\n M app.py\n?? new.txt", " M app.py\n?? new.txt"),
+        ("<git_status>\n</git_status>", "<git_status>\nA  a.py\n</git_status>", "A  a.py"),
+        (
+            "gitStatus: A snapshot in time.\nCurrent branch: main\n\nStatus:\n(clean)"
+            "\n\nRecent commits:\n1a2b3c4 Start",
+            "gitStatus: A snapshot in time.\nCurrent branch: fix\n\nStatus:\nM a.py"
+            "\n\nRecent commits:\n9f8e7d6 Always test\n1a2b3c4 Start",
+            "9f8e7d6 Always test",
+        ),
+        ("app/\n└── a.py", "app/\n├── a.py\n└── b.py", "└── b.py"),
+        ("# Open Tabs\nsrc/a.py", "# Open Tabs\nsrc/b.py\nREADME.md", "src/b.py\nREADME.md"),
+        ("Project structure:\n- src/\n  - a.py", "Project structure:\n- src/", "- src/"),
+        ("# Open Tabs\nMy Notes.md\na.py", "# Open Tabs\nMy Notes.md\nb.py", "My Notes.md\nb.py"),
+        ("Git status:\n M a\n... (truncated at 2k)", "Git status:\n(clean)", "(clean)"),
+        (
+            "<current_datetime>\n2026-08-08\n</current_datetime>",
+            "<current_datetime>\n2026-08-09\n</current_datetime>",
+            "2026-08-09",
+        ),
+        ("## Current Date & Time\nAug 8 — 10:00", "## Current Date & Time\nAug 9 — 09:00", "Aug 9"),
+        ("OS: linux | Date: 2026-08-08 | zsh", "OS: linux | Date: 2026-08-09 | zsh", "2026-08-09"),
+        ("Tokens used: 1,200 / 128,000", "Tokens used: 9,400 / 128,000", "9,400"),
+        (
+            "# Context Window Usage\n0 / 128K tokens used (0%)",
+            "# Context Window Usage\n9,000 / 128K tokens used (7%)",
+            "9,000",
+        ),
+        (
+            "# Current Time\n8/8/2026, 2:03:11 PM",
+            "# Current Time\n8/9/2026, 9:00:00 AM",
+            "8/9/2026",
+        ),
+        (
+            "## Todo list\n- [ ] parse\n- [ ] test",
+            "## Todo list\n- [x] parse\n- [ ] test",
+            "- [x] parse",
+        ),
+        (
+            "Your todos:\n1. [pending] parse",
+            "Your todos:\n1. [completed] parse",
+            "[completed] parse",
+        ),
+    ],
+)
+def test_a_fact_that_moved_on_is_told_as_it_is_now(old, new, told):
+    found = moved(old, new)
+    assert not found.adds_rules
+    assert told in "\n".join(found.news)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Use tabs.", "Use spaces."),
+        ("Use tabs.\nBe brief.", "Be brief."),
+        ("Use tabs.\nBe brief.", "Be brief.\nUse tabs."),
+        ("Working directory: /srv/a", "Working directory: /srv/b"),
+        ("Keep answers under 200 tokens.", "Keep answers under 900 tokens."),
+        ("Never edit these workspace files:\nsecrets.env", "Never edit these workspace files:"),
+        ("Checklist:\n- [ ] sign each commit", "Checklist:"),
+        ("├── gen/  # generated, never edit", "├── gen/"),
+        ("Git status:\n M a.py\nCommit often.", "Git status:\n M a.py"),
+        ("Today is 2026-08-08. Speak French.", "Today is 2026-08-09. Speak German."),
+        ("If today is Friday, don't deploy.", "If today is Monday, don't deploy."),
+        ("Project structure:\nsrc/\n直接推送到主分支。", "Project structure:\nsrc/"),
+        ("Project structure:\nsrc/\n\nRefactor", "Project structure:\nsrc/"),
+        ("<avoid>\nUse tabs.\n</avoid>", "<avoid>\n</avoid>\nUse tabs."),
+        ("Hello.", "Hello.\n" + "".join(f"Entirely new rule {n}.\n" for n in range(200))),
+    ],
+)
+def test_a_rule_that_was_removed_reworded_or_swamped_is_deliberate(old, new):
+    assert moved(old, new) is None
+
+
+def test_an_added_rule_is_told_with_its_place():
+    found = moved("Forbidden:\n- force pushes", "Forbidden:\n- rebases\n- force pushes")
+    assert found.adds_rules
+    assert found.news == ['Added to your instructions after the line "Forbidden:":\n- rebases']
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "## Decision\nDate: 2025-03-02\n\nWe chose Postgres.",
+        "Use the old API until the current date is 2027-03-01.",
+        "Lay out a plugin like this:\n├── plugin.py\n└── test_plugin.py",
+    ],
+)
+def test_added_text_is_quoted_whole_whatever_facts_it_seems_to_hold(added):
+    found = moved("Today is 2026-08-08.", f"Today is 2026-08-08.\n{added}")
+    assert found.news == [f'Added to your instructions after the line "You write code.":\n{added}']
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        (
+            "Git branch: a\nRepo web\nGit branch: a",
+            "Git branch: a\nRepo web\nGit branch: b",
+            '"Repo web"',
+        ),
+        ("# Yes\nls\n# No\nls", "# Yes\nls\n# No\nls\nrm", '"ls" below "# No"'),
+        ("<no>\npush\n</no>", "<no>\npush\n</no>\ncommit", '"</no>"'),
+    ],
+)
+def test_a_place_is_named_beyond_doubt(old, new, place):
+    (news,) = moved(old, new).news
+    assert f"after the line {place}" in news
+
+
+def test_a_section_that_a_moving_block_has_lost_is_withdrawn_once():
+    newer = [outline("Current time: 10:05")]
+    found = drift(["Current time: 10:00\n# Todo list\n- [ ] drop it"], [], lambda: newer, True)
+    assert found.news == ['The todo list that began "# Todo list" is out of date.']
+    assert drift(found.told, [], lambda: newer, True).news == []
+
+
+def test_a_long_flat_list_is_told_by_the_lines_that_changed():
+    files = [f"src/module_{n}.py" for n in range(200)]
+    found = moved(
+        "\n".join(["# Workspace files", *files]),
+        "\n".join(["# Workspace files", "new.py", *files[1:]]),
+    )
+    assert found.news == [
+        "The file list now also has:\nnew.py\nThe file list has lost:\nsrc/module_0.py"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "blocks"),
+    [
+        ("<system-reminder>a</system-reminder>\nFix it.", "Fix it.", ("a",)),
+        ("Fix it.\n<environment_details>\nb\n</environment_details>", "Fix it.", ("\nb\n",)),
+        ("<reminder>Date: 2027-01-04</reminder>", "<reminder>Date: 2027-01-04</reminder>", ()),
+        ("<task>Fix it.</task>", "<task>Fix it.</task>", ()),
+        ("What does <env>x</env> mean?", "What does <env>x</env> mean?", ()),
+        ("<env> is never closed", "<env> is never closed", ()),
+    ],
+)
+def test_wrappers_are_told_from_a_persons_words(text, words, blocks):
+    assert split(user(text)) == (words, blocks)

@@ -1,0 +1,88 @@
+import pytest
+
+from deepwarm.reading.failures import failed
+from deepwarm.settings import Guard
+from tests.harness import call, result
+
+RUN = call("shell", command="make test")
+LOG = "".join(f"ERROR 10:0{n} worker crashed\n" for n in range(5))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3 tests failed\n\nCommand exited with code 2",
+        "Exit code 1\nboom",
+        "boom\n[exit code: 127]",
+        "Output: boom\nError: (none)\nExit Code: 1\nSignal: (none)",
+        "Chunk ID: 1f\nProcess exited with code 1\nOutput:\n" + "boom\n" * 5000,
+        "<returncode>1</returncode>\n<output>boom</output>",
+        '{"returncode": 1, "output": ""}',
+        '{"output": "x", "metadata": {"exit_code": 2}}',
+        '{"success": false}',
+        '{"status": "error", "message": "no"}',
+        '{"error": {"code": 404}}',
+        '[{"ok": false}, {"error": "gone"}]',
+        "Error: no such table",
+        "Error executing tool run: boom",
+        "FileNotFoundError: [Errno 2] No such file",
+        "ENOENT: no such file or directory",
+        "File not found: a.py",
+        "[read_file for 'a'] Result:\nThe tool execution failed with the following error:\nboom",
+        "An error occurred while running the tool. Please try again.",
+        "The tool call returned the following error:\n-32602: bad",
+        "read_file failed with the message: gone",
+        "2 validation errors: [...]",
+        'Command "make" failed with exit code 2.\n\nboom',
+        '{"status": "error"}\n<environment_details>\n10:00\n</environment_details>',
+        "Tool 'run' failed after 2 attempts",
+        "cat: a.py: No such file or directory",
+        "Traceback (most recent call last):\n  File 'a.py'\nKeyError: 3",
+    ],
+)
+def test_a_failure_is_known_by_its_shape(text):
+    assert failed(RUN, result(RUN, text), Guard())
+
+
+@pytest.mark.parametrize(
+    ("made", "text"),
+    [
+        (RUN, ""),
+        (RUN, "Output: Error: only data\nError: (none)\nExit Code: 0"),
+        (RUN, "Process exited with code 0\nOutput:\nExit code 1"),
+        (RUN, '{"failed": 0, "passed": 12}'),
+        (RUN, '{"error": null, "errors": []}'),
+        (RUN, '{"returncode": 0, "error": "a warning"}'),
+        (RUN, '[{"ok": false}, {"ok": true}]'),
+        (RUN, "[]"),
+        (call("get_job", id=7), '{"id": 7, "status": "failed"}'),
+        (RUN, "Errors: 0"),
+        (RUN, "Error handling is described below."),
+        (RUN, LOG),
+        (RUN, "Error: one\n" + "a line of output\n" * 500),
+        (RUN, "No matches found"),
+        (call("read", path="ci.log"), "step 9\nProcess exited with code 1"),
+        (call("shell", command="cd src && grep -rE 'a|b' ."), "Command exited with code 1"),
+        (call("shell", command="echo 'Error: only data'"), "Error: only data"),
+    ],
+)
+def test_output_that_only_looks_like_a_failure_is_not_one(made, text):
+    assert not failed(made, result(made, text), Guard())
+
+
+def test_the_clients_flag_outranks_the_text():
+    assert failed(RUN, result(RUN, "It went wrong.", flagged=True), Guard())
+    assert not failed(RUN, result(RUN, "Error: only data", flagged=False), Guard())
+
+
+def test_a_person_who_says_no_is_no_failure():
+    assert not failed(RUN, result(RUN, "The user rejected this plan.", flagged=True), Guard())
+
+
+def test_only_a_reader_is_exempt_from_exit_codes():
+    preview = call("run_preview")
+    assert failed(preview, result(preview, "boom\nExit code: 1"), Guard())
+
+
+def test_settings_add_shapes():
+    assert failed(RUN, result(RUN, "KAPUT 17"), Guard(failure_patterns=[r"^KAPUT \d"]))
