@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.recordings import vocabulary
 from benchmarks.sending_less import PRO, START
-from deepwarm.aids.reads import label
+from deepwarm.features.hashlines.reads import label
 from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.settings import Prices
 

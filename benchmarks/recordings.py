@@ -34,10 +34,10 @@ def main() -> None:
     for path in paths:
         found = compare(recording.read(path), Settings(), count)
         saved = found.direct.miss_tokens - found.proxied.miss_tokens
-        claimed = sum(entry.saved_tokens or 0 for entry in found.entries)
+        claimed = sum(entry.cache.saved_tokens or 0 for entry in found.entries)
         events = {
-            "warned": any(entry.warned for entry in found.entries),
-            "stopped": any(entry.stopped for entry in found.entries),
+            "warned": any(entry.handling.warned_by for entry in found.entries),
+            "stopped": any(entry.handling.stopped_by for entry in found.entries),
         }
         guard = ", ".join(name for name, happened in events.items() if happened)
         cells = [rebilled(found.direct), rebilled(found.proxied), f"{saved:,}", f"{claimed:,}"]

@@ -9,14 +9,19 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from benchmarks.recordings import vocabulary
-from deepwarm.compaction.summary import INSTRUCTION
+from deepwarm.core import Core
 from deepwarm.dialects import chat
-from deepwarm.pipeline import Pipeline
+from deepwarm.features import FEATURES
+from deepwarm.features.compaction.summary import INSTRUCTION
+from deepwarm.ledger.report import View, select
+from deepwarm.ledger.schema import Report
 from deepwarm.prompt import Call, Message
+from deepwarm.reporting import report
+from deepwarm.request import Incoming
 from deepwarm.settings import Settings
 from deepwarm.simulator.counter import Counter
 from deepwarm.simulator.deepseek import Simulator
-from deepwarm.simulator.replay import play
+from deepwarm.simulator.driver import play
 
 PRO, FLASH = "deepseek-v4-pro", "deepseek-flash"
 PLANS = [(PRO, 3), (PRO, 10), (PRO, 30), (FLASH, 30)]  # each with its number of steps
@@ -61,22 +66,22 @@ def work(steps: int) -> Iterator[tuple[str, dict, str]]:
             yield "read", {"path": path}, "\n".join(f"{n}\t{line}" for n, line in lines)
 
 
-def run(model: str, steps: int, setup: dict, count: Counter) -> tuple[float, Pipeline]:
+def run(model: str, steps: int, setup: dict, count: Counter) -> tuple[float, Report]:
     off = {"rereads": {"mode": "off"}, "compaction": {"mode": "off"}}
-    pipeline, upstream = Pipeline(Settings.model_validate(off | setup)), Simulator(count=count)
+    core, upstream = Core(Settings.model_validate(off | setup), FEATURES), Simulator(count=count)
     messages: list[dict] = [{"role": "user", "content": "Work through the plan."}]
     for number, (tool, arguments, result) in enumerate([*work(steps), ("read", {}, "")]):
         call = Call(f"call_{number}", tool, json.dumps(arguments))
         reply = Message("assistant", reasoning="What comes next? " * 25, calls=(call,))
         upstream.script = lambda p, r=reply: SUMMARY if p.messages[-1].text == INSTRUCTION else r
         body = json.dumps({"model": model, "messages": messages, "tools": TOOLS}).encode()
-        play(pipeline, pipeline.plan(chat, body, b"", False, START + number * PACE), upstream, b"")
+        play(core, Incoming(chat, body, b"", START + number * PACE), upstream.complete)
         made = {"id": call.id, "type": "function"}
         made["function"] = {"name": tool, "arguments": call.arguments}
         turn = {"role": "assistant", "reasoning_content": reply.reasoning, "tool_calls": [made]}
         messages += [turn, {"role": "tool", "tool_call_id": call.id, "content": result}]
     assert not upstream.bill.refused
-    return upstream.bill.cost, pipeline
+    return upstream.bill.cost, report(core, select(core.ledger, View()), START)
 
 
 def main() -> None:
@@ -86,9 +91,9 @@ def main() -> None:
     for model, steps in PLANS:
         runs = {name: run(model, steps, setup, count) for name, setup in SETUPS.items()}
         base, *others = (cost for cost, _ in runs.values())
-        trims = run(model, steps, dry, count)[1].ledger.accounts.trims
-        foretold = (trims.rereads_would_save, trims.compaction_would_save)
-        verdicts = runs["Compaction on"][1].ledger.accounts.verdicts
+        rehearsed = run(model, steps, dry, count)[1]
+        foretold = (rehearsed.rereads.would_save, rehearsed.compaction.would_save)
+        verdicts = runs["Compaction on"][1].compaction.verdicts
         cells = [
             f"{steps} steps, {model.rpartition('-')[2].title()}",
             f"${base:.3f}",

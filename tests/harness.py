@@ -1,28 +1,28 @@
-"""An agent that talks to the simulator through the pipeline, without a socket."""
+"""An agent that talks to the simulator through the proxy, without a socket."""
 
 import copy
 import json
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from deepwarm import dialects
-from deepwarm.compaction.summary import INSTRUCTION
-from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.report import View, report
-from deepwarm.pipeline import Pipeline
-from deepwarm.plan import Plan
-from deepwarm.profile import load_profile
+from deepwarm.core import Core
+from deepwarm.features import FEATURES
+from deepwarm.features.compaction.summary import INSTRUCTION
+from deepwarm.ledger.report import View, select
 from deepwarm.prompt import Call, Message
+from deepwarm.reporting import report
+from deepwarm.request import Incoming
 from deepwarm.settings import Settings
 from deepwarm.simulator.converter import render
-from deepwarm.simulator.deepseek import Simulator
-from deepwarm.simulator.replay import play
+from deepwarm.simulator.deepseek import Response, Simulator
+from deepwarm.simulator.driver import play
 from deepwarm.storage import keeping
 from tests import wire
 
@@ -60,35 +60,46 @@ def result(to, text, flagged=None):
     return Message("tool", text, call_id=to.id, flagged=flagged)
 
 
-@dataclass
+def completion(text="Hi.", usage=None, ending="stop"):
+    """A reply in the Chat dialect. `usage` is its hits, misses and output."""
+    names = ("prompt_cache_hit_tokens", "prompt_cache_miss_tokens", "completion_tokens")
+    choice = {"message": {"content": text}, "finish_reason": ending}
+    return {"choices": [choice], "usage": usage and dict(zip(names, usage, strict=True))}
+
+
 class Sent:
-    plan: Plan
-    entry: Entry
-    reply: Message | None
+    def __init__(self, incoming, played):
+        self.dialect, self.raw, self.entry = incoming.dialect, played.body, played.entry
+        self.actions, self.answer, self.reply = played.actions, played.answer, played.reply.message
+        self.rewritten = played.body not in (None, incoming.body)
 
     @property
     def body(self):
-        return json.loads(self.plan.body)
+        return json.loads(self.raw)
 
     @property
     def prompt(self):
         """As DeepSeek renders it, less the closing generation marker."""
-        rendered = render(self.plan.dialect, self.plan.body)
+        rendered = render(self.dialect, self.raw)
         return rendered.prompt[: len(rendered.prompt) - rendered.marker]
 
     @property
     def messages(self):
-        return self.plan.dialect.read(self.body).messages
+        return self.dialect.read(self.body).messages
+
+    @property
+    def decision(self):
+        """That of the compaction gate."""
+        return SimpleNamespace(**self.entry.figures["compaction"].detail)
 
     def extends(self, earlier):
         return self.prompt.startswith(earlier.prompt)
 
 
 class Proxy:
-    def __init__(self, **settings):
-        settings = Settings.model_validate(settings)
-        profile = settings.bootstrap.profile
-        self.pipeline = Pipeline(settings, profile and load_profile(profile))
+    def __init__(self, features=FEATURES, **settings):
+        self.core = Core(Settings.model_validate(settings), features)
+        self.core.start()
         self.upstream = Simulator()
         self.now = PEAK
 
@@ -98,10 +109,18 @@ class Proxy:
         self.upstream.script = lambda p: (
             self.summarise() if p.messages[-1].text == INSTRUCTION else reply or says()
         )
-        plan = self.pipeline.plan(getattr(dialects, dialect), raw, key, bypass, self.now)
-        entry, answer, plan = play(self.pipeline, plan, self.upstream, key)
-        assert not entry.rewrite_error or self.expects_errors
-        return Sent(plan, entry, answer.message)
+        incoming = Incoming(getattr(dialects, dialect), raw, key, self.now, bypass)
+        sent = Sent(incoming, play(self.core, incoming, self.upstream.complete))
+        failed = [
+            name for name, figures in sent.entry.figures.items() if "errors" in figures.events
+        ]
+        assert not (sent.entry.handling.failed or failed) or self.expects_errors
+        return sent
+
+    def answer_with(self, body, status=200):
+        """From now on, upstream gives this response to every request."""
+        response = Response(status, False, [json.dumps(body).encode()])
+        self.upstream = SimpleNamespace(complete=lambda *_: response)
 
     expects_errors = False
 
@@ -109,8 +128,7 @@ class Proxy:
         return says("What happened so far.")
 
     def stats(self, **view):
-        pipeline = self.pipeline
-        found = report(pipeline.ledger, pipeline.tariffs, pipeline.settings, self.now, View(**view))
+        found = report(self.core, select(self.core.ledger, View(**view)), self.now)
         return json.loads(msgspec.json.encode(found))
 
 
@@ -119,7 +137,7 @@ def started(file, limits=None, warn=pytest.fail, **settings):
     """A proxy with a state file."""
     proxy = Proxy(state={"file": file} | (limits or {}), **settings)
     proxy.now = time.time()
-    with keeping(proxy.pipeline, proxy.pipeline.settings.state, warn):
+    with keeping(proxy.core, proxy.core.settings.state, warn):
         yield proxy
 
 

@@ -54,7 +54,7 @@ def test_history_is_not_paid_for_twice(name):
 @pytest.mark.parametrize("name", REBILLED)
 def test_the_saving_that_the_proxy_claims_is_the_one_that_it_made(name):
     found = played(name)
-    claimed = sum(entry.saved_tokens for entry in found.entries)
+    claimed = sum(entry.cache.saved_tokens for entry in found.entries)
     made = found.direct.miss_tokens - found.proxied.miss_tokens
     assert claimed == pytest.approx(made, rel=0.02, abs=50)
 
@@ -62,21 +62,23 @@ def test_the_saving_that_the_proxy_claims_is_the_one_that_it_made(name):
 @pytest.mark.parametrize("name", REBILLED)
 def test_honest_work_is_left_alone_by_the_guard(name):
     for entry in played(name).entries:
-        assert not (entry.warned or entry.stopped or entry.rewrite_error)
-        assert "error_hints" not in entry.rewrites
+        assert not (entry.handling.warned_by or entry.handling.stopped_by or entry.handling.failed)
+        assert "error_hints" not in entry.handling.rewrites
 
 
 @pytest.mark.parametrize("agent", LOOPERS)
 def test_a_loop_is_warned_after_three_failures_and_stopped_after_four(agent):
     entries = played(f"{agent}-loop").entries
-    warned = next(i for i, entry in enumerate(entries) if entry.warned)
-    stopped = [i for i, entry in enumerate(entries) if entry.stopped]
+    warned = next(i for i, entry in enumerate(entries) if entry.handling.warned_by)
+    stopped = [i for i, entry in enumerate(entries) if entry.handling.stopped_by]
     assert warned == (4 if agent in ("dsh", "opencode") else 3)  # these ask for a title first
     assert stopped[0] == warned + 1
     assert stopped[-1] <= warned + 3
 
 
 def test_a_tool_loaded_late_is_named_and_priced():
-    (broke,) = [entry.broke for entry in played("claudecode-long").entries if entry.broke]
+    (broke,) = [
+        entry.cache.broke for entry in played("claudecode-long").entries if entry.cache.broke
+    ]
     assert (broke.kind, broke.place) == ("tool-schema", "tool NotebookEdit (added)")
     assert broke.rebilled_tokens == pytest.approx(266_317, rel=0.01)

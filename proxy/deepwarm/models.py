@@ -1,14 +1,20 @@
 """Which model ids deepwarm acts on, and how each one's prompt is rendered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+
+from deepwarm.prompt import Tool
 
 
 class Model(Struct, frozen=True):
     name: str  # the id that it is billed under
     hoists_system: bool = False  # a later system message is rendered at the top
     defers_tools: bool = True  # a deferred tool is rendered where it is loaded
+
+    def listed(self, tools: Sequence[Tool]) -> list[Tool]:
+        """The tools that are rendered before the history."""
+        return [tool for tool in tools if not (tool.deferred and self.defers_tools)]
 
 
 FLASH = Model("deepseek-flash")

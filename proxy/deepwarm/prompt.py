@@ -67,14 +67,29 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
         wire = Wire(self.wire.value, self.wire.position)
         return structs.replace(self, wire=wire, malformed=False, **changes)
 
+    def as_reminder(self) -> Self:
+        """An instruction as user text, in the form that DeepSeek gives it for Pro in Messages."""
+        return self.but(role="user", text=f"<system-reminder>\n{self.text}\n</system-reminder>")
+
+    def is_spelled_like(self, other: "Message") -> bool:
+        """Whether two messages are equal on the wire too, so that either can be sent."""
+        return self is other or (
+            self == other and structs.astuple(self.wire) == structs.astuple(other.wire)
+        )
+
 
 class Tool(Struct, frozen=True, omit_defaults=True):
     name: str
     definition: str  # all that the model sees of it, in the client's key order
     schema: Any = None
     deferred: bool = False
-    wire: Wire = Wire()  # empty for a tool that the proxy offers
+    wire: Wire = Wire()
     strict: bool = False
+
+    @property
+    def offered(self) -> bool:
+        """Whether it is the proxy's own tool, and not the client's."""
+        return self.wire.value is None
 
 
 class Options(Struct, frozen=True):

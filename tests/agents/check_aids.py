@@ -8,7 +8,7 @@ from bench import ANSWER, only
 
 from deepwarm.prompt import Message
 
-PROFILE = Path(__file__).parents[1] / "aids" / "profile.json"
+PROFILE = Path(__file__).parents[1] / "features" / "profile.json"
 LINES = ["def f():", "\tx = 1", "\treturn x", "", "def g():", "\tx = 1", "\treturn 'é'"]
 EXACT = ["pi", "claude", "qwen"]
 

@@ -10,10 +10,13 @@ import pytest
 
 from deepwarm.agents.launch import pointed_at, recognise, with_keys
 from deepwarm.cli.receipt import Receipt
+from deepwarm.core import Core
+from deepwarm.effects import Booked
+from deepwarm.features import FEATURES
 from deepwarm.ledger.breaks import Break
-from deepwarm.ledger.entries import MAX_ENTRIES, Entry
-from deepwarm.pipeline import Pipeline
-from deepwarm.server.turn import Exchange
+from deepwarm.ledger.entries import CacheEffect, Entry, Outcome
+from deepwarm.ledger.totals import MAX_ENTRIES
+from deepwarm.server.driver import Served
 from deepwarm.settings import Settings, SetupError
 from tests.sockets import HELLO, PATIENCE, deepwarm, upstream
 
@@ -95,9 +98,12 @@ def test_the_receipt_of_a_long_run_counts_it_all_and_keeps_an_early_dear_break()
     def broken(place, cost):
         blank = dict.fromkeys(Break.__struct_fields__, "")
         broke = Break(**blank | {"place": place, "cost": cost, "rebilled_tokens": 1})
-        return Exchange(None, 200, entry=Entry(0, "deepseek-flash", "chat", 200, broke=broke))
+        entry = Entry(
+            0, "deepseek-flash", "chat", outcome=Outcome(200), cache=CacheEffect(broke=broke)
+        )
+        return Served(None, 200, Booked(None, None, entry))
 
-    receipt = Receipt(Pipeline(Settings()))
+    receipt = Receipt(Core(Settings(), FEATURES))
     for exchange in [broken("the start", 2.0), *[broken("the end", 0.01)] * MAX_ENTRIES]:
         receipt.add(exchange)
 

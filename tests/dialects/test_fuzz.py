@@ -8,7 +8,6 @@ import pytest
 
 from deepwarm import dialects
 from deepwarm.dialects.reader import ReplyReader
-from deepwarm.prompt import Reply, Usage
 from deepwarm.simulator.deepseek import Simulator
 from tests.harness import PEAK, Agent, call, calls
 
@@ -32,19 +31,20 @@ def mutate(value, rng):
     return value
 
 
-def test_no_request_makes_the_pipeline_raise_or_spoils_one_that_would_pass(dialect):
+def test_no_request_makes_the_proxy_raise_or_spoils_one_that_would_pass(dialect):
     rng, agent, reader = random.Random(1), Agent(dialect), getattr(dialects, dialect)
     agent.tools = dict(reversed(agent.tools.items()))
     agent.ask(reply=calls(call(), call()))
     agent.give("Error: permission denied")
     agent.ask()
     agent.history.pop()
-    pipeline, upstream = agent.proxy.pipeline, agent.proxy.upstream
+    proxy, upstream = agent.proxy, agent.proxy.upstream
+    proxy.answer_with({"content": []})
     for _ in range(ROUNDS):
         body = json.dumps(mutate(agent.request(), rng)).encode()
-        plan = pipeline.plan(reader, body, b"key", False, PEAK)
-        assert not pipeline.settle(plan, 200, Reply(None, Usage(1, 1, 1))).rewrite_error, body
-        if plan.rewritten and upstream.complete(reader, plan.body, b"", PEAK).status != 200:
+        sent = proxy.send(dialect, body)
+        assert sent.entry.outcome.answered, body
+        if sent.rewritten and upstream.complete(reader, sent.raw, b"", PEAK).status != 200:
             assert upstream.complete(reader, body, b"", PEAK).status != 200, body
 
 

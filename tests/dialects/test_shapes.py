@@ -69,7 +69,7 @@ def test_billing_blocks_signatures_and_strings_for_blocks_are_no_change():
     second["messages"][0]["content"] = "Hello."
     second["messages"][1]["content"][0]["signature"] = "another"
     sent = agent.proxy.send("messages", second)
-    assert (sent.plan.rewritten, sent.entry.continues, sent.entry.churn) == (False, True, ())
+    assert (sent.rewritten, sent.entry.continues, sent.entry.cache.churn) == (False, True, ())
 
 
 def test_an_image_survives_a_hint_and_changing_it_is_a_break():
@@ -93,7 +93,9 @@ def test_an_image_survives_a_hint_and_changing_it_is_a_break():
         "text",
     ]
     agent.history += [first.reply, user("Go on.")]
-    assert agent.proxy.send("messages", request("BBBB")).entry.broke.place.endswith("attachment")
+    assert agent.proxy.send("messages", request("BBBB")).entry.cache.broke.place.endswith(
+        "attachment"
+    )
 
 
 def test_a_custom_tool_call_gets_its_reasoning_back_and_a_result_of_its_own_type():

@@ -14,7 +14,7 @@ from deepwarm.server import hosting
 from deepwarm.simulator.app import simulator_app
 from deepwarm.simulator.deepseek import Simulator
 from tests import wire
-from tests.aids.coders import Coder
+from tests.features.coders import Coder
 from tests.harness import PRO, TOOLS, call, calls, user
 from tests.sockets import CHAT, proxy, through
 

@@ -6,8 +6,9 @@ import pytest
 
 from deepwarm import dialects
 from deepwarm.history import store
-from deepwarm.prompt import Call, Reply, Usage
-from tests.harness import LONG, NOTE, PEAK, SYSTEM, Agent, Proxy, calls, result, says, user
+from deepwarm.prompt import Call
+from deepwarm.simulator.deepseek import Simulator
+from tests.harness import LONG, NOTE, SYSTEM, Agent, Proxy, calls, result, says, user
 
 SAME_CALL = Call("call_0", "read", '{"path": "a.py"}')
 
@@ -39,7 +40,7 @@ def test_nothing_crosses_between_keys():
 def test_a_first_request_is_never_given_another_conversations_context():
     proxy = Proxy()
     Agent(prompt="Date: 2026-03-01", proxy=proxy).ask("Hello.")
-    assert not Agent(prompt="Date: 2026-03-02", proxy=proxy).ask("Hello.").plan.rewritten
+    assert not Agent(prompt="Date: 2026-03-02", proxy=proxy).ask("Hello.").rewritten
 
 
 def test_a_stranger_with_the_same_reply_gets_neither_context_nor_reasoning():
@@ -72,11 +73,11 @@ def test_a_side_request_does_not_disturb_the_conversation(dialect):
     before = agent.work()
     aside = agent.fork()
     aside.system = "Name this chat."
-    assert aside.ask("Title?").entry.broke.expected == "side-request"
+    assert aside.ask("Title?").entry.cache.broke.expected == "side-request"
     agent.system = f"{SYSTEM}\nDate: 2026-03-02"
     sent = agent.ask()
     assert sent.extends(before)
-    assert sent.entry.broke is None
+    assert sent.entry.cache.broke is None
 
 
 def test_the_least_recently_used_conversation_is_forgotten_at_the_cost_of_a_miss():
@@ -88,31 +89,62 @@ def test_the_least_recently_used_conversation_is_forgotten_at_the_cost_of_a_miss
         Agent(proxy=proxy).work(LONG)
         assert busy.ask().entry.continues
     sent = old.ask()
-    assert (sent.entry.continues, sent.entry.status) == (False, 200)
+    assert (sent.entry.continues, sent.entry.outcome.status) == (False, 200)
 
 
 @pytest.mark.parametrize(
     "text", ["ok", "line\n\n" * 400, "行" * 2000], ids=["tiny", "code", "wide"]
 )
 def test_the_store_holds_no_more_memory_than_it_counts(dialect, text):
-    pipeline = Proxy().pipeline
-    requests = []
+    proxy, requests = Proxy(), []
     for _ in range(10):
         agent = Agent(dialect)
         agent.history.append(user(text))
         for _ in range(12):
-            reply = calls()
-            requests.append((json.dumps(agent.request()).encode(), reply))
+            reply, body = calls(), json.dumps(agent.request()).encode()
+            response = Simulator(lambda _, r=reply: r).complete(
+                getattr(dialects, dialect), body, b"", 0
+            )
+            requests.append((body, response))
             agent.history += [reply, result(reply.calls[0], text + reply.calls[0].id)]
+    proxy.send(dialect, requests[0][0], key=b"loads what is only loaded once")
+    store = proxy.core.store
+    counted = store.size
     tracemalloc.start()
-    for body, reply in requests:
-        plan = pipeline.plan(getattr(dialects, dialect), body, b"", False, PEAK)
-        pipeline.settle(plan, 200, Reply(reply, Usage(1, 1, 1)))
-    pipeline.ledger = pipeline._memo = plan = None
+    for body, response in requests:
+        proxy.upstream.complete = lambda *_, r=response: r
+        proxy.send(dialect, body)
+    proxy = None
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held <= pipeline.store.size <= 3 * held
+    assert held <= store.size - counted <= 3 * held
+
+
+@pytest.mark.parametrize("prompt", [SYSTEM, "Name this chat."], ids=["the same prompt", "another"])
+def test_a_side_request_each_turn_costs_only_its_own_tail(dialect, prompt):
+    proxy = Proxy(memory={"max_mb": 16})
+    other, agent = Agent(dialect, proxy=proxy), Agent(dialect, proxy=proxy)
+    other.work()
+    for number in range(36):
+        agent.work(f"file {number}\n{LONG[:16_000]}")
+        aside = agent.fork()
+        aside.system = prompt
+        aside.ask("Title?")
+    assert proxy.core.store.size < 3 * 2**20
+    assert other.ask().entry.continues
+
+
+@pytest.mark.parametrize("length", [1, 20], ids=["a side request", "a sub-agent"])
+def test_a_miss_after_a_fork_is_reported(dialect, length):
+    agent = Agent(dialect)
+    agent.work(LONG)
+    fork = agent.fork()
+    for _ in range(length):
+        fork.ask("What else?")
+    agent.proxy.upstream = Simulator()  # Its cache is cold.
+    broke = agent.ask("Go on.").entry.cache.broke
+    assert (broke.kind, broke.rebilled_tokens > 10_000) == ("unexplained", True)
 
 
 def test_a_lookup_aligns_one_branch_however_many_are_stored(monkeypatch):

@@ -27,17 +27,21 @@ def test_a_break_is_named_located_and_priced(change, kind, place):
     before = agent.proxy.upstream.bill.rebilled_tokens
     entry = agent.ask().entry
     rebilled = agent.proxy.upstream.bill.rebilled_tokens - before
-    assert (entry.churn, entry.broke.place, entry.broke.expected) == ((kind,), place, None)
-    assert entry.broke.rebilled_tokens == pytest.approx(rebilled, rel=0.01)
+    assert (entry.cache.churn, entry.cache.broke.place, entry.cache.broke.expected) == (
+        (kind,),
+        place,
+        None,
+    )
+    assert entry.cache.broke.rebilled_tokens == pytest.approx(rebilled, rel=0.01)
     extra = 0.30 - 0.006 if agent.model == FLASH else 1.32 - 0.044
-    assert entry.broke.cost == pytest.approx(rebilled * extra / 1e6, rel=0.01)
+    assert entry.cache.broke.cost == pytest.approx(rebilled * extra / 1e6, rel=0.01)
 
 
 def test_the_excerpt_shows_the_line_before_and_after(dialect):
     agent = Agent(dialect)
     agent.ask()
     agent.system = SYSTEM.replace("short", "long")
-    broke = agent.ask().entry.broke
+    broke = agent.ask().entry.cache.broke
     assert (broke.before, broke.after) == ("Keep answers short.", "Keep answers long.")
 
 
@@ -46,7 +50,7 @@ def test_each_class_that_the_client_changed_is_counted():
     agent.ask()
     agent.system = SYSTEM.replace("short", "long")
     agent.tools.pop("shell")
-    assert agent.ask().entry.churn == ("system-prompt", "tool-schema")
+    assert agent.ask().entry.cache.churn == ("system-prompt", "tool-schema")
 
 
 def test_what_renders_the_same_is_no_churn_even_when_only_observing():
@@ -57,7 +61,7 @@ def test_what_renders_the_same_is_no_churn_even_when_only_observing():
     agent.mangle = lambda t: t.but(
         calls=tuple(Call(c.id, c.name, c.arguments.replace(" ", "")) for c in t.calls)
     )
-    assert agent.ask().entry.broke is None
+    assert agent.ask().entry.cache.broke is None
 
 
 @pytest.mark.parametrize(("model", "churn"), [(PRO, ("tool-schema",)), (FLASH, ())])
@@ -70,7 +74,7 @@ def test_a_deferred_tool_breaks_only_the_model_that_lists_it_up_front(model, chu
         {"name": "late", "input_schema": {"type": "object"}, "defer_loading": True}
     )
     sent = agent.proxy.send("messages", request)
-    assert (sent.entry.churn, sent.extends(first)) == (churn, not churn)
+    assert (sent.entry.cache.churn, sent.extends(first)) == (churn, not churn)
 
 
 def test_compaction_and_new_conversations_are_kept_apart_from_waste():
@@ -90,8 +94,12 @@ def test_a_miss_with_no_local_cause_is_unexplained_and_claims_no_saving():
     agent.proxy.now += 7199
     agent.system = f"{SYSTEM}\nDate: 2026-03-02"
     entry = agent.ask().entry
-    assert (entry.broke.kind, entry.broke.idle_seconds, entry.churn) == ("unexplained", 7200, ())
-    assert -100 < entry.saved_tokens < 0
+    assert (entry.cache.broke.kind, entry.cache.broke.idle_seconds, entry.cache.churn) == (
+        "unexplained",
+        7200,
+        (),
+    )
+    assert -100 < entry.cache.saved_tokens < 0
 
 
 def test_the_saving_is_close_to_the_difference_between_two_real_runs(dialect):
@@ -118,7 +126,7 @@ def test_requiring_a_tool_call_is_churn_but_no_break():
     agent.ask(LONG, says(reasoning=None))
     agent.extra["tool_choice"] = "required"
     entry = agent.ask(reply=calls(reasoning=None)).entry
-    assert (entry.churn, entry.broke) == (("settings",), None)
+    assert (entry.cache.churn, entry.cache.broke) == (("settings",), None)
 
 
 def test_the_saving_from_pruned_prose_is_not_measured_in_code():

@@ -2,16 +2,14 @@ import json
 
 import pytest
 
-from deepwarm import dialects
 from deepwarm.ledger.text import money, printable
-from deepwarm.prompt import Reply, Usage
-from tests.harness import PEAK, PRO, Agent, Proxy, says
+from deepwarm.prompt import Usage
+from tests.harness import PRO, Agent, Proxy, completion
 
 
 def settle(proxy, model=PRO, status=200, usage=None):
-    body = json.dumps({"model": model, "messages": [{"role": "user", "content": "Hi."}]}).encode()
-    plan = proxy.pipeline.plan(dialects.chat, body, b"", False, PEAK)
-    proxy.pipeline.settle(plan, status, Reply(says(), usage))
+    proxy.answer_with(completion(usage=usage and (usage.hit, usage.miss, usage.output)), status)
+    proxy.send("chat", {"model": model, "messages": [{"role": "user", "content": "Hi."}]})
 
 
 def test_the_worked_example():

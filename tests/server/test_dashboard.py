@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.entries import Entry, Outcome
 from deepwarm.server import hosting
 from deepwarm.server.app import App
 from deepwarm.settings import Settings
@@ -28,7 +28,7 @@ def shown(browser):
     """A page with the dashboard on it, and the proxy behind that."""
     settings = {"upstream": {"url": f"http://127.0.0.1:{free_port()}"}, "server": {"token": "t"}}
     app, proxy = App(Settings.model_validate(settings), clock=lambda: PEAK), Proxy()
-    proxy.pipeline = app.pipeline
+    proxy.core = app.core
     with hosting.in_background(app) as url, browser.new_page() as page:
         troubles = []
         page.on("pageerror", lambda error: troubles.append(error))
@@ -90,5 +90,7 @@ def test_failed_requests_are_shown_by_kind(shown):
     page, proxy = shown
     expect(page.locator("#empty")).to_be_visible()
     expect(page.locator("#faults")).to_be_hidden()
-    proxy.pipeline.ledger.record(Entry(PEAK, "deepseek-flash", "chat", 401, fault="unauthorized"))
+    proxy.core.ledger.record(
+        Entry(PEAK, "deepseek-flash", "chat", outcome=Outcome(401, fault="unauthorized"))
+    )
     expect(page.locator("#faults")).to_have_text("Failed requests: unauthorized 1.")

@@ -20,7 +20,6 @@ from tests.sockets import (
     FIRST,
     HELLO,
     PATIENCE,
-    SSE,
     connect,
     eventually,
     faults,
@@ -131,8 +130,8 @@ def test_a_response_that_cannot_be_sent_on_is_a_502(head):
 @pytest.mark.parametrize("piece", [b"x" * 100, b"data: x\n" * 12], ids=["a line", "lines"])
 def test_an_endless_event_is_given_up_on_and_its_decoding_stops(piece, monkeypatch):
     monkeypatch.setattr(reader, "_MAX_BODY", 1000)
-    response = httpx.Response(200, headers=SSE | {"content-encoding": "gzip"})
-    copy = Copy(dialects.chat, response)
+    headers = [(b"content-type", b"text/event-stream"), (b"content-encoding", b"gzip")]
+    copy = Copy(dialects.chat, 200, headers)
     for data in [FIRST] * 100 + [piece] * 20:
         copy.feed(gzip.compress(data))
     monkeypatch.setattr(Decoder, "feed", pytest.fail)

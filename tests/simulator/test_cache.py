@@ -14,5 +14,5 @@ def test_a_hit_covers_a_whole_unit_and_a_shared_prefix_becomes_one():
 
 def test_a_reply_that_comes_back_unchanged_is_a_hit(dialect):
     agent = Agent(dialect)
-    first = agent.ask().entry.usage
-    assert agent.ask().entry.usage.hit == first.input + first.output
+    first = agent.ask().entry.outcome.usage
+    assert agent.ask().entry.outcome.usage.hit == first.input + first.output

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.aids.coders import PROFILE
+from tests.features.coders import PROFILE
 from tests.harness import says, started
 
 GOLDEN = Path(__file__).with_name("golden")

@@ -7,14 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from deepwarm import dialects
 from deepwarm.ledger.entries import Entry
-from deepwarm.prompt import Reply
 from deepwarm.settings import SetupError
 from deepwarm.storage import mirror as mirror_module
 from deepwarm.storage.file import MIGRATIONS, open_state
 from deepwarm.storage.mirror import Mirror
-from tests.harness import LONG, SYSTEM, Agent, Proxy, says, started
+from tests.harness import LONG, SYSTEM, Agent, Proxy, completion, started
 from tests.sockets import CHAT, HELLO, deepwarm, eventually, served, upstream
 
 DAY = 86_400
@@ -44,7 +42,10 @@ def test_a_restart_neither_breaks_a_held_prefix_nor_forgets_the_spend(file, dial
             agent.proxy, second.upstream = second, first.upstream
             after = agent.ask()
         assert after.extends(before)
-        assert (after.entry.conversation, after.entry.note) == (before.entry.conversation, "")
+        assert (after.entry.conversation, after.entry.handling.note) == (
+            before.entry.conversation,
+            "",
+        )
         first, before = second, after
     assert file.stat().st_mode & 0o777 == 0o600
 
@@ -87,13 +88,13 @@ def test_the_file_keeps_to_its_size_by_dropping_the_oldest_conversations(file):
 
 
 def test_the_ledgers_entries_keep_to_that_size_too(file):
-    with started(file, {"max_mb": 0.2}, print) as proxy, proxy.pipeline.lock:
+    with started(file, {"max_mb": 0.2}, print) as proxy, proxy.core.lock:
         for _ in range(2000):
-            proxy.pipeline.ledger.record(Entry(proxy.now, "m", "chat", note=secrets.token_hex(300)))
+            proxy.core.ledger.record(Entry(proxy.now, "m", "chat", title=secrets.token_hex(300)))
     assert file.stat().st_size < 0.22 * 2**20
     with started(file) as later:
         assert later.stats()["totals"]["requests"] == 2000
-        assert later.pipeline.ledger.entries[-1] == proxy.pipeline.ledger.entries[-1]
+        assert later.core.ledger.entries[-1].title == proxy.core.ledger.entries[-1].title
 
 
 def test_a_branch_too_deep_to_load_is_dropped_and_the_rest_is_kept(file):
@@ -101,13 +102,13 @@ def test_a_branch_too_deep_to_load_is_dropped_and_the_rest_is_kept(file):
         agent, _ = begin(proxy, "chat")
         tool = {"type": "function", "function": {"name": "deep", "parameters": {"a": "HERE"}}}
         body = json.dumps(HELLO | {"tools": [tool]}).replace('"HERE"', "[" * 800 + "]" * 800)
-        plan = proxy.pipeline.plan(dialects.chat, body.encode(), b"key", False, proxy.now)
-        proxy.pipeline.settle(plan, 200, Reply(says()))
+        proxy.answer_with(completion())
+        proxy.send("chat", body.encode())
     assert rows(file, "branches") == 2
     with started(file) as agent.proxy:
         assert agent.ask().entry.continues
     with closing(open_state(file)) as database:
-        mirror = Mirror(database, (later := Proxy().pipeline), later.settings.state)
+        mirror = Mirror(database, (later := Proxy().core), later.settings.state)
         mirror.load(proxy.now)
         mirror.save(proxy.now + 99 * DAY)
     assert (rows(file, "branches"), rows(file, "pieces")) == (0, 0)
@@ -131,9 +132,9 @@ def test_a_branch_too_deep_to_write_holds_up_no_other(file, monkeypatch):
 def test_saving_new_entries_does_not_tidy_the_ledger_each_time(file, monkeypatch):
     proxy = Proxy(state={"file": file})
     with closing(open_state(file)) as database:
-        mirror = Mirror(database, proxy.pipeline, proxy.pipeline.settings.state)
+        mirror = Mirror(database, proxy.core, proxy.core.settings.state)
         mirror.save(proxy.now)
-        monkeypatch.setattr(proxy.pipeline.ledger, "forget_before", pytest.fail)
+        monkeypatch.setattr(proxy.core.ledger, "forget_before", pytest.fail)
         for _ in range(2):
             Agent(proxy=proxy).work()
             mirror.save(proxy.now)
@@ -201,7 +202,7 @@ def test_a_full_disk_loses_nothing_that_a_later_write_can_save(file):
     proxy = Proxy(state={"file": file})
     proxy.now = time.time()
     with closing(open_state(file)) as database:
-        mirror = Mirror(database, proxy.pipeline, proxy.pipeline.settings.state)
+        mirror = Mirror(database, proxy.core, proxy.core.settings.state)
         database.execute("PRAGMA max_page_count = 12")
         agent = Agent(proxy=proxy)
         agent.work(secrets.token_hex(100_000))
@@ -220,7 +221,7 @@ def test_a_write_that_fails_is_said_and_fails_no_request(file, monkeypatch):
     monkeypatch.setattr(Mirror, "save", full)
     warnings = []
     with started(file, warn=warnings.append) as proxy:
-        assert Agent(proxy=proxy).ask().entry.status == 200
+        assert Agent(proxy=proxy).ask().entry.outcome.status == 200
     assert "disk is full" in warnings[0]
 
 

@@ -9,8 +9,6 @@ from deepwarm.settings import SetupError
 
 
 def main() -> None:
-    # httpx loads its own command line if it can, which takes a tenth of the start-up.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace", line_buffering=True)

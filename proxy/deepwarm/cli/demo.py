@@ -3,8 +3,6 @@
 import time
 from pathlib import Path
 
-import httpx
-
 from deepwarm.cli.bills import print_bills
 from deepwarm.ledger.text import percent
 from deepwarm.server import hosting
@@ -23,8 +21,7 @@ def demo(tokenizer: Path | None) -> None:
     with hosting.in_background(simulator_app(direct, lambda: now)) as url:
         careless_agent.work(url)
     with hosting.in_background(simulator_app(behind, lambda: now)) as upstream:
-        plain = httpx.AsyncHTTPTransport()  # minds no HTTP_PROXY
-        app = App(Settings(upstream=Upstream(url=upstream)), plain, lambda: now)
+        app = App(Settings(upstream=Upstream(url=upstream)), lambda: now, use_http_proxy=False)
         with hosting.in_background(app) as url:
             last_answer = careless_agent.work(url)
     print_bills(direct.bill, behind.bill, "USD")

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from datetime import date
 
 from deepwarm.cli.stats import fetch
+from deepwarm.core import Core
+from deepwarm.features import FEATURES
 from deepwarm.ledger.tariffs import CHECKED
 from deepwarm.ledger.text import printable
-from deepwarm.profile import load_profile
 from deepwarm.server import hosting
 from deepwarm.server.request import Refused
 from deepwarm.server.upstream import Upstream
@@ -43,8 +44,7 @@ def run_check(name: str, check: Callable[[], str]) -> bool:
 
 
 def _settings(settings: Settings) -> str:
-    if settings.bootstrap.profile:
-        load_profile(settings.bootstrap.profile)
+    Core(settings, FEATURES).start()
     return "valid"  # or they wouldn't have loaded
 
 
@@ -69,13 +69,13 @@ async def _upstream(settings: Settings) -> str:
     upstream = Upstream(impatient)
     try:
         reply = await upstream.send("GET", b"/models", [], b"")
-        await reply.aclose()
+        reply.close()
     except Refused as error:
         raise SetupError(str(error).removeprefix("deepwarm: ")) from None
     finally:
         await upstream.close()
-    if reply.status_code not in (200, 401):
-        raise SetupError(f"{settings.upstream.url}/models answered {reply.status_code}")
+    if reply.status not in (200, 401):
+        raise SetupError(f"{settings.upstream.url}/models answered {reply.status}")
     return f"{settings.upstream.url} answers"
 
 

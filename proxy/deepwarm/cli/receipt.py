@@ -3,45 +3,45 @@
 import time
 
 from deepwarm.agents.launch import Command
-from deepwarm.ledger.entries import Entry, Ledger
-from deepwarm.ledger.report import View, report
-from deepwarm.ledger.text import overview, printable
-from deepwarm.pipeline import Pipeline
-from deepwarm.server.turn import Exchange
+from deepwarm.core import Core
+from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.report import Selection, View
+from deepwarm.ledger.text import printable
+from deepwarm.ledger.totals import Accounts
+from deepwarm.reporting import overview, report
+from deepwarm.server.driver import Served
 
 
 class Receipt:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._ledger = Ledger()  # the totals of the whole run, but only its dearest break
+    def __init__(self, core: Core) -> None:
+        self._core, self._accounts = core, Accounts()
+        self._costliest_break: list[Entry] = []
         self._turns = self._others = 0
 
-    def add(self, exchange: Exchange) -> None:
-        if (entry := exchange.entry) is None:
+    def add(self, served: Served) -> None:
+        if served.booked is None:
             self._others += 1
             return
         self._turns += 1
-        self._ledger.accounts.add(entry)
-        kept = self._ledger.entries
-        if entry.broke and (not kept or _waste(entry) > _waste(kept[0])):
-            kept.clear()
-            kept.append(entry)
+        self._accounts.add(entry := served.booked.entry)
+        if entry.cache.broke:
+            self._costliest_break = [max([*self._costliest_break, entry], key=_waste)]
 
     def text(self, command: Command, status: int) -> str:
         if not self._turns:
             return printable(self._why_silent(command, status))
-        tariffs, settings = self._pipeline.tariffs, self._pipeline.settings
-        figures = report(self._ledger, tariffs, settings, time.time(), View())
-        return f"deepwarm: receipt for this run\n{overview(figures, breaks=1).rstrip()}"
+        selection = Selection(View(), self._accounts, self._costliest_break)
+        figures = overview(report(self._core, selection, time.time()), self._core.runner.features)
+        return f"deepwarm: receipt for this run\n{figures.rstrip()}"
 
     def _why_silent(self, command: Command, status: int) -> str:
         opening = f"deepwarm: no request to a model came from {command.title}"
         if self._others:
             return f"{opening}, though it did reach the proxy."
-        ending = f", which exited with {status}" * bool(status)
+        ending = f", which exited with {status}" if status else ""
         return f"{opening}{ending}. {command.recipe.if_silent}"
 
 
 def _waste(entry: Entry) -> tuple[float, int]:
-    assert entry.broke
-    return entry.broke.cost or 0, entry.broke.rebilled_tokens or 0
+    assert entry.cache.broke
+    return entry.cache.broke.cost or 0, entry.cache.broke.rebilled_tokens or 0

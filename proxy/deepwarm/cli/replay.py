@@ -63,7 +63,7 @@ def _print(found: Comparison, settings: Settings) -> None:
         ("Direct", found.observed, found.direct),
         ("Through deepwarm", found.entries, found.proxied),
     ):
-        breaks = [(number, entry.broke) for number, entry in enumerate(entries, 1) if entry.broke]
+        breaks = [(n, entry.cache.broke) for n, entry in enumerate(entries, 1) if entry.cache.broke]
         print(f"{title}: {len(breaks) or 'no'} break{'s' * (len(breaks) != 1)}")
         for number, broke in breaks:
             print(f"  Request {number}: " + "\n    ".join(break_lines(broke, currency)))

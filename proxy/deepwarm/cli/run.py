@@ -39,7 +39,7 @@ def run(command: list[str], settings: Settings) -> int:
         hosting.in_background(app) as url,
         TemporaryDirectory(prefix="deepwarm-") as scratch,
     ):
-        receipt = Receipt(app.pipeline)
+        receipt = Receipt(app.core)
         app.relay.listeners.append(receipt.add)
         words, env = pointed_at(url, agent, env, Path(scratch))
         _say(f"deepwarm: the dashboard is at {url}/")

@@ -13,16 +13,15 @@ def running(
     settings: Settings, warn: Callable[[str], None], record: Path | None = None
 ) -> Iterator[App]:
     """The application, ready to be served. `warn` is told of trouble that stops no request."""
-    if settings.compaction.mode == "on" and not settings.state.file:
-        raise SetupError(
-            'compaction.mode = "on" needs --state, or a restart would lose the summaries'
-        )
     app = App(settings)
+    for feature in app.core.runner.features:
+        if feature.needs_state_file and not settings.state.file:
+            raise SetupError(feature.needs_state_file)
     with ExitStack() as stack:
         if settings.state.file:
             from deepwarm.storage import keeping
 
-            stack.enter_context(keeping(app.pipeline, settings.state, warn))
+            stack.enter_context(keeping(app.core, settings.state, warn))
         if record:
             from deepwarm.server.recorder import recording_to
 

@@ -11,8 +11,9 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import msgspec
 
-from deepwarm.ledger.schema import Report
-from deepwarm.ledger.text import overview, status_line
+from deepwarm.features import FEATURES
+from deepwarm.ledger.text import status_line
+from deepwarm.reporting import overview, report_type
 from deepwarm.settings import Settings, SetupError
 
 Form = Literal["text", "json", "line"]
@@ -49,9 +50,9 @@ def fetch(url: str, path: str, settings: Settings) -> bytes:
 
 def _render(body: bytes, form: Form, url: str, one_line: bool = False) -> str:
     try:
-        report = msgspec.json.decode(body, type=Report)
+        report = msgspec.json.decode(body, type=report_type(FEATURES))
     except msgspec.MsgspecError:
         raise SetupError(f"what answers at {url} is not this version of deepwarm") from None
     if form == "json":
         return msgspec.json.format(body, indent=-1 if one_line else 2).decode()
-    return status_line(report) if form == "line" else overview(report).rstrip()
+    return status_line(report) if form == "line" else overview(report, FEATURES).rstrip()

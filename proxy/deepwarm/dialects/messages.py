@@ -131,7 +131,7 @@ def write(prompt: Prompt) -> Json:
             request["system"] = source if message.wire.intact else message.text
         elif message.role == "tool":
             if previous.role != "tool":
-                raws.append({"role": "user", "content": []})
+                raws.append({**_envelope(message, request), "role": "user", "content": []})
             raws[-1]["content"].append(_write_result(message))
         else:
             raw = source if message.wire.intact else _write_message(message)
@@ -145,6 +145,14 @@ def write(prompt: Prompt) -> Json:
     if prompt.tools:
         request["tools"] = [wire.write_tool(tool, "input_schema") for tool in prompt.tools]
     return request
+
+
+def _envelope(result: Message, request: Json) -> Json:
+    """The client's message that holds a result, for the fields that it has beside its content."""
+    raws, position = request["messages"], result.wire.position
+    raw: Json = raws[position] if 0 <= position < len(raws) else {}
+    blocks = raw["content"] if isinstance(raw.get("content"), list) else ()
+    return raw if any(block.get("tool_use_id") == result.call_id for block in blocks) else {}
 
 
 def _write_result(message: Message) -> Any:

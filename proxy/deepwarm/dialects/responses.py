@@ -154,9 +154,10 @@ def _write_item(message: Message, sources: list[Json], result_types: dict[str, s
 def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
     thoughts = [item for item in sources if item.get("type") == "reasoning"]
     if message.reasoning is not None:
-        # This dialect refuses empty reasoning; one space is the least that it takes.
-        content = [{"type": "reasoning_text", "text": message.reasoning or " "}]
-        thought = thoughts[0] if thoughts else {"type": "reasoning", "summary": []}
+        thought: Json = thoughts[0] if thoughts else {"type": "reasoning", "summary": []}
+        part, *_ = thought.get("content") or [{}]
+        # This dialect refuses empty reasoning. One space is the least that it takes.
+        content = [{**part, "type": "reasoning_text", "text": message.reasoning or " "}]
         thoughts = [{**thought, "content": content}]
     texts = [item for item in sources if (item.get("type") or "message") == "message"]
     if texts or message.text:

@@ -101,7 +101,8 @@ def write_content(content: Any, text: str, part_type: str = "text") -> Any:
     if old and text.startswith(old + "\n\n"):
         return [*content, {"type": part_type, "text": text[len(old) + 2 :]}]
     media = [part for part in content if part["type"] not in _TEXT_PARTS]
-    return [{"type": part_type, "text": text}, *media]
+    first: Json = next((part for part in content if part["type"] in _TEXT_PARTS), {})
+    return [{**first, "type": part_type, "text": text}, *media]
 
 
 def read_tool(raw: Json, spec: Json, schema_key: str) -> Tool:

@@ -1,6 +1,7 @@
-"""Which conversation a request continues, and what has been sent in it.
+"""Which conversation a request continues, and how it differs from what was sent.
 
-A *conversation* is a tree, since retries, side requests and sub-agents fork it. A *branch* is its
-state after one request: a list of *slots*, each pairing a message as the client first said it with
-what went upstream in its place. A *match* lines a new request up against a branch.
+A *step* is one request and its reply. A *conversation* is a tree of steps, since retries, side
+requests and sub-agents fork it. A step's *slots* pair each message, as the client first sent it,
+with what went upstream in its place. A *match* lines a new request up against its *parent* step,
+and a *difference* is one way in which the two disagree.
 """

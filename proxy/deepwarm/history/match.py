@@ -1,32 +1,33 @@
-"""Lines a request up against a branch, as far as the first message that was edited."""
+"""Lines a request up against a step, as far as the first message that was edited."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from deepwarm.history.branch import Branch
+from deepwarm.history.step import Step
 from deepwarm.history.turns import same_turn
 from deepwarm.prompt import Message, Prompt
 from deepwarm.reading.facts import outline
 from deepwarm.reading.kinds import TIME
 from deepwarm.reading.wrappers import is_all_context, same_words, split
 
-ANOTHER_PROMPT = 0.5  # a system prompt less alike than this is another one
+ANOTHER_PROMPT = 0.5  # A system prompt that is less alike than this is another one.
 
 
 @dataclass(frozen=True)
 class Match:
-    branch: Branch
-    # For each slot up to the first edit, the client's message now. None for a note, and for a
-    # message of pure context that the client has since left out.
+    parent: Step
+    # The client's present message for each slot, up to the first edit. It is None for a note, and
+    # for a message of pure context that the client has since left out.
     current: list[Message | None]
-    absent: list[int]  # where those Nones are
-    changed: list[int]  # the slots among those whose message is not as first said
-    reply_returned: bool  # the branch's reply comes next, as the model wrote it
-    consumed: int  # how many of the client's messages all that accounts for
-    unedited: bool  # and they include the newest reply that the proxy recognises
-    likeness: float  # of the two system prompts
+    absent: list[int]  # The indexes of those Nones.
+    changed: list[int]  # The slots whose message is not as the client first sent it.
+    reply_returned: bool  # The parent's reply comes next, as the model wrote it.
+    consumed: int  # All that accounts for this many of the client's messages.
+    unedited: bool  # Those messages include the newest reply that the proxy recognises.
+    likeness: float  # How alike the two system prompts are, from 0 to 1.
+    latest: Step  # The parent or, after a fork, its descendant that the cache saw last.
 
     def start_of(self, slot: int) -> int:
         """How many of the client's messages come before a slot."""
@@ -34,31 +35,31 @@ class Match:
 
     @property
     def whole(self) -> bool:
-        """Whether all of the branch's request is in the new one."""
-        return len(self.current) == len(self.branch.slots)
+        """Whether all of the parent's request is in the new one."""
+        return len(self.current) == len(self.parent.slots)
 
 
-def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
-    """Match a request, whose newest recognised reply is message `anchor`, to a branch."""
+def align(parent: Step, prompt: Prompt, anchor: int) -> Match:
+    """Match a request, whose newest recognised reply is message `anchor`, to a step."""
     messages, position = prompt.messages, 0
     current: list[Message | None] = []
     absent, changed = [], []
-    for index, slot in enumerate(branch.slots):
-        said = slot.said
-        if said is None:
+    for index, slot in enumerate(parent.slots):
+        first = slot.client
+        if first is None:
             absent.append(index)
             current.append(None)
             continue
         if position == len(messages):
             break
         message = messages[position]
-        if message is not said and message != said:
-            if said.role == "assistant":
-                same = any(same_turn(m, message, prompt.tools) for m in (said, slot.wrote) if m)
-                if not same or said.media != message.media:
+        if message is not first and message != first:
+            if first.role == "assistant":
+                same = any(same_turn(m, message, prompt.tools) for m in (first, slot.model) if m)
+                if not same or first.media != message.media:
                     break
-            elif not same_words(said, message):
-                if not is_all_context(said):
+            elif not same_words(first, message):
+                if not is_all_context(first):
                     break
                 changed.append(index)
                 absent.append(index)
@@ -68,14 +69,14 @@ def align(branch: Branch, prompt: Prompt, anchor: int) -> Match:
         current.append(message)
         position += 1
     returned = (
-        len(current) == len(branch.slots)
+        len(current) == len(parent.slots)
         and position < len(messages)
-        and branch.reply is not None
-        and same_turn(branch.reply, messages[position], prompt.tools)
+        and parent.reply.message is not None
+        and same_turn(parent.reply.message, messages[position], prompt.tools)
     )
     position += returned
-    alike = _likeness(branch.said, prompt)
-    return Match(branch, current, absent, changed, returned, position, position > anchor, alike)
+    unedited, alike = position > anchor, _likeness(parent.client, prompt)
+    return Match(parent, current, absent, changed, returned, position, unedited, alike, parent)
 
 
 class Fit(NamedTuple):
@@ -90,9 +91,9 @@ class Fit(NamedTuple):
 
 
 def fit(match: Match, prompt: Prompt) -> Fit:
-    said = match.branch.said
-    same_setup = (said.model, said.options) == (prompt.model, prompt.options) and (
-        {tool.name for tool in said.tools} == {tool.name for tool in prompt.tools}
+    first = match.parent.client
+    same_setup = (first.model, first.options) == (prompt.model, prompt.options) and (
+        {tool.name for tool in first.tools} == {tool.name for tool in prompt.tools}
     )
     same_prompt = match.likeness >= ANOTHER_PROMPT
     unchanged = -len(match.changed)
@@ -104,7 +105,9 @@ def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
     fits = [fit(match, prompt) for match in matches]
     top = max(fits, default=None)
     best = [match for match, found in zip(matches, fits, strict=True) if found == top]
-    rivals = (m for m in best if m.branch.conversation != best[0].branch.conversation)
+    rivals = (
+        m for m in best if m.parent.lineage.conversation != best[0].parent.lineage.conversation
+    )
     if not best or any(_context(rival) != _context(best[0]) for rival in rivals):
         return None
     return best[0]
@@ -112,7 +115,7 @@ def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
 
 def _context(match: Match) -> list[tuple[list[str], list[str]]]:
     """The context that a match might hold, apart from the time."""
-    changed = filter(None, (match.branch.slots[index].said for index in match.changed))
+    changed = filter(None, (match.parent.slots[index].client for index in match.changed))
     found = (outline(block) for message in changed for block in split(message).blocks)
     return [(o.rules, [fact.text for fact in o.facts if fact.kind != TIME]) for o in found]
 

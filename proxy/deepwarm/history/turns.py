@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from deepwarm.prompt import Call, Message, Tool
+from deepwarm.reading.calls import parse_arguments
 
 _INLINE_REASONING = re.compile(r"\s*<(think[\w-]*)>.*?</\1>", re.S)
 _NO_DEFAULT = object()
@@ -32,20 +31,6 @@ def same_turn(known: Message, returned: Message, tools: Sequence[Tool]) -> bool:
     return len(known.calls) == len(returned.calls) == len(by_id) and all(
         call.id in by_id and _same_call(call, by_id[call.id], tools) for call in known.calls
     )
-
-
-def parse_arguments(call: Call) -> Any:
-    """A call's arguments as a value, or as they are if they aren't JSON."""
-    try:
-        return msgspec.json.decode(call.arguments)
-    except (ValueError, RecursionError):
-        return call.arguments
-
-
-def arguments_of(call: Call) -> dict[str, Any]:
-    """A call's arguments by name; none, if they aren't a JSON object."""
-    found = parse_arguments(call)
-    return found if isinstance(found, dict) else {}
 
 
 def _same_call(known: Call, returned: Call, tools: Sequence[Tool]) -> bool:

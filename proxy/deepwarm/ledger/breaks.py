@@ -1,21 +1,24 @@
 """Names, locates and prices a break."""
 
+from collections.abc import Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from deepwarm.history.branch import assemble
+from deepwarm.history.differences import Difference
 from deepwarm.history.match import ANOTHER_PROMPT, Match
-from deepwarm.ledger.churn import Change, changes
-from deepwarm.ledger.layout import lay_out
+from deepwarm.history.step import assemble
+from deepwarm.ledger.churn import CLASSES, Change, changes
+from deepwarm.ledger.layout import Comparison, Layout, compare
 from deepwarm.ledger.tariffs import MILLION
 from deepwarm.models import Model
-from deepwarm.prompt import Prompt, Usage
+from deepwarm.prompt import Usage
 from deepwarm.settings import Rates
 
-EXPECTED = ("new-conversation", "side-request", "compaction", "bootstrap")
-CACHE_BLOCK = 256  # tokens; the cache may round a hit down by this much
-_COMPACTED = 0.7  # a history that shrank below this share was compacted
+WASTE = (*CLASSES, "unexplained")  # A break is counted under one of these, unless it is expected.
+CACHE_BLOCK = 256  # The cache may round a hit down by this many tokens.
+_COMPACTED = 0.7  # A history that shrank below this share was compacted.
 
 _ADVICE = {
     "model": "Each model has its own cache. Switch models between conversations, not within one.",
@@ -36,86 +39,91 @@ _ADVICE = {
 
 
 class Break(Struct, frozen=True, omit_defaults=True):
-    kind: str  # a class of change, or "unexplained"
-    expected: str | None  # why it is no waste
+    kind: str  # One of `WASTE`.
+    expected: str | None  # Why it is no waste after all.
     place: str
     before: str
     after: str
     advice: str
     idle_seconds: float
     rebilled_tokens: int | None = None
-    cost: float | None = None  # beyond what those tokens cost as hits
+    cost: float | None = None  # What those tokens cost beyond their price as hits.
 
 
-def changes_since(match: Match, sent: Prompt, model: Model, system_edited: bool) -> list[Change]:
-    branch, before = match.branch, match.branch.sent
-    if match.unedited and not match.whole:  # what follows was rewound, not edited
-        messages = assemble(branch.slots[: len(match.current)], branch.summary)
-        before = structs.replace(before, messages=messages)
-    found = list(changes(before, branch.model, sent, model))
+class Expected(NamedTuple):
+    """A break that a feature made on purpose."""
+
+    reason: str
+    kind: str
+    place: str
+    advice: str
+    prefix_changed: bool  # Whether it counts against the prefix's stability.
+
+    def instead_of(self, broke: Break) -> Break:
+        named = {"kind": self.kind, "place": self.place, "advice": self.advice}
+        return structs.replace(broke, expected=self.reason, before="", after="", **named)
+
+
+def changes_since(
+    match: Match, compared: Comparison, model: Model, unclaimed: Sequence[Difference] | None
+) -> list[Change]:
+    """The changes that the client caused. `unclaimed` is None if no holds were tried."""
+    parent = match.parent
+    if match.unedited and not match.whole:  # What follows was rewound, and not edited.
+        messages = assemble(parent.slots[: len(match.current)], parent.state.summary)
+        compared = compare(structs.replace(parent.upstream, messages=messages), compared.new, model)
+    found = list(changes(compared, parent.model, model.name))
     # A break releases the holds behind it, and what that changes is not the client's doing.
-    caused = {"system-prompt": system_edited, "conversation-history": not match.unedited}
+    lead = parent.client.lead
+    edited = (d.slot for d in unclaimed or () if d.kind in ("edit", "history"))
+    caused = {
+        "system-prompt": unclaimed is None or any(slot < lead for slot in edited),
+        "conversation-history": not match.unedited,
+    }
     return [change for change in found if caused.get(change.kind, True)] or found[:1]
 
 
-def blame(
+def find_break(
     match: Match,
     found: list[Change],
-    sent: Prompt,
-    model: Model,
+    compared: Comparison,
     usage: Usage | None,
     rates: Rates | None,
     at: float,
-    own_bytes: bool,
+    client_bytes: bool,
 ) -> Break | None:
     """The break that a request suffered, if any."""
-    branch = match.branch
-    idle = round(max(at - branch.at, 0.0), 1)
-    if branch.sent.options.rendered == sent.options.rendered:
+    parent = match.parent
+    idle = round(max(at - match.latest.at, 0.0), 1)
+    if compared.old.options.rendered == compared.new.options.rendered:
         found = [change for change in found if change.kind != "settings"]
     if found:
-        first, expected = found[0], _why_expected(match, sent, model)
-        lost_rewrites = own_bytes and branch.sent != branch.said
+        first, expected = found[0], _why_expected(match, compared)
+        lost_rewrites = client_bytes and parent.upstream != parent.client
         advice = _ADVICE["own-bytes" if lost_rewrites else expected or first.kind]
         result = Break(first.kind, expected, first.place, first.before, first.after, advice, idle)
-        rebilled = _rebilled(sent, model, usage) if usage else None
-    elif usage and match.whole and (branch.input_tokens or 0) - usage.hit > CACHE_BLOCK:
+        rebilled = _rebilled(compared.now, usage) if usage else None
+    elif usage and match.whole and parent.input_tokens - usage.hit > CACHE_BLOCK:
         result = Break("unexplained", None, "", "", "", _ADVICE["unexplained"], idle)
-        rebilled = min((branch.input_tokens or 0) - usage.hit, usage.miss)
+        rebilled = min(parent.input_tokens - usage.hit, usage.miss)
     else:
         return None
-    priced = (
-        None if rebilled is None or not rates else rebilled * (rates.miss - rates.hit) / MILLION
-    )
-    return structs.replace(result, rebilled_tokens=rebilled, cost=priced)
+    if rebilled is None or rates is None:
+        return structs.replace(result, rebilled_tokens=rebilled)
+    cost = rebilled * (rates.miss - rates.hit) / MILLION
+    return structs.replace(result, rebilled_tokens=rebilled, cost=cost)
 
 
-def as_compaction(broke: Break) -> Break:
-    """A break that the proxy made on purpose."""
-    advice = "deepwarm replaced older turns with a summary, or took one back near the window's end."
-    plain = {"kind": "conversation-history", "place": "the summary", "before": "", "after": ""}
-    return structs.replace(broke, **plain, expected="compaction", advice=advice)
-
-
-def as_bootstrap(broke: Break) -> Break:
-    advice = "The agent's own tools came back after the minimal first request."
-    plain = {"kind": "tool-schema", "place": "the tools", "before": "", "after": ""}
-    return structs.replace(broke, **plain, expected="bootstrap", advice=advice)
-
-
-def _why_expected(match: Match, sent: Prompt, model: Model) -> str | None:
-    before = match.branch.sent
-    lost_tools = bool(before.tools) and (not sent.tools or sent.options.tool_choice == "none")
+def _why_expected(match: Match, compared: Comparison) -> str | None:
+    old, new, was, now, *_ = compared
+    lost_tools = bool(old.tools) and (not new.tools or new.options.tool_choice == "none")
     if match.likeness < ANOTHER_PROMPT or lost_tools:
         return "side-request"
-    shorter = not match.unedited and len(sent.messages) < len(before.messages)
-    if shorter and lay_out(sent, model).total() < _COMPACTED * lay_out(before, model).total():
-        return "compaction"
-    return None
+    shorter = not match.unedited and len(new.messages) < len(old.messages)
+    return "compaction" if shorter and now.total() < _COMPACTED * was.total() else None
 
 
-def _rebilled(sent: Prompt, model: Model, usage: Usage) -> int:
+def _rebilled(layout: Layout, usage: Usage) -> int:
     """The misses up to the end of the last assistant turn: all but the new tail's share."""
-    layout = lay_out(sent, model)
     tail = layout.size(list(takewhile(lambda m: m.role != "assistant", reversed(layout.history))))
     return max(usage.miss - round(usage.input * tail / layout.total()), 0)

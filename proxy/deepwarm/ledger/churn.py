@@ -5,13 +5,12 @@ from typing import Literal, get_args
 
 from msgspec import Struct, structs
 
-from deepwarm.ledger.layout import alike, common_length, lay_out, rendered_calls
-from deepwarm.models import Model
-from deepwarm.prompt import Message, Prompt, Tool
+from deepwarm.ledger.layout import Comparison, common_length, rendered_calls
+from deepwarm.prompt import Message, Tool
 
 Class = Literal["model", "settings", "tool-schema", "system-prompt", "conversation-history"]
 CLASSES: tuple[Class, ...] = get_args(Class)
-_BEFORE, _AFTER = 40, 120  # characters of an excerpt around the first difference
+_BEFORE, _AFTER = 40, 120  # An excerpt has these characters around the first difference.
 
 
 class Change(Struct, frozen=True):
@@ -21,24 +20,22 @@ class Change(Struct, frozen=True):
     after: str = ""
 
 
-def changes(old: Prompt, old_model: str, new: Prompt, model: Model) -> Iterator[Change]:
+def changes(compared: Comparison, old_model: str, new_model: str) -> Iterator[Change]:
     """The first change of each class, in the order that the API renders them."""
-    if old_model != model.name:
-        yield Change("model", "model", old_model, model.name)
+    old, new, was, now, *_ = compared
+    if old_model != new_model:
+        yield Change("model", "model", old_model, new_model)
     settings = structs.asdict(old.options), structs.asdict(new.options)
     if name := next((key for key in settings[0] if settings[0][key] != settings[1][key]), None):
         # A user id may say who someone is.
         values = ("", "") if name == "user_id" else _excerpts(*(side[name] for side in settings))
         yield Change("settings", name, *values)
-    was, now = lay_out(old, model), lay_out(new, model)
-    same = alike(was.system, now.system, False)
-    if same < max(len(was.system), len(now.system)):
-        yield _message_change("system-prompt", was.system, now.system, same)
+    if not compared.same_system:
+        yield _message_change("system-prompt", was.system, now.system, compared.system)
     if change := _tool_change(was.tools, now.tools):
         yield change
-    same = alike(was.history, now.history, was.shows_reasoning and now.shows_reasoning)
-    if same < len(was.history):
-        yield _message_change("conversation-history", was.history, now.history, same)
+    if compared.history < len(was.history):
+        yield _message_change("conversation-history", was.history, now.history, compared.history)
 
 
 def _tool_change(old: Sequence[Tool], new: Sequence[Tool]) -> Change | None:
@@ -87,6 +84,7 @@ def _excerpts(old: str, new: str) -> tuple[str, str]:
     def excerpt(text: str) -> str:
         end = text.find("\n", at + 1, at + _AFTER)
         cut = end < 0 and len(text) > at + _AFTER
-        return "…" * (start > line) + text[start : at + _AFTER if end < 0 else end] + "…" * cut
+        opening, ending = "…" if start > line else "", "…" if cut else ""
+        return opening + text[start : at + _AFTER if end < 0 else end] + ending
 
     return excerpt(old), excerpt(new)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from deepwarm.history.turns import parse_arguments
 from deepwarm.models import Model
 from deepwarm.prompt import Message, Prompt, Tool
+from deepwarm.reading.calls import parse_arguments
 
-_MARKUP = 16  # characters that stand for the tokens around a message
+_MARKUP = 16  # These characters stand for the tokens around a message.
 _CALL_MARKUP = 160
 
 
@@ -25,9 +25,42 @@ class Layout(NamedTuple):
         markup = _MARKUP * len(messages) + _CALL_MARKUP * len(arguments)
         return markup + sum(map(len, texts + arguments))
 
-    def total(self) -> int:
+    def total(self, start: int = 0) -> int:
+        """The size in characters, without the history before `start`."""
         tools = sum(len(tool.definition) for tool in self.tools)
-        return self.size([*self.system, *self.history]) + tools
+        return self.size([*self.system, *self.history[start:]]) + tools
+
+
+class Comparison(NamedTuple):
+    """Where two prompts part. Both the break and the saving are read off it."""
+
+    old: Prompt
+    new: Prompt
+    was: Layout
+    now: Layout
+    system: int  # This many of the system messages render the same.
+    history: int  # So do this many messages of the history.
+    equal: int  # This many of those are equal, and so have the same size.
+
+    @property
+    def same_system(self) -> bool:
+        return self.system == len(self.was.system) == len(self.now.system)
+
+    def new_size(self, old_size: int) -> int:
+        """The size of the new prompt, from the old one's running sum."""
+        if self.was.shows_reasoning != self.now.shows_reasoning:
+            return self.now.total()
+        return old_size - self.was.total(self.equal) + self.now.total(self.equal)
+
+
+def compare(old: Prompt, new: Prompt, model: Model) -> Comparison:
+    was, now = lay_out(old, model), lay_out(new, model)
+    pairs = enumerate(zip(was.history, now.history, strict=False))
+    unequal = (index for index, (one, other) in pairs if one is not other and one != other)
+    equal = next(unequal, min(len(was.history), len(now.history)))
+    shown = was.shows_reasoning and now.shows_reasoning
+    history = equal + alike(was.history[equal:], now.history[equal:], shown)
+    return Comparison(old, new, was, now, alike(was.system, now.system, False), history, equal)
 
 
 def lay_out(prompt: Prompt, model: Model) -> Layout:
@@ -35,7 +68,7 @@ def lay_out(prompt: Prompt, model: Model) -> Layout:
     system, history = prompt.messages[:lead], prompt.messages[lead:]
     if model.hoists_system and (later := tuple(m for m in history if m.role == "system")):
         system, history = system + later, tuple(m for m in history if m.role != "system")
-    tools = [tool for tool in prompt.tools if not (tool.deferred and model.defers_tools)]
+    tools = model.listed(prompt.tools)
     return Layout([m for m in system if m.text], tools, history, prompt.shows_reasoning)
 
 

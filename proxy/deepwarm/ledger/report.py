@@ -1,34 +1,33 @@
 """Works out `/stats` from the ledger."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
 from deepwarm import __version__
-from deepwarm.ledger.breaks import EXPECTED
+from deepwarm.ledger.breaks import WASTE
 from deepwarm.ledger.churn import CLASSES
-from deepwarm.ledger.entries import Accounts, Conversation, Entry, Ledger, Tally, Totals
+from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.schema import (
-    Bootstrap,
     BreakFigures,
     BreakReport,
     Breaks,
-    Compaction,
     ConversationFigures,
-    DecisionReport,
     Figures,
-    Hashlines,
     Prefix,
     Report,
     RequestReport,
-    Rereads,
 )
 from deepwarm.ledger.tariffs import Tariffs
+from deepwarm.ledger.totals import Accounts, Conversation, Ledger, Tally, Totals
 from deepwarm.settings import Settings
 
+_T = TypeVar("_T")
 _RECENT = 50
 _RECENT_CONVERSATIONS = 100
 
@@ -50,22 +49,53 @@ class View:
         )
 
 
-def report(ledger: Ledger, tariffs: Tariffs, settings: Settings, now: float, view: View) -> Report:
-    accounts, complete = ledger.accounts, True
-    entries = list(ledger.entries)
-    if (view.conversation, view.since, view.until) != (None, None, None):
-        entries, accounts = list(filter(view.covers, entries)), Accounts()
-        for entry in entries:
-            accounts.add(entry)
-        complete = _reaches_back(ledger, view)
+class FeatureTotals(NamedTuple):
+    """One feature's figures, added up."""
+
+    events: dict[str, int]
+    amounts: dict[str, float]
+    details: Iterator[dict[str, Any]]  # The latest, each with its entry's time and conversation.
+
+
+class Selection(NamedTuple):
+    """The part of a ledger that a view asks for."""
+
+    view: View
+    accounts: Accounts
+    entries: list[Entry]
+    complete: bool = True
+
+    def of(self, feature: str) -> FeatureTotals:
+        details = (
+            {**figures.detail, "at": _moment(entry.at), "conversation": entry.conversation}
+            for entry in reversed(self.entries)
+            if (figures := entry.figures.get(feature)) and figures.detail
+        )
+        events, amounts = self.accounts.events, self.accounts.amounts
+        return FeatureTotals(
+            under(feature, events), under(feature, amounts), islice(details, _RECENT)
+        )
+
+
+def under(prefix: str, figures: Mapping[str, _T]) -> dict[str, _T]:
+    """The figures whose names start with a prefix and an underscore, by the rest of their names."""
+    start = f"{prefix}_"
+    return {name[len(start) :]: value for name, value in figures.items() if name.startswith(start)}
+
+
+def select(ledger: Ledger, view: View) -> Selection:
+    if (view.conversation, view.since, view.until) == (None, None, None):
+        return Selection(view, ledger.accounts, list(ledger.entries))
+    entries, accounts = list(filter(view.covers, ledger.entries)), Accounts()
+    for entry in entries:
+        accounts.add(entry)
+    return Selection(view, accounts, entries, _reaches_back(ledger, view))
+
+
+def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, now: float) -> Report:
+    view, accounts, entries, complete = selection
     broken = filter(None, (_break(entry, view) for entry in reversed(entries)))
     rows = islice(reversed(accounts.conversations.items()), _RECENT_CONVERSATIONS)
-    decided = (
-        DecisionReport(**structs.asdict(e.decision), at=_moment(e.at), conversation=e.conversation)
-        for e in reversed(entries)
-        if e.decision
-    )
-    count, trims = accounts.events.get, accounts.trims
     return Report(
         version=__version__,
         currency=settings.prices.currency,
@@ -75,55 +105,21 @@ def report(ledger: Ledger, tariffs: Tariffs, settings: Settings, now: float, vie
         totals=_figures(accounts.totals),
         models={name: _figures(totals) for name, totals in accounts.models.items()},
         churn={name: accounts.churn.get(name, 0) for name in CLASSES},
-        guard={"warned": count("guard_warned", 0), "stopped": count("guard_stopped", 0)},
-        budget={"stopped": count("budget_stopped", 0)},
         rewrites={
             **accounts.rewrites,
-            "errors": count("rewrite_errors", 0),
-            "fallbacks": count("fallbacks", 0),
+            "errors": accounts.events.get("rewrite_errors", 0),
+            "fallbacks": accounts.events.get("fallbacks", 0),
         },
         faults=dict(accounts.faults),
         prefix=_prefix(accounts),
         breaks=Breaks(
-            waste={k: _tally(tally) for k, tally in accounts.breaks.items() if k not in EXPECTED},
-            expected={k: _tally(tally) for k, tally in accounts.breaks.items() if k in EXPECTED},
+            waste={k: _tally(tally) for k, tally in accounts.breaks.items() if k in WASTE},
+            expected={k: _tally(tally) for k, tally in accounts.breaks.items() if k not in WASTE},
             recent=list(islice(broken, _RECENT)),
-        ),
-        rereads=Rereads(
-            settings.rereads.mode,
-            trims.result_tokens,
-            trims.duplicate_tokens,
-            _ratio(trims.duplicate_tokens, trims.result_tokens),
-            saved=round(trims.rereads_saved, 10),
-            would_save=round(trims.rereads_would_save, 10),
-        ),
-        compaction=Compaction(
-            settings.compaction.mode,
-            dict(accounts.verdicts),
-            saved=round(trims.compaction_saved, 10),
-            would_save=round(trims.compaction_would_save, 10),
-            recent=list(islice(decided, _RECENT)),
-        ),
-        hashlines=Hashlines(
-            settings.hashlines.enabled,
-            attempts=count("hashlines_attempts", 0),
-            mismatches=count("hashlines_mismatches", 0),
-            successes=count("hashlines_successes", 0),
-            dormant=_dormant("hashlines", accounts),
-        ),
-        bootstrap=Bootstrap(
-            settings.bootstrap.profile is not None,
-            started=count("bootstrap_started", 0),
-            dormant=_dormant("bootstrap", accounts),
         ),
         conversations=[_conversation(name, row, view) for name, row in rows],
         history=[_request(entry, view) for entry in entries] if view.conversation else None,
     )
-
-
-def _dormant(aid: str, accounts: Accounts) -> dict[str, int]:
-    prefix, events = f"{aid}_dormant_", accounts.events
-    return {name.removeprefix(prefix): events[name] for name in events if name.startswith(prefix)}
 
 
 def _reaches_back(ledger: Ledger, view: View) -> bool:
@@ -202,27 +198,28 @@ def _conversation(name: str, row: Conversation, view: View) -> ConversationFigur
 
 
 def _break(entry: Entry, view: View) -> BreakReport | None:
-    if entry.broke is None:
+    if entry.cache.broke is None:
         return None
-    found = structs.asdict(entry.broke)
+    found = structs.asdict(entry.cache.broke)
     if not view.excerpts:
         found.update(before=None, after=None)
     return BreakReport(at=_moment(entry.at), conversation=entry.conversation, **found)
 
 
 def _request(entry: Entry, view: View) -> RequestReport:
+    outcome, handling = entry.outcome, entry.handling
     return RequestReport(
         at=_moment(entry.at),
         model=entry.model,
-        status=entry.status,
-        usage=entry.usage,
-        cost=entry.cost.total if entry.cost else None,
-        rewrites=entry.rewrites,
-        note=entry.note if view.excerpts else None,
-        is_summary=entry.is_summary,
-        warned=entry.warned,
-        stopped=entry.stopped,
-        fault=entry.fault,
+        status=outcome.status,
+        usage=outcome.usage,
+        cost=outcome.cost.total if outcome.cost else None,
+        rewrites=handling.rewrites,
+        note=handling.note if view.excerpts else None,
+        is_summary=bool(handling.asked_by),
+        warned=bool(handling.warned_by),
+        stopped=handling.stopped_by,
+        fault=outcome.fault,
         broke=_break(entry, view),
     )
 

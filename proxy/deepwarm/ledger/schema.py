@@ -5,9 +5,8 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
-from deepwarm.ledger.trims import Decision
 from deepwarm.prompt import Usage
-from deepwarm.settings import Currency, Mode
+from deepwarm.settings import Currency
 
 
 class Figures(Struct):
@@ -85,43 +84,9 @@ class RequestReport(Struct):
     broke: BreakReport | None = field(name="break")
 
 
-class Rereads(Struct):
-    mode: Mode
-    result_tokens: int
-    duplicate_tokens: int
-    duplicate_share: float | None
-    saved: float
-    would_save: float
-
-
-class DecisionReport(Decision, frozen=True):
-    at: datetime
-    conversation: str | None
-
-
-class Compaction(Struct):
-    mode: Mode
-    verdicts: dict[str, int]
-    saved: float
-    would_save: float
-    recent: list[DecisionReport]
-
-
-class Hashlines(Struct):
-    enabled: bool
-    attempts: int
-    mismatches: int
-    successes: int
-    dormant: dict[str, int]
-
-
-class Bootstrap(Struct):
-    enabled: bool
-    started: int
-    dormant: dict[str, int]
-
-
 class Report(Struct):
+    """Each feature that reports adds a section under its name."""
+
     version: str
     currency: Currency
     peak: bool
@@ -130,15 +95,9 @@ class Report(Struct):
     totals: Figures
     models: dict[str, Figures]
     churn: dict[str, int]
-    guard: dict[str, int]
-    budget: dict[str, int]
     rewrites: dict[str, int]
     faults: dict[str, int]
     prefix: Prefix
     breaks: Breaks
-    rereads: Rereads
-    compaction: Compaction
-    hashlines: Hashlines
-    bootstrap: Bootstrap
     conversations: list[ConversationFigures]
     history: list[RequestReport] | None

@@ -18,7 +18,7 @@ CHECKED: date = _SHIPPED["checked"]
 class Cost(Struct, frozen=True):
     input: float
     output: float
-    cache_savings: float  # against paying for every hit as a miss
+    cache_savings: float  # What the hits would have cost more as misses.
 
     @property
     def total(self) -> float:
@@ -31,6 +31,11 @@ def cost(usage: Usage, rates: Rates) -> Cost:
         output=usage.output * rates.output / MILLION,
         cache_savings=usage.hit * (rates.miss - rates.hit) / MILLION,
     )
+
+
+def token_prices(rates: Rates | None) -> tuple[float, float]:
+    """The prices of one hit and one miss, or zeros if they are unknown."""
+    return (rates.hit / MILLION, rates.miss / MILLION) if rates else (0, 0)
 
 
 class Tariffs:

@@ -2,7 +2,7 @@
 
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.schema import BreakReport, Compaction, Report, Rereads
+from deepwarm.ledger.schema import BreakReport, Report
 from deepwarm.settings import Currency
 
 _SIGNS = {"USD": "$", "CNY": "¥"}
@@ -23,7 +23,7 @@ def money(amount: float | None, currency: Currency) -> str:
     digits = next((digits for least, digits in _DIGITS if size >= least), None)
     if digits is None:
         return f"{_SIGNS[currency]}0.00"
-    return f"{'-' * (amount < 0)}{_SIGNS[currency]}{size:,.{digits}f}"
+    return f"{'-' if amount < 0 else ''}{_SIGNS[currency]}{size:,.{digits}f}"
 
 
 def percent(rate: float | None) -> str:
@@ -46,24 +46,26 @@ def break_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
 
 
 def entry_line(entry: Entry, currency: Currency) -> str:
-    parts = [entry.model]
-    if usage := entry.usage:
+    outcome, handling, parts = entry.outcome, entry.handling, [entry.model]
+    if usage := outcome.usage:
         rate = percent(usage.hit / usage.input if usage.input else None)
         parts += [f"{rate} hit of {usage.input:,}", f"{usage.output:,} out"]
-        parts.append(money(entry.cost.total, currency) if entry.cost else "unpriced")
-    elif entry.maybe_billed:
+        parts.append(money(outcome.cost.total, currency) if outcome.cost else "unpriced")
+    elif outcome.maybe_billed:
         parts.append("usage unknown")
-    if entry.stopped:
-        parts.append(f"stopped by the {entry.stopped}")
-    parts.append(", ".join(entry.rewrites))
-    parts.append("a rewrite failed, so the client's own bytes went" * entry.rewrite_error)
-    parts.append("rewrites refused, so the client's own bytes went" * entry.fallback)
-    parts.append(f"break: {describe(entry.broke, currency)}" if entry.broke else "")
-    parts.append("a summary, for compaction" * entry.is_summary)
-    parts.append(f"compaction: {entry.decision.verdict}" if entry.decision else "")
-    if entry.decision and entry.decision.verdict == "failed-and-paused":
-        parts.append("No usable summary came three times, so this conversation isn't compacted.")
-    parts += [entry.fault or "", entry.explanation]
+    if handling.stopped_by:
+        parts.append(f"stopped by the {handling.stopped_by}")
+    parts.append(", ".join(handling.rewrites))
+    if handling.failed:
+        parts.append("a rewrite failed, so the client's own bytes went")
+    if handling.skipped_because == "fallback":
+        parts.append("rewrites refused, so the client's own bytes went")
+    if entry.cache.broke:
+        parts.append(f"break: {describe(entry.cache.broke, currency)}")
+    if handling.asked_by:
+        parts.append(f"a summary, for {handling.asked_by}")
+    parts += [figures.remark for figures in entry.figures.values()]
+    parts += [outcome.fault or "", outcome.explanation]
     return printable("  ".join(filter(None, parts)))
 
 
@@ -75,25 +77,23 @@ def status_line(report: Report) -> str:
     else:
         parts = [] if faults else ["warming"]
     if faults:
-        commonest = max(faults, key=faults.__getitem__) + ", …" * (len(faults) > 1)
+        commonest = max(faults, key=faults.__getitem__) + (", …" if len(faults) > 1 else "")
         parts.append(f"{sum(faults.values()):,} failed ({commonest})")
     return " · ".join(parts)
 
 
-def _trimming(feature: Rereads | Compaction, currency: Currency) -> str:
-    amounts = {"saved": feature.saved, "if on, would have saved": feature.would_save}
-    return ", ".join(
-        f"{verb} {money(amount, currency)}" for verb, amount in amounts.items() if amount
-    )
+def counts(found: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in found.items() if count)
 
 
-def overview(report: Report, breaks: int = 3) -> str:
-    """The report in a few lines, with its dearest recent breaks."""
-    totals, currency, edits = report.totals, report.currency, report.hashlines
+def savings(saved: float, would_save: float, currency: Currency) -> str:
+    amounts = {"saved": saved, "if on, would have saved": would_save}
+    return ", ".join(f"{verb} {money(size, currency)}" for verb, size in amounts.items() if size)
 
-    def counts(found: dict[str, int]) -> str:
-        return ", ".join(f"{name} {count:,}" for name, count in found.items() if count)
 
+def overview(report: Report, feature_rows: dict[str, str]) -> str:
+    """The report in a few lines, with its three costliest recent breaks."""
+    totals, currency = report.totals, report.currency
     rows = {
         "Requests": f"{totals.requests:,}",
         "Cost": money(totals.cost, currency),
@@ -102,27 +102,15 @@ def overview(report: Report, breaks: int = 3) -> str:
         f"{totals.miss_tokens:,} miss, {totals.output_tokens:,} output tokens)",
         "Saved by the cache": money(totals.cache_savings, currency),
         "Saved by the proxy": f"{money(totals.proxy_savings, currency)} (an estimate)",
-        "Repeated reads": _trimming(report.rereads, currency),
-        "Compaction": _trimming(report.compaction, currency),
-        "Line edits": counts(
-            {
-                "attempts": edits.attempts,
-                "mismatches": edits.mismatches,
-                "successes": edits.successes,
-            }
-        ),
-        "Hashlines dormant": counts(edits.dormant),
-        "Bootstrap dormant": counts(report.bootstrap.dormant),
+        **feature_rows,
         "Prices": f"{'peak' if report.peak else 'off-peak'} until "
         f"{report.peak_changes_at.astimezone():%a %H:%M %Z}",
         "Rewrites": counts(report.rewrites),
         "Churn": counts(report.churn),
-        "Loop guard": counts(report.guard),
-        "Budget": counts(report.budget),
         "Faults": counts(report.faults),
     }
     lines = [f"{label:<20}{value}" for label, value in rows.items() if value]
-    dearest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
-    for broke in dearest[:breaks]:
+    costliest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
+    for broke in costliest[:3]:
         lines += ["", "Break: " + "\n  ".join(break_lines(broke, currency))]
     return "\n".join(lines) + "\n"

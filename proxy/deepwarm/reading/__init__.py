@@ -1,7 +1,7 @@
-"""The context that an agent generates around a person's words, and how it moves on.
+"""Pure judgements of text: what is context, whether a call failed, what an agent calls its tools.
 
-A *block* is a piece of such context: a system prompt, or a *wrapper* such as `<system-reminder>`
-in a user message. Its lines are *facts* (the date, git status, a folder tree), which go stale by
-themselves, or *rules* (everything else), which change only when someone means them to. *Drift* is
-the difference between two versions of a block that lost no rule.
+A *block* is a piece of context that an agent generates: a system prompt, or a *wrapper* such as
+`<system-reminder>` in a user message. Its lines are *facts* (the date, git status, a folder tree),
+which go stale by themselves, or *rules* (everything else), which change only when someone means
+them to. *Drift* is the difference between two versions of a block that lost no rule.
 """

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from deepwarm.history.turns import arguments_of
 from deepwarm.prompt import Call, Message
+from deepwarm.reading.calls import arguments_of
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
 
@@ -58,6 +58,11 @@ _SEARCH_COMMAND = re.compile(
 )
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>&\d")
 _READER = re.compile(r"(?<![a-z])(?:read|view)|Read|View|[Gg]rep|[Gg]lob")
+_SUCCESS = re.compile(
+    r"^(?:success|(?:ok|done|created|wrote|updated|edited|replaced)\b)| has been (?:upd|cre)ated\b"
+    r"|\b(?:applied|updated|created|edited|written|file) successfully\b",
+    re.I | re.M,
+)
 
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code", "exit_status")
 _DEFAULTS = Guard()
@@ -82,6 +87,12 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
         items = value if isinstance(value, list) else [value]
         return bool(items) and all(map(_reports_failure, items))
     return _opens_with_an_error(text, call)
+
+
+def changed_a_file(call: Call, result: Message) -> bool:
+    """Whether a result says that a file was changed. Saying nothing of a failure isn't enough."""
+    opening = "\n".join(result.text[:2000].split("\n")[:4])
+    return not result.flagged and not failed(call, result) and bool(_SUCCESS.search(opening))
 
 
 def is_reader(call: Call) -> bool:

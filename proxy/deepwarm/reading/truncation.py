@@ -2,8 +2,8 @@
 
 import re
 
-from deepwarm.history.turns import arguments_of
 from deepwarm.prompt import Call, Message
+from deepwarm.reading.calls import arguments_of
 from deepwarm.reading.failures import failed, is_reader
 from deepwarm.settings import Guard
 

@@ -1,13 +1,15 @@
-"""The agents' tools for files and the shell, and calls to them."""
+"""A *vocabulary* names an agent's own tools for files and the shell, and their arguments."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deepwarm.dialects.wire import dumps
+import msgspec
+
 from deepwarm.prompt import Call, Tool
 from deepwarm.settings import Vocabulary
 
+UNKNOWN_AGENT = "this agent's tools are in no vocabulary; [vocabularies] can add them"
 _USUAL = {"read": "read", "edit": "edit", "write": "write", "shell": "bash"}
 _USUAL |= {"path": "file_path", "old": "old_string", "new": "new_string"}
 _TAGGED = {
@@ -82,7 +84,7 @@ class Toolbox:
         # A strict schema requires its optional arguments too, as null.
         for name in self.schemas.get(tool, {}).get("required", ()):
             arguments.setdefault(name, "Run a command" if name == "description" else None)
-        return Call(id, tool, dumps(arguments))
+        return Call(id, tool, msgspec.json.encode(arguments).decode())
 
 
 def recognise(tools: Sequence[Tool], added: Mapping[str, Vocabulary]) -> Toolbox | None:

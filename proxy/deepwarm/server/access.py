@@ -7,7 +7,7 @@ carries a foreign `Origin`, and the second a foreign `Host`.
 import secrets
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from deepwarm.server.request import Refused, Request
+from deepwarm.server.request import HttpRequest, Refused
 from deepwarm.settings import Server
 
 # `deepwarm` is the service's name in the compose file.
@@ -23,7 +23,7 @@ class Access:
         self._exposed = not (bound.is_loopback if bound else settings.host == "localhost")
         self.shows_excerpts = bool(self._token) or not self._exposed
 
-    def check(self, request: Request) -> None:
+    def check(self, request: HttpRequest) -> None:
         host, origin = request.header(b"host").lower(), request.header(b"origin").lower()
         if host and not self._is_ours(_name(host)):
             raise Refused(403, "foreign_host", "this Host is not in server.allowed_hosts.")

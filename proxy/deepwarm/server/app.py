@@ -5,16 +5,15 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-import httpx
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
-from deepwarm.pipeline import Pipeline
-from deepwarm.profile import load_profile
+from deepwarm.core import Core
+from deepwarm.features import FEATURES
 from deepwarm.server.access import Access
 from deepwarm.server.pages import PATHS, pages
 from deepwarm.server.relay import Relay
-from deepwarm.server.request import Refused, Request
+from deepwarm.server.request import HttpRequest, Refused
 from deepwarm.server.upstream import Upstream
 from deepwarm.settings import Settings
 
@@ -23,21 +22,21 @@ class App:
     def __init__(
         self,
         settings: Settings,
-        transport: httpx.AsyncBaseTransport | None = None,
         clock: Callable[[], float] = time.time,
+        use_http_proxy: bool = True,
     ) -> None:
-        profile = settings.bootstrap.profile
-        self.pipeline = Pipeline(settings, load_profile(profile) if profile else None)
-        self._upstream = Upstream(settings.upstream, transport)
-        self.relay = Relay(self.pipeline, self._upstream, clock)
+        self.core = Core(settings, FEATURES)
+        self.core.start()
+        self._upstream = Upstream(settings.upstream, use_http_proxy)
+        self.relay = Relay(self.core, self._upstream, clock)
         self._access = Access(settings.server)
         self._pages = FastAPI(lifespan=self._lifespan, openapi_url=None)
-        self._pages.include_router(pages(self.pipeline, self._access, clock))
+        self._pages.include_router(pages(self.core, self._access, clock))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._pages(scope, receive, send)
-        request = Request(scope, receive, send)
+        request = HttpRequest(scope, receive, send)
         try:
             self._access.check(request)
             if request.path in PATHS:

@@ -9,10 +9,9 @@ from typing import Any, TextIO
 
 import msgspec
 
-from deepwarm.aids.choice import REASONS
+from deepwarm.keys import without_key
 from deepwarm.ledger.text import entry_line, printable
-from deepwarm.plan import without_key
-from deepwarm.server.turn import Exchange
+from deepwarm.server.driver import Served
 from deepwarm.settings import Settings
 
 _BACKLOG = 10_000  # lines; further ones are dropped
@@ -39,33 +38,35 @@ class Log(logging.Handler):
         with suppress(queue.Full):
             self._lines.put_nowait(line)
 
-    def request(self, exchange: Exchange) -> None:
-        request, plan, entry = exchange.request, exchange.plan, exchange.entry
-        if plan is None or entry is None:
-            outcome = exchange.status or "no response"
-            path = without_key(request.path, request.key)
-            return self.say(printable(f"{request.method} {path[:200]}  {outcome}"))
+    def request(self, served: Served) -> None:
+        http, status, booked = served
+        if booked is None:
+            path = without_key(http.path, http.key)[:200]
+            return self.say(printable(f"{http.method} {path}  {status or 'no response'}"))
+        request, _, entry = booked
+        outcome = entry.outcome
         self.say(
             entry_line(entry, self._settings.prices.currency),
             model=printable(entry.model),
             conversation=entry.conversation,
-            status=entry.status,
-            usage=entry.usage,
-            cost=entry.cost.total if entry.cost else None,
-            rewrites=entry.rewrites,
-            churn=entry.churn,
-            fault=entry.fault,
-            stopped=entry.stopped,
+            status=status,
+            usage=outcome.usage,
+            cost=outcome.cost.total if outcome.cost else None,
+            rewrites=entry.handling.rewrites,
+            churn=entry.cache.churn,
+            fault=outcome.fault,
+            stopped=entry.handling.stopped_by,
         )
-        if plan.model is None and plan.requested:
-            name = printable(plan.requested)
+        if request.model is None and request.model_name:
+            name = printable(request.model_name)
             self._say_once(
                 f"{name} is not in the model table, so its requests pass untouched. To add it, "
                 f'put "{name}" = "deepseek-flash" (or "deepseek-v4-pro") under [models] in the '
                 "settings file."
             )
-        for aid, reason in plan.stable.aids.dormant.items() if plan.stable else ():
-            self._say_once(f"{aid} is dormant: {REASONS[reason]}.")
+        for figures in entry.figures.values():
+            if figures.notice:
+                self._say_once(figures.notice)
 
     def _say_once(self, notice: str) -> None:
         if notice not in self._noticed and len(self._noticed) < _MAX_NOTICES:

@@ -6,9 +6,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from deepwarm.ledger.entries import Totals
+from deepwarm.core import Core
+from deepwarm.ledger.totals import Totals
 from deepwarm.models import KNOWN
-from deepwarm.pipeline import Pipeline
 
 # The field of a model's totals behind each counter, and its help text.
 _BY_MODEL = {
@@ -26,11 +26,11 @@ _BY_MODEL = {
 
 
 class _Ledger(Collector):
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, core: Core) -> None:
+        self._core = core
 
     def collect(self) -> Iterator[Metric]:
-        accounts, settings = self._pipeline.ledger.accounts, self._pipeline.settings
+        accounts, settings = self._core.ledger.accounts, self._core.settings
         named = {*KNOWN, *settings.models.values()}
         models: dict[str, list[Totals]] = {}
         for name, totals in accounts.models.items():
@@ -50,7 +50,7 @@ class _Ledger(Collector):
                 accounts.totals.proxy_saved_tokens,
             ),
             "proxy_savings": ("What that saved; an estimate.", accounts.totals.proxy_savings),
-            "store_bytes": ("Memory held for conversations.", self._pipeline.store.size),
+            "store_bytes": ("Memory held for conversations.", self._core.store.size),
         }
         for name, (text, value) in gauges.items():
             yield GaugeMetricFamily(f"deepwarm_{name}", text, value)
@@ -66,5 +66,5 @@ def _counter(name: str, text: str, label: str, values: Mapping[str, float]) -> M
     return family
 
 
-def exposition(pipeline: Pipeline) -> bytes:
-    return generate_latest(_Ledger(pipeline))
+def exposition(core: Core) -> bytes:
+    return generate_latest(_Ledger(core))

@@ -8,10 +8,10 @@ import msgspec
 from fastapi import APIRouter, Depends, Header, HTTPException, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
-from deepwarm.ledger.report import View, report
+from deepwarm.core import Core
+from deepwarm.ledger.report import View, select
 from deepwarm.ledger.schema import Report
-from deepwarm.ledger.text import overview
-from deepwarm.pipeline import Pipeline
+from deepwarm.reporting import overview, report, report_type
 from deepwarm.server.access import Access
 from deepwarm.server.dashboard import page
 
@@ -19,17 +19,17 @@ PATHS = ("/", "/healthz", "/metrics", "/stats", "/stats/schema")
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
-def pages(pipeline: Pipeline, access: Access, clock: Callable[[], float]) -> APIRouter:
+def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
     async def check_token(token: str = "", authorization: Annotated[str, Header()] = "") -> None:
         if not access.admits(token, authorization.removeprefix("Bearer ")):
             advice = "This page needs server.token: as a Bearer token, or as ?token=."
             raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
 
     def current(view: View) -> Report:
-        with pipeline.lock:
-            return report(pipeline.ledger, pipeline.tariffs, pipeline.settings, clock(), view)
+        with core.lock:
+            return report(core, select(core.ledger, view), clock())
 
-    router, guarded = APIRouter(), [Depends(check_token)]
+    router, guarded, features = APIRouter(), [Depends(check_token)], core.runner.features
 
     @router.api_route("/healthz", methods=["GET", "HEAD"])
     async def healthz() -> dict[str, str]:
@@ -44,22 +44,22 @@ def pages(pipeline: Pipeline, access: Access, clock: Callable[[], float]) -> API
     ) -> Response:
         found = current(View(conversation, _seconds(since), _seconds(until), access.shows_excerpts))
         if format == "text":
-            return PlainTextResponse(overview(found), headers=_HEADERS)
+            return PlainTextResponse(overview(found, features), headers=_HEADERS)
         return _json(found)
 
     @router.get("/stats/schema", dependencies=guarded)
     async def schema() -> Response:
-        return _json(msgspec.json.schema(Report))
+        return _json(msgspec.json.schema(report_type(features)))
 
     @router.get("/metrics", dependencies=guarded)
     async def metrics() -> Response:
         from deepwarm.server.metrics import exposition
 
-        return Response(exposition(pipeline), media_type="text/plain; version=0.0.4")
+        return Response(exposition(core), media_type="text/plain; version=0.0.4")
 
     @router.api_route("/", methods=["GET", "HEAD"], dependencies=guarded)
     async def dashboard() -> Response:
-        html, policy = page()
+        html, policy = page(tuple(features))
         extra = {"content-security-policy": policy, "referrer-policy": "no-referrer"}
         return HTMLResponse(html, headers=_HEADERS | extra)
 

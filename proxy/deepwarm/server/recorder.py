@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from deepwarm.plan import secrets_of
+from deepwarm.keys import secrets_of
 from deepwarm.recording import Recorded, RecordedReply
-from deepwarm.server.turn import Exchange
+from deepwarm.server.driver import Served
 from deepwarm.settings import SetupError, expanded
 
 # Any header might carry a secret, so only these are kept.
@@ -24,26 +24,26 @@ _PIPE_SECONDS = 3  # that a shutdown waits for a pipe's reader
 
 
 @contextmanager
-def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[Exchange], None]]:
-    waiting: queue.Queue[Exchange | None] = queue.Queue(_BACKLOG)
+def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[Served], None]]:
+    waiting: queue.Queue[Served | None] = queue.Queue(_BACKLOG)
     path = expanded(path)
 
-    def listen(exchange: Exchange) -> None:
+    def listen(served: Served) -> None:
         # What the proxy answered itself has no reply of the model's to play back.
-        entry = exchange.entry
-        if entry and entry.accepted and entry.maybe_billed and not entry.is_summary:
+        entry = served.booked.entry if served.booked else None
+        if entry and entry.outcome.answered and not entry.handling.asked_by:
             try:
-                waiting.put_nowait(exchange)
+                waiting.put_nowait(served)
             except queue.Full:
                 warn(f"{path} can't be written fast enough, and lacks a request.")
 
     def write(file: RawIOBase) -> None:
         # No earlier run can have had more keys than the file has bytes.
         accounts: dict[bytes, int] = defaultdict(count(_size(file) + 1).__next__)
-        while exchange := waiting.get():
+        while served := waiting.get():
             end = _size(file)
             try:
-                line = memoryview(_line(exchange, accounts[exchange.request.key]))
+                line = memoryview(_line(served, accounts[served.request.key]))
                 while line:
                     line = line[file.write(line) :]
             except Exception as error:
@@ -99,15 +99,15 @@ def _cut(file: RawIOBase, end: int) -> None:
         file.truncate(end)
 
 
-def _line(exchange: Exchange, account: int) -> bytes:
-    request, plan, reply = exchange.request, exchange.plan, exchange.reply
-    assert plan and reply
+def _line(served: Served, account: int) -> bytes:
+    assert served.booked
+    request, incoming, reply = served.request, served.booked.request.incoming, served.booked.reply
     recorded = Recorded(
-        t=round(plan.at, 3),
+        t=round(incoming.at, 3),
         method=request.method,
         path=request.path,
         headers={name: value for name in _HEADERS if (value := request.header(name.encode()))},
-        body=plan.own.decode(errors="replace"),
+        body=incoming.body.decode(errors="replace"),
         reply=RecordedReply.of(reply.message) if reply.message else RecordedReply(tool_calls=[]),
         account=str(account),
     )

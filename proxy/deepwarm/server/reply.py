@@ -1,24 +1,27 @@
 """A response from upstream: the copy that the proxy reads, and what the client gets of it."""
 
-import httpx
+from collections.abc import Sequence
+
 from msgspec import structs
 
 from deepwarm.dialects import Dialect
 from deepwarm.dialects.reader import ReplyReader
 from deepwarm.dialects.swap import ReplySwapper
-from deepwarm.plan import Plan
 from deepwarm.prompt import Reply
 from deepwarm.server.compression import READABLE, Decoder, Undecodable
-from deepwarm.server.request import Headers
+from deepwarm.server.request import Header, Headers
 from deepwarm.server.upstream import end_to_end
+from deepwarm.translator import Translator
 
 
 class Copy:
     """The proxy's reading of a response, or of the lack of one."""
 
-    def __init__(self, dialect: Dialect, response: httpx.Response | None = None) -> None:
-        headers = response.headers if response else httpx.Headers()
-        self.status = response.status_code if response else None
+    def __init__(
+        self, dialect: Dialect, status: int | None = None, head: Sequence[Header] = ()
+    ) -> None:
+        headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in head}
+        self.status = status
         self.streamed = "text/event-stream" in headers.get("content-type", "").lower()
         self.encoding = headers.get("content-encoding", "")
         self._reader = ReplyReader(dialect, self.streamed)
@@ -54,23 +57,23 @@ class Copy:
 class Delivery:
     """The response as it is, unless its calls are to be translated."""
 
-    def __init__(self, plan: Plan, copy: Copy) -> None:
-        self._plan, self._copy, self._swapper = plan, copy, None
+    def __init__(self, dialect: Dialect, translator: Translator | None, copy: Copy) -> None:
+        self._copy, self._swapper = copy, None
         readable = copy.encoding.lower() in ("", *READABLE)
-        if plan.translator and copy.status == 200 and readable:
-            self._swapper = ReplySwapper(plan.dialect, plan.translator, copy.streamed)
+        if translator and copy.status == 200 and readable:
+            self._swapper = ReplySwapper(dialect, translator, copy.streamed)
             self._decoder = Decoder(copy.encoding)
 
     @property
     def plain(self) -> bool:
         return bool(self._swapper) or not self._copy.encoding
 
-    def headers(self, response: httpx.Response) -> Headers:
+    def headers(self, headers: Headers, actions: str) -> Headers:
         # A stream goes without its length, so that it can still be cut or given an error.
         dropped = [b"content-length"] if self._copy.streamed or self._swapper else []
         dropped += [b"content-encoding"] if self._swapper else []
-        kept = [pair for pair in end_to_end(response.headers.raw) if pair[0].lower() not in dropped]
-        return [*kept, (b"x-deepwarm", self._plan.actions.encode())]
+        kept = [pair for pair in end_to_end(headers) if pair[0].lower() not in dropped]
+        return [*kept, (b"x-deepwarm", actions.encode())]
 
     def feed(self, chunk: bytes) -> bytes:
         """Raises `Undecodable`."""

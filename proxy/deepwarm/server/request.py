@@ -11,14 +11,15 @@ from deepwarm.dialects.wire import encode
 
 MAX_BODY = 64 << 20
 _CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
-Headers = list[tuple[bytes, bytes]]
+Header = tuple[bytes, bytes]
+Headers = list[Header]
 
 
 class Refused(Exception):
     """An error of the proxy's own, for the client."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(f"deepwarm: {message}")
+    def __init__(self, status: int, code: str, message: str, prefix: str = "deepwarm: ") -> None:
+        super().__init__(prefix + message)
         self.status, self.code = status, code
 
 
@@ -30,7 +31,7 @@ def too_large() -> Refused:
     return Refused(413, "request_too_large", f"the request body is over {MAX_BODY >> 20} MiB.")
 
 
-class Request:
+class HttpRequest:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
         self.path: str = scope["path"]
@@ -83,7 +84,7 @@ class Request:
         except TimeoutError:
             raise HungUp from None
 
-    async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
+    async def start(self, status: int, headers: Iterable[Header]) -> None:
         self.started = True
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 

@@ -1,20 +1,22 @@
-"""The one place that requests go. Nothing in a request can choose another host."""
+"""The one place that requests go, and the only module that knows the HTTP client.
+
+`Upstream.send` gives an `UpstreamResponse` or raises `Refused`. Reading a response raises only
+`Broken`. Nothing in a request can choose another host.
+"""
 
 import asyncio
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from ipaddress import IPv4Address
 from urllib.parse import quote_from_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx
 import truststore
 from aiohttp.http import HttpProcessingError
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
 from deepwarm import settings
 from deepwarm.server.request import Headers, Refused
@@ -38,12 +40,13 @@ _PRINTABLE = bytes(range(0x21, 0x7F)).replace(b"#", b"")
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _WATCH_SECONDS = 1
-BROKEN = (httpx.HTTPError, aiohttp.ClientError, HttpProcessingError, OSError)
+_CHUNK = 1 << 14
+_CLIENT_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError)
 
 
-class NoResponse(Refused):
-    """Upstream gave no status that can be relayed. The code is the kind of fault."""
+class Broken(Exception):
+    """A response's body broke off. The argument is the kind of fault."""
 
 
 def end_to_end(headers: Headers) -> Headers:
@@ -53,118 +56,139 @@ def end_to_end(headers: Headers) -> Headers:
     return [(name, value) for name, value in headers if name.lower() not in dropped]
 
 
-def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
-    """A response's body as it arrives, still encoded."""
-    assert isinstance(response.stream, httpx.AsyncByteStream)
-    return aiter(response.stream)
+class UpstreamResponse:
+    """A response whose headers are in. It has to be closed."""
 
+    def __init__(self, source: aiohttp.ClientResponse) -> None:
+        self.status = source.status
+        self.headers: Headers = list(source.raw_headers)
+        self._source, self._waiting, self._peeked = source, False, b""
+        self._watchdog = self._watch_later()
 
-class _WatchedBody(httpx.AsyncByteStream):
-    """On broken chunk framing, aiohttp closes the connection and leaves the reader waiting."""
+    async def read(self) -> bytes:
+        """The next chunk, still encoded. It is empty at the end."""
+        chunk, self._peeked, self._waiting = self._peeked, b"", True
+        try:
+            return chunk or await self._source.content.read(_CHUNK)
+        except _CLIENT_ERRORS as error:
+            raise Broken(
+                "idle_timeout" if isinstance(error, TimeoutError) else "cut_short"
+            ) from None
+        finally:
+            self._waiting = False
 
-    def __init__(self, response: httpx.Response, source: aiohttp.ClientResponse) -> None:
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        self._stream, self._chunks, self._source = response.stream, chunks(response), source
-        self._waiting = False
-        self._timer = self._later()
+    async def peek(self, limit: int) -> bytes:
+        """The start of the body, which `read` will then give again."""
+        start = bytearray()
+        with suppress(Broken):
+            while len(start) <= limit and (chunk := await self.read()):
+                start += chunk
+        self._peeked = bytes(start)
+        return self._peeked
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self
-
-    async def __anext__(self) -> bytes:
-        self._waiting = True
-        chunk = await anext(self._chunks)
-        self._waiting = False
-        return chunk
-
-    async def aclose(self) -> None:
-        self._timer.cancel()
-        await self._stream.aclose()
+    def close(self) -> None:
+        self._watchdog.cancel()
+        self._source.release()
 
     def _watch(self) -> None:
+        """On broken chunk framing, aiohttp closes the connection and leaves the reader waiting."""
         connection, content = self._source.connection, self._source.content
         if content.is_eof() or content.exception():
             return
         if self._waiting and (connection is None or connection.closed):
             content.set_exception(aiohttp.ClientPayloadError("the reply's framing is broken"))
         else:
-            self._timer = self._later()
+            self._watchdog = self._watch_later()
 
-    def _later(self) -> asyncio.TimerHandle:
+    def _watch_later(self) -> asyncio.TimerHandle:
         return asyncio.get_running_loop().call_later(_WATCH_SECONDS, self._watch)
 
 
 class Upstream:
-    def __init__(
-        self, config: settings.Upstream, transport: httpx.AsyncBaseTransport | None = None
-    ) -> None:
+    def __init__(self, config: settings.Upstream, use_http_proxy: bool = True) -> None:
         self._config = config
         try:
-            base = httpx.URL(config.url)
-        except (httpx.InvalidURL, ValueError):
+            self._base = URL(config.url)
+            if re.fullmatch(r"\d+(\.\d+){3}", self._base.host or ""):
+                IPv4Address(self._base.host)
+        except ValueError:
             raise settings.SetupError(f"upstream.url is not a valid URL: {config.url}") from None
-        self._url_of = lru_cache(maxsize=32)(partial(_join, base))
-        self._transport = transport or _transport(base)
-        self._extensions = {
-            "timeout": {"connect": config.connect_seconds, "read": config.idle_seconds}
-        }
+        self._trust = _trust(self._base)
+        self._proxy = _http_proxy(self._base) if use_http_proxy else None
+        self._session: aiohttp.ClientSession | None = None
 
     async def send(
         self, method: str, target: bytes, headers: Headers, body: bytes
-    ) -> httpx.Response:
-        """Send once, and return when the reply's headers are in."""
+    ) -> UpstreamResponse:
+        """Send once, and return when the response's headers are in."""
+        if not target.startswith(b"/"):
+            raise Refused(400, "bad_path", "the request's path is not valid.")
+        url = URL(str(self._base).rstrip("/") + quote_from_bytes(target, _PRINTABLE), encoded=True)
+        forwarded = [
+            (name.decode("latin-1"), value.decode(errors="replace"))
+            for name, value in end_to_end(headers)
+            if name not in _NOT_FORWARDED
+        ]
+        # A session can only be made inside the event loop.
+        session = self._session = self._session or self._new_session()
         try:
-            url = self._url_of(target)
-        except httpx.InvalidURL:
-            raise Refused(400, "bad_path", "the request's path is not valid.") from None
-        headers = [pair for pair in end_to_end(headers) if pair[0] not in _NOT_FORWARDED]
-        request = httpx.Request(method, url, headers=headers, content=body)
-        request.extensions = self._extensions
-        try:
-            # The idle deadline starts once the body is sent; this one covers a stalled upload.
+            # The idle deadline starts once the body is sent. This one covers a stalled upload.
             async with asyncio.timeout(self._config.connect_seconds + self._config.idle_seconds):
-                response = await self._transport.handle_async_request(request)
-        except BROKEN as error:
+                source = await session.request(
+                    method,
+                    url,
+                    headers=forwarded,
+                    data=body or None,
+                    allow_redirects=False,
+                    ssl=self._trust,
+                )
+        except _CLIENT_ERRORS as error:
             raise self._describe(error) from None
         except ValueError:
             raise Refused(400, "bad_header", "a header of the request is not valid.") from None
+        response = UpstreamResponse(source)
         if flaw := _flaw(response):
-            await response.aclose()
-            raise NoResponse(502, "no_answer", f"{self._config.url} answered with {flaw}.")
-        if source := getattr(response.stream, "_aiohttp_response", None):
-            response.stream = _WatchedBody(response, source)
+            response.close()
+            raise Refused(502, "no_answer", f"{self._config.url} answered with {flaw}.")
         return response
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        if self._session:
+            await self._session.close()
 
-    def _describe(self, error: BaseException) -> NoResponse:
-        cause, where = error.__cause__ or error, self._config.url
-        if isinstance(error, httpx.ConnectTimeout):
+    def _new_session(self) -> aiohttp.ClientSession:
+        connect, idle = self._config.connect_seconds, self._config.idle_seconds
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            timeout=aiohttp.ClientTimeout(connect=connect, sock_connect=connect, sock_read=idle),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
+            auto_decompress=False,
+            proxy=self._proxy,
+        )
+
+    def _describe(self, error: Exception) -> Refused:
+        where = self._config.url
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
             seconds = self._config.connect_seconds
-            return NoResponse(502, "unreachable", f"no connection to {where} in {seconds:g} s.")
-        if isinstance(cause, _NEVER_SENT):
-            return NoResponse(502, "unreachable", f"can't connect to {where}: {_reason(cause)}.")
-        if isinstance(error, httpx.TimeoutException | TimeoutError):
+            return Refused(502, "unreachable", f"no connection to {where} in {seconds:g} s.")
+        if isinstance(error, _NEVER_SENT):
+            return Refused(502, "unreachable", f"can't connect to {where}: {_reason(error)}.")
+        if isinstance(error, TimeoutError):
             seconds = self._config.idle_seconds
-            return NoResponse(504, "no_answer", f"{where} sent nothing for {seconds:g} s.")
-        return NoResponse(502, "no_answer", f"{where} gave no answer: {type(cause).__name__}.")
+            return Refused(504, "no_answer", f"{where} sent nothing for {seconds:g} s.")
+        return Refused(502, "no_answer", f"{where} gave no answer: {type(error).__name__}.")
 
 
-def _flaw(response: httpx.Response) -> str | None:
+def _flaw(response: UpstreamResponse) -> str | None:
     """What keeps a response from being sent on."""
-    if not 200 <= response.status_code < 600:
-        return f"the status {response.status_code}"
-    for name, value in response.headers.raw:
+    if not 200 <= response.status < 600:
+        return f"the status {response.status}"
+    for name, value in response.headers:
         bad_length = name.lower() == b"content-length" and not value.strip().isdigit()
         if bad_length or not _TOKEN.fullmatch(name) or _CONTROL.search(value):
             return "a header that is not valid"
     return None
-
-
-def _join(base: httpx.URL, target: bytes) -> httpx.URL:
-    path = base.raw_path.rstrip(b"/") + quote_from_bytes(target, _PRINTABLE).encode()
-    return base.copy_with(raw_path=path)
 
 
 def _reason(cause: aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError) -> str:
@@ -179,29 +203,21 @@ def _reason(cause: aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError) 
     return f"the HTTP proxy at {cause.host}:{cause.port}: {reason}" if proxied else reason
 
 
-def _transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
-    return AiohttpTransport(
-        verify=_trust(url),
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
-        proxy=_http_proxy(url),
-    )
-
-
-def _http_proxy(url: httpx.URL) -> httpx.Proxy | None:
-    proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
+def _http_proxy(url: URL) -> URL | None:
+    proxies = {} if proxy_bypass(url.host_port_subcomponent or "") else getproxies()
     scheme = url.scheme if url.scheme in proxies else "all"
     if not (proxy := proxies.get(scheme)):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    with suppress(httpx.InvalidURL, ValueError):
+    with suppress(ValueError):
         parts = urlsplit(proxy)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return httpx.Proxy(proxy)
-    # Its value may hold a password.
+            return URL(proxy)
+    # The message doesn't quote the value, which may hold a password.
     raise settings.SetupError(f"{scheme.upper()}_PROXY must be an http:// or https:// URL")
 
 
-def _trust(url: httpx.URL) -> ssl.SSLContext:
+def _trust(url: URL) -> ssl.SSLContext:
     file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     if url.scheme == "http" or not (file or folder):
         return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

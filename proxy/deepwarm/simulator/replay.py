@@ -1,4 +1,4 @@
-"""Plays recorded traffic on the simulator: directly, and through the proxy's pipeline."""
+"""Plays recorded traffic on the simulator: directly, and through the proxy."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from deepwarm import dialects
-from deepwarm.dialects.reader import ReplyReader
-from deepwarm.dialects.swap import ReplySwapper
+from deepwarm.core import Core
 from deepwarm.dialects.wire import TooDeep
+from deepwarm.features import FEATURES
 from deepwarm.ledger.entries import Entry
-from deepwarm.pipeline import Pipeline
-from deepwarm.plan import Plan
-from deepwarm.prompt import Reply
 from deepwarm.recording import Recorded
+from deepwarm.request import Incoming
 from deepwarm.settings import Budget, Settings
 from deepwarm.simulator.counter import Counter
-from deepwarm.simulator.deepseek import Bill, Response, Simulator
+from deepwarm.simulator.deepseek import Bill, Simulator
+from deepwarm.simulator.driver import play
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Comparison:
 
 
 class _Side(NamedTuple):
-    pipeline: Pipeline
+    core: Core
     upstream: Simulator
     entries: list[Entry]
 
@@ -43,42 +42,18 @@ def compare(
     rehearsal = settings.compaction.model_copy(update={"mode": "dry-run"})
     unlimited = settings.model_copy(update={"budget": Budget(), "compaction": rehearsal})
     direct, proxied = (
-        _Side(Pipeline(unlimited), Simulator(count=count, prices=settings.prices), [])
+        _Side(Core(unlimited, FEATURES), Simulator(count=count, prices=settings.prices), [])
         for _ in range(2)
     )
-    for exchange in recording:
+    for recorded in recording:
         advance()
-        if dialect := dialects.for_request(exchange.method, exchange.route):
-            body, key = exchange.raw, exchange.account.encode()
-            for side in (direct, proxied):
-                side.upstream.script = exchange.script
+        if dialect := dialects.for_request(recorded.method, recorded.route):
+            incoming = Incoming(dialect, recorded.raw, recorded.account.encode(), recorded.t)
+            for side, bypass in ((direct, True), (proxied, False)):
+                side.upstream.script = recorded.script
                 with suppress(TooDeep):
-                    plan = side.pipeline.plan(dialect, body, key, side is direct, exchange.t)
-                    side.entries.append(play(side.pipeline, plan, side.upstream, key)[0])
+                    played = play(
+                        side.core, incoming._replace(bypass=bypass), side.upstream.complete
+                    )
+                    side.entries.extend(filter(None, [played.entry]))
     return Comparison(direct.upstream.bill, proxied.upstream.bill, direct.entries, proxied.entries)
-
-
-def play(
-    pipeline: Pipeline, plan: Plan, upstream: Simulator, key: bytes
-) -> tuple[Entry, Reply, Plan]:
-    """Carry out a plan without a socket. Also gives the plan as it ended up."""
-    if answer := plan.answer:
-        own = Response(answer.status, answer.content_type == "text/event-stream", [answer.body])
-        return pipeline.settle(plan, None, Reply()), _read(plan, own), plan
-    if plan.summary_request:
-        response = upstream.complete(plan.dialect, plan.summary_request, key, plan.at)
-        plan, _ = pipeline.compact(plan, response.status, _read(plan, response))
-    response = upstream.complete(plan.dialect, plan.body, key, plan.at)
-    entry = pipeline.settle(plan, response.status, plan.delivered(reply := _read(plan, response)))
-    if plan.translator and response.status == 200:
-        swapper = ReplySwapper(plan.dialect, plan.translator, response.streamed)
-        swapped = [*map(swapper.feed, response.chunks), swapper.finish()]
-        reply = _read(plan, response._replace(chunks=swapped))
-    return entry, reply, plan
-
-
-def _read(plan: Plan, response: Response) -> Reply:
-    reader = ReplyReader(plan.dialect, response.streamed)
-    for chunk in response.chunks:
-        reader.feed(chunk)
-    return reader.finish()

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from deepwarm.pipeline import Pipeline
+from deepwarm.core import Core
 from deepwarm.settings import SetupError, State, expanded
 from deepwarm.storage.file import open_state
 from deepwarm.storage.mirror import Mirror
@@ -20,12 +20,12 @@ _RETRY_SECONDS = 5
 
 
 @contextmanager
-def keeping(pipeline: Pipeline, settings: State, warn: Callable[[str], None]) -> Iterator[None]:
-    """Load the file into a new pipeline, then keep it up to date until the block ends."""
+def keeping(core: Core, settings: State, warn: Callable[[str], None]) -> Iterator[None]:
+    """Load the file into a new core, then keep it up to date until the block ends."""
     assert settings.file
     path = expanded(settings.file)
     with closing(open_state(path)) as database:
-        mirror = Mirror(database, pipeline, settings)
+        mirror = Mirror(database, core, settings)
         try:
             mirror.load(time.time())
         except (sqlite3.Error, ValueError, LookupError) as error:

@@ -9,7 +9,6 @@ from deepwarm.settings import SetupError
 _APPLICATION_ID = int.from_bytes(b"dpwm")
 
 # Version N is the result of the first N of these. Append to the list; never change an entry.
-# Rows are the JSON of the structs in `mirror`: a new field needs a default, and no migration.
 MIGRATIONS = [
     """
     CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import zstandard
-from msgspec import Struct, structs
 
-from deepwarm.history.branch import Aided, Branch, Gate, Slot, Summary, Units
-from deepwarm.ledger.entries import MAX_ENTRIES, Accounts, Entry
-from deepwarm.pipeline import Pipeline
-from deepwarm.prompt import Message, Options, Prompt, Tool
+from deepwarm.core import Core
+from deepwarm.history.step import Step
+from deepwarm.ledger.totals import MAX_ENTRIES
+from deepwarm.prompt import Message
 from deepwarm.settings import State
+from deepwarm.storage import format1, rows
+from deepwarm.storage.rows import Piece
 
 _DAY = 86_400
 _TIDY_SECONDS = 600
@@ -28,51 +29,17 @@ _TRIM_ENTRIES = """
         ) WHERE total > ?
     )
 """
-_Piece = Message | tuple[Tool, ...]
 _T = TypeVar("_T")
 
 
-class _PromptRow(Struct):
-    model: str
-    messages: list[int]
-    tools: int
-    options: Options
-
-
-class _SlotRow(Struct, array_like=True):
-    said: int | None
-    sent: list[int]
-    wrote: int | None
-    tells: dict[int, tuple[str, ...]] | None
-    spared: int
-    duplicate: bool
-
-
-class _BranchRow(Struct):
-    conversation: str
-    scope: str
-    model: str
-    said: _PromptRow
-    sent: _PromptRow
-    slots: list[_SlotRow]
-    reply: int | None
-    input_tokens: int | None
-    units: Units
-    disabled: frozenset[str]
-    summary: Summary | None
-    gate: Gate
-    aided: Aided
-    interrupted: bool
-
-
 class _Written(NamedTuple):
-    piece: _Piece  # kept alive, so that its id stays its own
+    piece: Piece  # kept alive, so that its id stays its own
     number: int
 
 
 class Mirror:
-    def __init__(self, database: sqlite3.Connection, pipeline: Pipeline, settings: State) -> None:
-        self._database, self._pipeline, self._settings = database, pipeline, settings
+    def __init__(self, database: sqlite3.Connection, core: Core, settings: State) -> None:
+        self._database, self._core, self._settings = database, core, settings
         self._pieces: dict[int, _Written] = {}  # by id in memory
         self._branches: dict[str, set[int]] = {}  # the ids of the pieces of each
         self._left_out: set[str] = set()  # branches that can't be written, or have no room
@@ -83,16 +50,16 @@ class Mirror:
         self._tidied = 0.0
 
     def load(self, now: float) -> None:
-        query, ledger = self._database.execute, self._pipeline.ledger
+        query, ledger = self._database.execute, self._core.ledger
         meta = dict(query("SELECT key, value FROM meta"))
-        currency = self._pipeline.settings.prices.currency
+        currency = self._core.settings.prices.currency
         if meta.get("currency", currency) != currency:
             raise ValueError(f"its figures are in {meta['currency']}, not in {currency}")
         if "accounts" in meta:
-            ledger.accounts = _unpack(meta["accounts"], Accounts)
+            ledger.accounts = rows.accounts_of(_unpack(meta["accounts"], format1.Accounts))
         ledger.recorded = self._recorded = meta.get("recorded", 0)
-        rows = query("SELECT data FROM entries ORDER BY number")
-        ledger.entries.extend(_unpack(data, Entry) for (data,) in rows)
+        entries = query("SELECT data FROM entries ORDER BY number")
+        ledger.entries.extend(rows.entry_of(_unpack(data, format1.Entry)) for (data,) in entries)
         self._numbers = count(query("SELECT coalesce(max(id), 0) + 1 FROM pieces").fetchone()[0])
         loaded: dict[int, Any] = {}
         for name, at, data in query("SELECT id, at, data FROM branches ORDER BY at").fetchall():
@@ -101,11 +68,11 @@ class Mirror:
             except RecursionError:
                 continue
             if at >= self._oldest(now):
-                self._pipeline.store.restore(branch)
+                self._core.store.restore(branch)
         self._unread = {number for (number,) in query("SELECT id FROM pieces")} - loaded.keys()
         ledger.forget_before(self._oldest(now))
 
-    def _read_branch(self, name: str, at: float, data: bytes, loaded: dict[int, Any]) -> Branch:
+    def _read_branch(self, name: str, at: float, data: bytes, loaded: dict[int, Any]) -> Step:
         used = self._branches[name] = set()
 
         def piece(number: int | None, kind: Any = Message) -> Any:
@@ -119,42 +86,34 @@ class Mirror:
             used.add(id(loaded[number]))
             return loaded[number]
 
-        def prompt(row: _PromptRow) -> Prompt:
-            tools = piece(row.tools, tuple[Tool, ...])
-            return Prompt(row.model, tuple(map(piece, row.messages)), tools, row.options)
-
-        row = _unpack(data, _BranchRow)
-        slots = tuple(
-            Slot(piece(s.said), tuple(map(piece, s.sent)), piece(s.wrote), *structs.astuple(s)[3:])
-            for s in row.slots
-        )
-        fields = structs.asdict(row)
-        fields.update(said=prompt(row.said), sent=prompt(row.sent), reply=piece(row.reply))
-        fields["slots"] = slots
-        return Branch(id=name, at=at, **fields)
+        return rows.step_of(name, at, _unpack(data, format1.Branch), piece)
 
     def save(self, now: float) -> None:
         """Bring the file up to date in one transaction. If that fails, the next call retries."""
-        ledger = self._pipeline.ledger
+        ledger = self._core.ledger
         tidy = now - self._tidied >= _TIDY_SECONDS
         if ledger.recorded == self._recorded and not tidy:
             return
-        with self._pipeline.lock:
+        with self._core.lock:
             if tidy:
                 ledger.forget_before(self._oldest(now))
-            branches, recorded = list(self._pipeline.store), ledger.recorded
+            branches = [tip for found in self._core.store for tip in reversed(found.tips)]
+            recorded = ledger.recorded
             new = list(islice(reversed(ledger.entries), recorded - self._recorded))
-            accounts = msgspec.json.encode(ledger.accounts)
+            accounts = msgspec.json.encode(rows.accounts_row(ledger.accounts))
         before = dict(self._pieces), dict(self._branches), set(self._left_out)
         execute = self._database.execute
         try:
             execute("BEGIN")
             for number, entry in enumerate(reversed(new), start=recorded - len(new) + 1):
-                execute("INSERT INTO entries VALUES (?, ?, ?)", (number, entry.at, _pack(entry)))
+                execute(
+                    "INSERT INTO entries VALUES (?, ?, ?)",
+                    (number, entry.at, _pack(rows.entry_row(entry))),
+                )
             self._database.executemany("DELETE FROM pieces WHERE id = ?", zip(self._unread))
             old = (recorded - MAX_ENTRIES, self._oldest(now))
             execute("DELETE FROM entries WHERE number <= ? OR at < ?", old)
-            currency = self._pipeline.settings.prices.currency
+            currency = self._core.settings.prices.currency
             meta = {
                 "accounts": _pack(msgspec.Raw(accounts)),
                 "recorded": recorded,
@@ -162,7 +121,7 @@ class Mirror:
             }
             self._database.executemany("REPLACE INTO meta VALUES (?, ?)", meta.items())
             self._save_branches(
-                [b for b in branches if b.at >= self._oldest(now) and not b.has_key]
+                [b for b in branches if b.at >= self._oldest(now) and not b.lineage.has_key]
             )
             execute("COMMIT")
         except BaseException:
@@ -172,7 +131,7 @@ class Mirror:
         self._recorded, self._unread = recorded, set()
         self._tidied = now if tidy else self._tidied
 
-    def _save_branches(self, branches: list[Branch]) -> None:
+    def _save_branches(self, branches: list[Step]) -> None:
         """Make the file hold these, or as many of the last ones as it has room for."""
         self._left_out &= {branch.id for branch in branches}
         for branch in branches:
@@ -193,34 +152,18 @@ class Mirror:
             self._left_out |= oldest
             self._drop(oldest)
 
-    def _write_branch(self, branch: Branch) -> None:
+    def _write_branch(self, branch: Step) -> None:
         used = self._branches[branch.id] = set()
 
-        def number(piece: _Piece) -> int:
+        def number(piece: Piece) -> int:
             if id(piece) not in self._pieces:
-                packed = _pack(piece)
+                packed = _pack(_piece_row(piece))
                 new = self._pieces[id(piece)] = _Written(piece, next(self._numbers))
                 self._database.execute("INSERT INTO pieces VALUES (?, ?)", (new.number, packed))
             used.add(id(piece))
             return self._pieces[id(piece)].number
 
-        def maybe(message: Message | None) -> int | None:
-            return number(message) if message else None
-
-        def prompt(of: Prompt) -> _PromptRow:
-            return _PromptRow(
-                of.model, list(map(number, of.messages)), number(of.tools), of.options
-            )
-
-        fields = {name: getattr(branch, name) for name in _BranchRow.__struct_fields__}
-        fields.update(said=prompt(branch.said), sent=prompt(branch.sent), reply=maybe(branch.reply))
-        fields["slots"] = [
-            _SlotRow(
-                maybe(s.said), list(map(number, s.sent)), maybe(s.wrote), *structs.astuple(s)[3:]
-            )
-            for s in branch.slots
-        ]
-        data = _pack(_BranchRow(**fields))
+        data = _pack(rows.step_row(branch, number))
         self._database.execute(
             "INSERT INTO branches VALUES (?, ?, ?)", (branch.id, branch.at, data)
         )
@@ -240,6 +183,11 @@ class Mirror:
 
     def _oldest(self, now: float) -> float:
         return now - self._settings.max_days * _DAY
+
+
+def _piece_row(piece: Piece) -> object:
+    kind = format1.Message if isinstance(piece, Message) else tuple[format1.Tool, ...]
+    return msgspec.convert(msgspec.to_builtins(piece), kind)
 
 
 def _pack(value: object) -> bytes:

@@ -1,5 +1,6 @@
 """The dashboard: one self-contained page that reads `/stats`, so it works offline."""
 
+import json
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -7,16 +8,18 @@ from html import escape
 from importlib.resources import files
 
 from deepwarm.agents.recipes import AGENTS
+from deepwarm.feature import Feature
 
 
 @cache
-def page() -> tuple[str, str]:
+def page(features: tuple[Feature, ...]) -> tuple[str, str]:
     """The HTML, and a content security policy that lets nothing run but its own script."""
     html, style, *scripts = (
         files(__package__).joinpath(name).read_text("utf-8")
         for name in ("page.html", "page.css", "format.js", "chart.js", "page.js")
     )
-    script = "\n".join(scripts)
+    described = json.dumps({feature.name: feature.description for feature in features})
+    script = "\n".join(scripts).replace("/*descriptions*/ {}", described.replace("<", r"\u003c"))
     agents = "".join(
         f"<details><summary>{escape(agent.title)}</summary><p>{escape(agent.where)}</p>"
         f"<pre data-setting>{escape(agent.setting)}</pre></details>"

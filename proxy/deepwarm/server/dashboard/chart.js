@@ -2,22 +2,7 @@
 
 const BAR_HEIGHT = 144;
 const MARKS = { hold: "◆", break: "▼", guard: "✕" };
-const DID = {
-  sort_tools: "Put the tools in a stable order.",
-  freeze_timestamps: "Held the date and time as first sent.",
-  hold: "Held context that had moved on.",
-  replay_turns: "Sent the model's turn back as it wrote it, or unknown reasoning as empty.",
-  prune_thinking: "Emptied reasoning that cost more to carry than to cut.",
-  system_in_place: "Kept a later system message in place.",
-  error_hints: "Added a hint to a tool's error.",
-  guard_warning: "Warned the model of a loop.",
-  rereads: "Shortened a repeated read.",
-  compaction: "Changed which older turns a summary stands for.",
-  hashlines: "Offered edit_lines, and labelled any lines that were read.",
-  restore_calls: "Sent a translated call back as the model wrote it.",
-  bootstrap: "Put the profile's persona in place of the system prompt.",
-  mend: "Mended what the API would have refused.",
-};
+const DID = /*descriptions*/ {}; // The server fills in each feature's sentence, by its name.
 
 const inputOf = (request) => (request.usage ? request.usage.hit + request.usage.miss : 0);
 

@@ -1,0 +1,51 @@
+"""One try at sending a request upstream: rewritten, or as the client's own bytes."""
+
+from typing import NamedTuple, Self
+
+from msgspec.structs import replace
+
+from deepwarm.dialects import wire
+from deepwarm.draft import Draft
+from deepwarm.prompt import Prompt
+from deepwarm.request import Request
+from deepwarm.translator import Translator
+
+
+class Attempt(NamedTuple):
+    request: Request
+    body: bytes | None  # None for an unknown model, whose request goes exactly as it was received.
+    draft: Draft | None = None  # None for a request that can't be read.
+    prompt: Prompt | None = None  # What the body says.
+    translator: Translator | None = None
+
+    @classmethod
+    def of(cls, draft: Draft, translator: Translator | None) -> Self:
+        incoming, prompt = draft.request.incoming, draft.upstream()
+        same = prompt == draft.client
+        body = incoming.body if same else wire.encode(incoming.dialect.write(prompt))
+        return cls(draft.request, body, draft, prompt, translator)
+
+    @classmethod
+    def unchanged(cls, request: Request, because: str = "") -> Self:
+        request = replace(request, skipped_because=because or request.skipped_because)
+        draft = Draft.of(request).open_tail() if request.prompt else None
+        return cls(request, request.incoming.body if request.model else None, draft, request.prompt)
+
+    def fallback(self) -> Self:
+        """The second try. If it passes, the conversation goes on without this one's rewrites."""
+        second = self.unchanged(self.request, because="fallback")
+        assert self.draft and second.draft
+        refused = self.draft.state.refused.union(self.draft.applied)
+        second.draft.state = replace(second.draft.state, refused=refused)
+        return second
+
+    @property
+    def rewritten(self) -> bool:
+        return self.body is not None and self.body is not self.request.incoming.body
+
+    @property
+    def actions(self) -> str:
+        """What was done, for the response header."""
+        if self.draft and self.rewritten:
+            return ", ".join(self.draft.applied) or "replay_sent"
+        return self.request.skipped_because or "none"

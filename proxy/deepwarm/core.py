@@ -1,0 +1,66 @@
+"""What all requests share: the features, the conversations, the ledger and the prices."""
+
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from hashlib import blake2b
+from threading import Lock
+
+from msgspec.structs import replace
+
+from deepwarm import models
+from deepwarm.dialects import wire
+from deepwarm.dialects.memo import Memo
+from deepwarm.feature import Feature
+from deepwarm.history.store import Store
+from deepwarm.keys import without_key
+from deepwarm.ledger.tariffs import Tariffs
+from deepwarm.ledger.totals import Ledger
+from deepwarm.request import Incoming, Request
+from deepwarm.runner import Runner
+from deepwarm.settings import Settings
+
+_MAX_NAME = 128
+
+
+class Core:
+    def __init__(self, settings: Settings, features: Sequence[type[Feature]]) -> None:
+        self.settings = settings
+        self.runner = Runner(settings, features)
+        self.store = Store(int(settings.memory.max_mb * 2**20))
+        self.ledger = Ledger()
+        self.tariffs = Tariffs(settings.prices)
+        self.lock = Lock()  # It is held while the store and the ledger change.
+        self._memo = Memo(int(settings.memory.max_mb * 2**20) // 4)
+
+    def start(self) -> None:
+        for feature in self.runner.features:
+            feature.start()
+
+    def read(self, incoming: Incoming) -> Request:
+        """As much of a request as can be understood. Upstream knows best what else is wrong."""
+        dialect, key = incoming.dialect, incoming.key
+        skipped = "observe" if self.settings.server.observe else "bypass" if incoming.bypass else ""
+        scope = blake2b(key, digest_size=16, person=dialect.NAME.encode()).hexdigest()
+        request = Request(incoming, scope=scope, skipped_because=skipped)
+        try:
+            body = incoming.body.removeprefix(BOM_UTF8)
+            fields, had_surrogates, reads = self._memo.decode(body, scope, dialect.HISTORY)
+            name = wire.string(fields["model"])[:_MAX_NAME]
+            model = models.resolve(name, dialect.NAME, self.settings.models)
+            rates = self.tariffs.rates(model.name if model else name, incoming.at)
+            request = replace(request, model_name=without_key(name, key), model=model, rates=rates)
+            if model is None:
+                return request
+            prompt = dialect.read(fields, reads)
+        except wire.TooDeep:
+            raise
+        except wire.WRONG_SHAPE:
+            return request
+        if had_surrogates or incoming.body.startswith(BOM_UTF8):
+            prompt = replace(prompt, malformed=True)
+        return replace(request, prompt=prompt)
+
+    def find_parent(self, request: Request) -> Request:
+        if request.prompt is None:
+            return request
+        return replace(request, match=self.store.find(request.scope, request.prompt))

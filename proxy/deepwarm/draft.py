@@ -1,0 +1,123 @@
+"""A request on its way upstream: the kept slots of its parent, then a tail that may be edited."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from msgspec import structs
+
+from deepwarm.history.differences import Difference
+from deepwarm.history.step import FeatureState, Slot, assemble
+from deepwarm.models import Model
+from deepwarm.prompt import Message, Prompt, Tool
+from deepwarm.reading.calls import Pair, pair_calls
+from deepwarm.request import Request
+
+
+class Holds(NamedTuple):
+    kept: int = 0  # This many of the parent's slots go upstream as they did before.
+    unedited: int = 0  # This many come before the first deliberate change.
+    note: Slot | None = None
+    features: tuple[str, ...] = ()
+    unclaimed: tuple[Difference, ...] = ()  # The first of these is the break.
+
+
+@dataclass
+class Draft:
+    request: Request
+    client: Prompt
+    model: Model
+    state: FeatureState
+    holds: Holds
+    tools: tuple[Tool, ...]
+    malformed: bool  # Whether the request, apart from its messages, is still to be mended.
+    tail: list[Slot] = field(default_factory=list)  # One for each of the client's last messages.
+    applied: tuple[str, ...] = ()  # The features that have changed this request.
+    failed: frozenset[str] = frozenset()  # These raised in a hook that changes nothing.
+    warned_by: str | None = None
+    scratch: dict[str, Any] = field(default_factory=dict)  # For this request only, by feature.
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        """A draft that keeps nothing of its parent. Its tail has yet to be opened."""
+        assert request.prompt and request.model
+        prompt, inherited = request.prompt, request.inherited
+        state = FeatureState(memory=inherited.memory, refused=inherited.refused)
+        holds = Holds(unedited=len(request.match.current) if request.match else 0)
+        return cls(request, prompt, request.model, state, holds, prompt.tools, prompt.malformed)
+
+    def copy(self) -> Self:
+        return replace(self, tail=list(self.tail), scratch=dict(self.scratch))
+
+    def open_tail(self) -> Self:
+        """Make a slot for each message past the kept ones. No edit keeps a later turn's record."""
+        messages, match = self.client.messages, self.request.match
+        self.tail = []
+        if match:
+            parent, (kept, unedited, *_) = match.parent, self.holds
+            same_user = parent.client.options.user_id == self.client.options.user_id
+            reopened = zip(parent.slots[kept:unedited], match.current[kept:], strict=False)
+            for slot, now in reopened:
+                if now:
+                    now = slot.client if slot.client and slot.client.is_spelled_like(now) else now
+                    self.tail.append(Slot(now, (now,), slot.model if same_user else None))
+            messages = messages[match.start_of(kept) + len(self.tail) :]
+            if match.reply_returned and unedited == len(parent.slots) and same_user:
+                self.tail.append(Slot(messages[0], messages[:1], parent.reply.message))
+                messages = messages[1:]
+        self.tail += [Slot(message, (message,)) for message in messages]
+        return self
+
+    @property
+    def kept(self) -> tuple[Slot, ...]:
+        return self.request.match.parent.slots[: self.holds.kept] if self.request.match else ()
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return (*self.kept, *self.tail, *filter(None, [self.holds.note]))
+
+    @property
+    def start(self) -> int:
+        """Where the tail begins in the client's messages."""
+        return len(self.client.messages) - len(self.tail)
+
+    @cached_property
+    def pairs(self) -> dict[int, Pair]:
+        """The client's results in the tail with their calls, which are always in the tail too."""
+        return pair_calls(self.client.messages[self.start :])
+
+    def upstream(self) -> Prompt:
+        """The prompt as it now stands."""
+        slots, match = list(self.slots), self.request.match
+        # An untouched message goes in today's spelling, with whatever fields it has gained.
+        for index, now in enumerate(match.current[: self.holds.kept] if match else ()):
+            if now and now is not slots[index].client and slots[index].upstream == (now,):
+                slots[index] = Slot(now, (now,))
+        messages = assemble(slots, self.state.summary)
+        return structs.replace(
+            self.client, messages=messages, tools=self.tools, malformed=self.malformed
+        )
+
+    def send(self, index: int, *messages: Message) -> None:
+        """Set what goes upstream for a slot of the tail."""
+        self.tail[index] = structs.replace(self.tail[index], upstream=messages)
+
+    def each(self, rewrite: Callable[[int, Message], Message | None]) -> bool:
+        """Offer each message of the tail, with its index there, for a replacement."""
+        changed = False
+        for index, slot in enumerate(self.tail):
+            (message,) = slot.upstream
+            replacement = rewrite(index, message)
+            if replacement is not None and replacement != message:
+                self.send(index, replacement)
+                changed = True
+        return changed
+
+    def remember(self, feature: str, value: object, index: int | None = None) -> None:
+        """Hang a feature's memory on a slot of the tail or, without an index, on the step."""
+        if index is None:
+            self.state = structs.replace(self.state, memory=self.state.memory | {feature: value})
+        else:
+            slot = self.tail[index]
+            self.tail[index] = structs.replace(slot, memory=slot.memory | {feature: value})

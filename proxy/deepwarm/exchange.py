@@ -1,0 +1,74 @@
+"""One request's whole path, without I/O.
+
+`exchange` yields what it needs done, and is sent the result. Everything up to its first yield
+changes no conversation, so that part may run in a thread.
+
+It fails open. If a feature raises, or upstream refuses a rewritten request, the client's own bytes
+are sent. A request that may have been billed is never sent again.
+"""
+
+import logging
+from collections.abc import Generator
+from typing import Any
+
+from deepwarm.attempt import Attempt
+from deepwarm.core import Core
+from deepwarm.dialects import wire
+from deepwarm.effects import INTERRUPTIONS, Ask, Effect, Exchange, Relay, Response, Send
+from deepwarm.ledger import faults
+from deepwarm.prompt import Reply
+from deepwarm.request import Incoming, Request
+from deepwarm.settling import settle, settle_answer, settle_question
+
+log = logging.getLogger("deepwarm")
+_REFUSALS = (400, 422)
+
+
+def exchange(core: Core, incoming: Incoming) -> Exchange:
+    """Raises only `TooDeep`, and only before its first yield."""
+    request = core.read(incoming)
+    try:
+        request = core.find_parent(request)
+        if answer := core.runner.admit(request, core.ledger.accounts):
+            yield answer
+            yield settle_answer(core, request, answer)
+            return
+        attempt = yield from _rewrite(core, request)
+    except Exception:
+        log.debug("a rewrite failed", exc_info=True)
+        attempt = Attempt.unchanged(request, because="error")
+
+    response: Response = yield Send(attempt.body, _REFUSALS if attempt.rewritten else ())
+    if attempt.rewritten and _may_be_our_fault(response):
+        fallback = attempt.fallback()
+        second: Response = yield Send(fallback.body)
+        if second.status is None:
+            # It may have been billed, so it gets an entry of its own.
+            yield settle(core, Attempt(request, fallback.body), None, second.reply)
+        elif second.status < 300:
+            attempt, response = fallback, second
+
+    reply: Reply = yield Relay(response, attempt.actions, attempt.translator)
+    yield settle(core, attempt, response.status, reply)
+
+
+def _rewrite(core: Core, request: Request) -> Generator[Effect, Any, Attempt]:
+    """Run the features' hooks, and ask upstream whatever they want to know first."""
+    if request.prompt is None or request.skipped_because:
+        return Attempt.unchanged(request)
+    hooks = core.runner.draft(request)
+    try:
+        feature, prompt = next(hooks)
+        while True:
+            body = wire.encode(request.incoming.dialect.write(prompt))
+            response: Response = yield Ask(body, feature, keep_alive=request.prompt.stream)
+            yield settle_question(core, request, feature, response)
+            feature, prompt = hooks.send(response.reply)
+    except StopIteration as finished:
+        return Attempt.of(finished.value, core.runner.translator(finished.value))
+
+
+def _may_be_our_fault(response: Response) -> bool:
+    if response.status not in _REFUSALS or response.reply.fault in INTERRUPTIONS:
+        return False
+    return faults.kind_of(400, response.reply.detail) != "context_length"

@@ -1,0 +1,131 @@
+"""The hooks that a feature may have, in the order that they are called. All are optional.
+
+A hook that raises never fails a request: the client's own bytes go upstream instead.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import msgspec
+
+from deepwarm.dialects import Dialect, wire
+from deepwarm.draft import Draft
+from deepwarm.history.differences import Difference
+from deepwarm.history.step import Memory, Offer
+from deepwarm.ledger.breaks import Expected
+from deepwarm.ledger.entries import Figures
+from deepwarm.ledger.report import FeatureTotals
+from deepwarm.ledger.totals import Accounts
+from deepwarm.prompt import Prompt, Reply
+from deepwarm.request import Request
+from deepwarm.settings import Currency, Settings
+from deepwarm.translator import Translate, Translation
+
+# A feature can import all the types of its hooks from here.
+__all__ = ["Accounts", "Answer", "Claim", "Currency", "Difference", "Draft", "Expected", "Feature"]
+__all__ += ["FeatureTotals", "Figures", "Offer", "Request", "Translate", "Translation"]
+_T = TypeVar("_T")
+
+
+class Answer(NamedTuple):
+    """A response of the proxy's own."""
+
+    by: str
+    status: int
+    content_type: str
+    body: bytes
+
+    @classmethod
+    def error(cls, by: str, dialect: Dialect, message: str) -> Self:
+        """An error that the dialect's agents don't retry."""
+        body = dialect.error(dialect.FINAL_STATUS, f"deepwarm_{by}", message)
+        return cls(by, dialect.FINAL_STATUS, "application/json", wire.encode(body))
+
+
+class Claim(NamedTuple):
+    """Holds a difference: its slot goes upstream as it did before."""
+
+    difference: Difference
+    news: Sequence[str] = ()  # What the note has to tell the model.
+    told: Sequence[str] = ()  # The blocks of that message that the model knows after the news.
+    silent: bool = False  # Nothing new is being held, so the feature isn't listed as acting.
+
+
+class Feature:
+    name: ClassVar[str]  # It is stored, and shown in `x-deepwarm` and `/stats`. Never change it.
+    description: ClassVar[str]  # One sentence for people, on what it did to a request.
+    switch: ClassVar[str] = ""  # The setting that turns it off, such as "rewrites.mend".
+    section: ClassVar[Any] = dict[str, Any]  # The type that `report` returns.
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        position = attrgetter(self.switch)(settings) if self.switch else True
+        # Only `count` and `report` are called for a feature that is not enabled.
+        self.enabled = position not in (False, None, "off", "never")
+        # In a dry run, `prepare` and `rewrite` are called too, and only their memory is kept.
+        self.dry_run = position == "dry-run"
+
+    @property
+    def needs_state_file(self) -> str | None:
+        """What to tell the user, if it can't work as it is set up without a state file."""
+        return None
+
+    def start(self) -> None:
+        """Read any file that its settings name. No other hook does I/O or reads a clock."""
+
+    def admit(self, request: Request, accounts: Accounts) -> Answer | None:
+        """Answer instead of upstream. This is also called for requests that aren't rewritten."""
+        return None
+
+    def offer(self, draft: Draft) -> Offer | None:
+        """Say that `rewrite` will show the model tools that the agent doesn't have."""
+        return None
+
+    def hold(self, draft: Draft, differences: Sequence[Difference]) -> Iterable[Claim]:
+        """Claim any of the differences that are left. It is asked again after each release."""
+        return ()
+
+    def prepare(self, draft: Draft, preview: Callable[[], Draft]) -> Generator[Prompt, Reply, bool]:
+        """Set the draft's summary. Each prompt that this yields is sent upstream first.
+
+        `preview` gives the draft as it would be after the rewrites. Returns whether it acted.
+        """
+        yield from ()
+        return False
+
+    def rewrite(self, draft: Draft) -> bool:
+        """Edit the tail or the tools, and say whether anything changed."""
+        return False
+
+    def translate(self, draft: Draft) -> Mapping[str, Translate]:
+        """For each tool of its offer, how the model's call becomes one that the agent knows."""
+        return {}
+
+    def explain(self, draft: Draft) -> Expected | None:
+        """Own up to a request's break."""
+        return None
+
+    def count(self, draft: Draft, reply: Reply) -> Figures | None:
+        """Its figures for a request that went through the rewrites, and that upstream accepted."""
+        return None
+
+    def report(self, totals: FeatureTotals) -> Any:
+        """Its section of `/stats`. Only a feature that defines this has one."""
+
+    @classmethod
+    def has_section(cls) -> bool:
+        return cls.report is not Feature.report
+
+    @staticmethod
+    def overview(section: Any, currency: Currency) -> dict[str, str]:
+        """That section in words, by label, for `deepwarm stats` and the receipt."""
+        return {}
+
+    def recall(self, memory: Memory, kind: type[_T]) -> _T | None:
+        """What it left with `Draft.remember`. After a restart, that is read back from JSON."""
+        value = memory.get(self.name)
+        try:
+            return value if value is None or type(value) is kind else msgspec.convert(value, kind)
+        except msgspec.ValidationError:
+            return None

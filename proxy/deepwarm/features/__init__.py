@@ -1,0 +1,39 @@
+"""Everything that deepwarm does to a request. Each feature is a module, and imports no other.
+
+Each hook is called for the features in the order of this list.
+"""
+
+from deepwarm.feature import Feature
+from deepwarm.features.bootstrap import Bootstrap
+from deepwarm.features.budget import Budget
+from deepwarm.features.compaction import Compaction
+from deepwarm.features.error_hints import ErrorHints
+from deepwarm.features.guard import Guard, GuardWarning
+from deepwarm.features.hashlines import Hashlines
+from deepwarm.features.hold import FreezeTimestamps, Hold
+from deepwarm.features.mend import Mend
+from deepwarm.features.prune_thinking import PruneThinking
+from deepwarm.features.replay_turns import ReplayTurns
+from deepwarm.features.rereads import Rereads
+from deepwarm.features.restore_calls import RestoreCalls
+from deepwarm.features.sort_tools import SortTools
+from deepwarm.features.system_in_place import SystemInPlace
+
+FEATURES: list[type[Feature]] = [
+    Budget,
+    Guard,
+    FreezeTimestamps,
+    Hold,
+    SortTools,
+    ReplayTurns,
+    PruneThinking,
+    SystemInPlace,
+    Rereads,
+    Hashlines,
+    RestoreCalls,
+    ErrorHints,
+    GuardWarning,
+    Mend,  # From here on, a slot may send no message, or several.
+    Bootstrap,
+    Compaction,
+]

@@ -1,0 +1,137 @@
+"""Gives a conversation's first request the *persona* and the two tools of a *profile*.
+
+The agent's own tools come back with the second request. The persona stays.
+"""
+
+import re
+from functools import partial
+
+from msgspec import Struct
+
+from deepwarm.feature import (
+    Currency,
+    Draft,
+    Expected,
+    Feature,
+    FeatureTotals,
+    Figures,
+    Offer,
+    Translate,
+    Translation,
+)
+from deepwarm.features.bootstrap import minimal
+from deepwarm.features.bootstrap.profile import Profile, load_profile
+from deepwarm.history.match import ANOTHER_PROMPT
+from deepwarm.ledger.report import under
+from deepwarm.ledger.text import counts
+from deepwarm.prompt import INSTRUCTING, Call, Message, Reply
+from deepwarm.reading.vocabulary import UNKNOWN_AGENT, Toolbox, recognise
+
+_DORMANT = {"other-model": "this model is not in bootstrap.models", "unknown-agent": UNKNOWN_AGENT}
+# Agents open a history that they have compacted like this. It is no new conversation.
+_RESUMED = re.compile(
+    r"being continued from a previous|before this point was compacted|<state_snapshot>"
+    r"|<(?:conversation[-_])?summary>|summary of (?:the|our) (?:\w+ )?conversation",
+    re.I,
+)
+
+
+class BootstrapSection(Struct):
+    enabled: bool
+    started: int
+    dormant: dict[str, int]
+
+
+class Bootstrap(Feature):
+    name = "bootstrap"
+    description = "Put the profile's persona in place of the system prompt."
+    switch = "bootstrap.profile"
+    section = BootstrapSection
+    _profile: Profile | None = None
+
+    def start(self) -> None:
+        if path := self.settings.bootstrap.profile:
+            self._profile = load_profile(path)
+
+    def offer(self, draft: Draft) -> Offer | None:
+        if self._profile and self._is_first(draft) and not self._why_dormant(draft):
+            return Offer(self._profile.persona, exclusive=True)
+        earlier = self._continued(draft)
+        return earlier and Offer(earlier.system)
+
+    def rewrite(self, draft: Draft) -> bool:
+        if (offer := draft.state.offers.get(self.name)) is None:
+            return False
+        before, first_later = list(draft.tail), draft.client.lead - draft.start
+        for index, slot in enumerate(before):
+            if slot.client and slot.role in INSTRUCTING:
+                # As a system message, a later instruction would replace the persona on some models.
+                stays = index >= first_later and not offer.exclusive
+                draft.send(index, *([slot.client.as_reminder()] if stays else []))
+        if draft.start == 0:
+            draft.send(0, Message("system", offer.system), *draft.tail[0].upstream)
+        if offer.exclusive and self._profile:
+            draft.tools = self._profile.tools
+        return offer.exclusive or draft.tail != before
+
+    def translate(self, draft: Draft) -> dict[str, Translate]:
+        if (native := recognise(draft.client.tools, self.settings.vocabularies)) is None:
+            return {}
+        # The first turn stays in the history, so a model may go on using its tools.
+        names = {minimal.SHELL, minimal.EDITOR} - native.schemas.keys()
+        if draft.state.offers[self.name].exclusive:
+            names.add(minimal.SHELL)
+        return dict.fromkeys(names, partial(_translate, native))
+
+    def explain(self, draft: Draft) -> Expected | None:
+        earlier = draft.request.inherited.offers.get(self.name)
+        if not (earlier and earlier.exclusive and self.name in draft.state.offers):
+            return None
+        advice = "The agent's own tools came back after the minimal first request."
+        return Expected(self.name, "tool-schema", "the tools", advice, prefix_changed=False)
+
+    def count(self, draft: Draft, reply: Reply) -> Figures | None:
+        if not (self._profile and self._is_first(draft)):
+            return None
+        if reason := self._why_dormant(draft):
+            notice = f"{self.name} is dormant: {_DORMANT[reason]}."
+            return Figures((f"dormant_{reason}",), notice=notice)
+        return Figures(("started",)) if reply.message and not reply.fault else None
+
+    def report(self, totals: FeatureTotals) -> BootstrapSection:
+        events = totals.events
+        return BootstrapSection(self.enabled, events.get("started", 0), under("dormant", events))
+
+    @staticmethod
+    def overview(section: BootstrapSection, currency: Currency) -> dict[str, str]:
+        return {"Bootstrap dormant": counts(section.dormant)}
+
+    def _continued(self, draft: Draft) -> Offer | None:
+        """The parent's offer. Under another system prompt, this is a side request, and has none."""
+        match = draft.request.match
+        continues = match and match.likeness >= ANOTHER_PROMPT
+        return draft.request.inherited.offers.get(self.name) if continues else None
+
+    def _is_first(self, draft: Draft) -> bool:
+        """Whether the model is free to use tools, and has yet to finish a reply."""
+        prompt, options = draft.client, draft.client.options
+        forced = options.tool_choice != "auto" or options.response_format or prompt.prefill
+        if forced or not prompt.tools:
+            return False
+        if match := draft.request.match:
+            earlier = self._continued(draft)
+            return bool(earlier and earlier.exclusive and match.parent.reply.fault)
+        history = prompt.messages[prompt.lead :]
+        return not any(m.role in ("assistant", "tool") or _RESUMED.search(m.text) for m in history)
+
+    def _why_dormant(self, draft: Draft) -> str | None:
+        if {draft.model.name, draft.client.model}.isdisjoint(self.settings.bootstrap.models):
+            return "other-model"
+        native = recognise(draft.client.tools, self.settings.vocabularies)
+        complete = native and {native.words.shell, native.words.write} <= native.schemas.keys()
+        return None if complete else "unknown-agent"
+
+
+def _translate(native: Toolbox, call: Call) -> Translation | None:
+    translated = minimal.translate(call, native)
+    return Translation(translated) if translated else None

@@ -1,0 +1,156 @@
+"""Replaces a conversation's older turns with a summary, but only when that pays.
+
+The agent's *todo list* says how much work is left. When an item of it is completed, the *gate*
+weighs the hits that a shorter prompt would save against the miss that it costs. A *proposal* is its
+decision, with the span of turns that the summary is to stand for.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Generator
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deepwarm.feature import Currency, Draft, Expected, Feature, FeatureTotals, Figures
+from deepwarm.features.compaction import gate, summary
+from deepwarm.features.compaction.gate import CompactionHistory, Decision, Proposal, full_tokens
+from deepwarm.features.compaction.todos import just_advanced
+from deepwarm.history.step import Summary
+from deepwarm.ledger.report import under
+from deepwarm.ledger.tariffs import token_prices
+from deepwarm.ledger.text import savings
+from deepwarm.prompt import Prompt, Reply
+from deepwarm.settings import Mode, Settings
+
+# With the longest output, a prompt may have some 655,000 tokens. The client must see its own
+# history's size before that, to compact it.
+_GIVE_BACK_TOKENS = 600_000
+_KEPT_ATTEMPTS = 64
+_PAUSED = "  No usable summary came three times, so this conversation isn't compacted."
+
+
+class DecisionReport(Decision, frozen=True):
+    at: datetime
+    conversation: str | None
+
+
+class CompactionSection(Struct):
+    mode: Mode
+    verdicts: dict[str, int]
+    saved: float
+    would_save: float
+    recent: list[DecisionReport]
+
+
+class Compaction(Feature):
+    """It has no switch: even when it is off, it owns up to taking an earlier summary back."""
+
+    name = "compaction"
+    description = "Changed which older turns a summary stands for."
+    section = CompactionSection
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._mode = settings.compaction.mode
+        self.dry_run = self._mode != "on"
+        self._attempts: OrderedDict[str, Proposal] = OrderedDict()  # By the id of the parent step.
+
+    @property
+    def needs_state_file(self) -> str | None:
+        problem = 'compaction.mode = "on" needs --state, or a restart would lose the summaries'
+        return problem if self._mode == "on" else None
+
+    def prepare(self, draft: Draft, preview: Callable[[], Draft]) -> Generator[Prompt, Reply, bool]:
+        if (match := draft.request.match) is None:
+            return False
+        parent, history = match.parent, self._history(draft)
+        draft.state = replace(draft.state, summary=self._standing_summary(draft))
+        asks = self._mode != "off" and match.reply_returned
+        if asks and (todos := just_advanced(draft.client, self.settings)):
+            rewritten = preview()
+            proposal = gate.propose(rewritten, match, todos, history, self.settings.compaction)
+            if proposal.decision.verdict == "compact":
+                proposal = yield from self._summarise(parent.id, rewritten, proposal, history)
+            draft.state = replace(draft.state, summary=proposal.summary or draft.state.summary)
+            draft.remember(self.name, history.after(proposal, draft.request.incoming.at))
+            draft.scratch[self.name] = proposal.decision
+        unedited = match.whole and draft.holds.unedited == len(match.current)
+        return unedited and draft.state.real_summary != parent.state.real_summary
+
+    def explain(self, draft: Draft) -> Expected | None:
+        if self.name not in draft.applied:
+            return None
+        advice = (
+            "deepwarm replaced older turns with a summary, or took one back near the window's end."
+        )
+        return Expected(
+            self.name, "conversation-history", "the summary", advice, prefix_changed=True
+        )
+
+    def count(self, draft: Draft, reply: Reply) -> Figures | None:
+        decision: Decision | None = draft.scratch.get(self.name)
+        amounts = self._saving(draft, decision)
+        if decision is None:
+            return Figures(amounts=amounts) if amounts else None
+        paused = _PAUSED if decision.verdict == "failed-and-paused" else ""
+        return Figures(
+            amounts=amounts | {f"verdict_{decision.verdict}": 1},
+            detail=msgspec.to_builtins(decision),
+            remark=f"{self.name}: {decision.verdict}{paused}",
+        )
+
+    def report(self, totals: FeatureTotals) -> CompactionSection:
+        verdicts = {name: int(times) for name, times in under("verdict", totals.amounts).items()}
+        saved, would_save = (round(totals.amounts.get(n, 0), 10) for n in ("saved", "would_save"))
+        recent = [DecisionReport(**detail) for detail in totals.details]
+        return CompactionSection(self._mode, verdicts, saved, would_save, recent)
+
+    @staticmethod
+    def overview(section: CompactionSection, currency: Currency) -> dict[str, str]:
+        return {"Compaction": savings(section.saved, section.would_save, currency)}
+
+    def _history(self, draft: Draft) -> CompactionHistory:
+        return self.recall(draft.request.inherited.memory, CompactionHistory) or CompactionHistory()
+
+    def _standing_summary(self, draft: Draft) -> Summary | None:
+        """The parent's, unless the client changed what it knows or could outgrow the window."""
+        match, earlier = draft.request.match, draft.request.inherited.summary
+        if not (match and earlier) or self._mode != ("on" if earlier.text else "dry-run"):
+            return None
+        turns = sum(slot.role == "assistant" for slot in match.parent.slots[: draft.holds.unedited])
+        stands = turns > earlier.turns_seen and full_tokens(match.parent) < _GIVE_BACK_TOKENS
+        return earlier if stands else None
+
+    def _summarise(
+        self, parent: str, rewritten: Draft, proposal: Proposal, history: CompactionHistory
+    ) -> Generator[Prompt, Reply, Proposal]:
+        if earlier := self._attempts.get(parent):
+            return earlier  # A retry pays for no second summary.
+        reply = yield summary.request(rewritten.upstream())
+        proposal = summary.conclude(proposal, history, reply)
+        if reply.fault != "client_closed":  # That says nothing against a second try.
+            self._attempts[parent] = proposal
+        if len(self._attempts) > _KEPT_ATTEMPTS:
+            self._attempts.popitem(last=False)
+        return proposal
+
+    def _saving(self, draft: Draft, decision: Decision | None) -> dict[str, float]:
+        """This request's share. The request for a real summary has an entry of its own."""
+        match, standing = draft.request.match, draft.state.summary
+        if match is None:
+            return {}
+        (hit, miss), full = token_prices(draft.request.rates), full_tokens(match.parent)
+        if standing:
+            saved = standing.removed_tokens * hit
+            if decision and decision.verdict in ("compact", "would-compact"):
+                saved -= (full - standing.removed_tokens) * (miss - hit)
+                saved -= 0 if standing.text else decision.summary_cost or 0
+        elif match.whole and (standing := match.parent.state.summary):
+            # It was taken back. The cache still has the prompt from before the first compaction.
+            cached = next((size for _, size in self._history(draft).rewrites), 0)
+            saved = -max(full - cached, 0) * (miss - hit)
+        else:
+            return {}
+        return {"saved" if standing.text else "would_save": saved}

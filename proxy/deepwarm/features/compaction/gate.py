@@ -1,0 +1,140 @@
+"""Would compacting now pay?
+
+saved   = context_tokens x shrink x requests_per_step x pending_steps    at the hit price
+rewrite = context_tokens + debt                                          at the miss price
+compact when saved > margin x (rewrite + the summary's own cost)
+"""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deepwarm.draft import Draft
+from deepwarm.features.compaction.span import SUMMARY_TOKENS, span
+from deepwarm.features.compaction.todos import Todos
+from deepwarm.history.match import Match
+from deepwarm.history.step import Step, Summary
+from deepwarm.ledger.tariffs import MILLION
+from deepwarm.settings import Compaction
+
+MAX_FAILURES = 3
+_PRIOR_SHRINK = 0.5
+_DEBT_REQUESTS = 5
+_LAST_CHANCE_TOKENS = 400_000  # This is of the client's history. At 600,000, a summary goes.
+Verdict = Literal[
+    "compact",
+    "would-compact",
+    "failed",
+    "failed-and-paused",
+    "too-dear",
+    "no-pending-steps",
+    "cooldown",
+    "paused",
+    "near-window",
+    "nothing-to-remove",
+    "unsuitable-request",
+    "unknown-cost",
+]
+
+
+class Decision(Struct, frozen=True):
+    """One answer of the compaction gate, with all its terms."""
+
+    verdict: Verdict
+    context_tokens: int
+    shrink: float
+    requests_per_step: float
+    pending_steps: int
+    debt: int
+    margin: float
+    window_pressure: bool
+    saved: float | None
+    rewrite: float | None
+    summary_cost: float | None
+
+
+class Proposal(NamedTuple):
+    decision: Decision
+    turn: int
+    summary: Summary | None  # At first it has no text.
+    gain: int  # The tokens that it removes, beyond any earlier summary.
+
+
+class CompactionHistory(Struct, frozen=True):
+    """What the gate remembers of a conversation."""
+
+    failures: int = 0  # These came in a row.
+    shrink: float | None = None
+    last_at: float | None = None
+    rewrites: tuple[tuple[int, int], ...] = ()  # The first and latest compactions: turn, tokens.
+
+    def after(self, proposal: Proposal, now: float) -> "CompactionHistory":
+        if proposal.decision.verdict.startswith("failed"):
+            return replace(self, failures=self.failures + 1)
+        if proposal.summary is None:
+            return self
+        context = proposal.decision.context_tokens
+        latest = (*self.rewrites[1:][-_DEBT_REQUESTS:], (proposal.turn, context))
+        shrink = min(proposal.gain / context, 1)
+        return CompactionHistory(0, shrink, now, (*self.rewrites[:1], *latest))
+
+
+def full_tokens(step: Step) -> int:
+    """About how long the client's own prompt was."""
+    summary = step.state.real_summary
+    return step.input_tokens + (summary.removed_tokens if summary else 0)
+
+
+def propose(
+    draft: Draft, match: Match, todos: Todos, history: CompactionHistory, config: Compaction
+) -> Proposal:
+    """The gate's answer, for a rewritten request that brings a completed step."""
+    parent, rates, now = match.parent, draft.request.rates, draft.request.incoming.at
+    removed = draft.state.summary.removed_tokens if draft.state.summary else 0
+    context = max(full_tokens(parent) - removed, 0)
+    summary = span(parent, draft.slots, draft.model, todos.turns, config.keep_tokens)
+    gain = summary.removed_tokens - removed
+    shrink = min(history.shrink or _PRIOR_SHRINK, max(gain, 0) / context) if context else 0
+    per_step = max(todos.requests / len(todos.ever_completed), 1)
+    debt = sum(size for turn, size in history.rewrites if todos.requests - turn <= _DEBT_REQUESTS)
+    pressure = context >= (config.window_pressure_tokens or float("inf"))
+    saved = rewrite = own = None
+    if rates and context:
+        saved = context * shrink * per_step * todos.pending * rates.hit / MILLION
+        rewrite = (context + debt) * rates.miss / MILLION
+        own = (context * rates.hit + SUMMARY_TOKENS * rates.output) / MILLION
+    cooling = history.last_at is not None and now - history.last_at < config.cooldown_seconds
+    refusals: dict[Verdict, bool] = {
+        "no-pending-steps": not todos.pending,
+        "paused": history.failures >= MAX_FAILURES,
+        "cooldown": cooling,
+        "near-window": full_tokens(parent) >= _LAST_CHANCE_TOKENS,
+        "unsuitable-request": not _can_ask(draft, parent),
+        "unknown-cost": not context or not (rates or pressure),
+        "nothing-to-remove": gain <= 0,
+        "too-dear": not pressure and (saved or 0) <= config.margin * ((rewrite or 0) + (own or 0)),
+    }
+    refusal = next((verdict for verdict, applies in refusals.items() if applies), None)
+    verdict = refusal or ("compact" if config.mode == "on" else "would-compact")
+    decision = Decision(
+        verdict=verdict,
+        context_tokens=context,
+        shrink=shrink,
+        requests_per_step=per_step,
+        pending_steps=todos.pending,
+        debt=debt,
+        margin=config.margin,
+        window_pressure=pressure,
+        saved=saved,
+        rewrite=rewrite,
+        summary_cost=own,
+    )
+    return Proposal(decision, todos.requests, None if refusal else summary, gain)
+
+
+def _can_ask(draft: Draft, parent: Step) -> bool:
+    """Whether a request for a summary would hit, and could be answered in prose."""
+    prompt = draft.client
+    free = prompt.options.tool_choice == "auto" and not prompt.options.response_format
+    return free and not prompt.prefill and draft.holds.kept == len(parent.slots)

@@ -1,0 +1,63 @@
+"""Which turns a summary would stand for, and how many tokens that would remove."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from deepwarm.history.step import Slot, Step, Summary
+from deepwarm.ledger.layout import lay_out
+from deepwarm.models import Model
+from deepwarm.reading.failures import DECLINING
+from deepwarm.tokens import estimate
+
+SUMMARY_TOKENS = 2000  # This many are expected, reasoning included.
+# A person's words can arrive in a result: as an answer, a refusal, or a message in mid-turn.
+_ASKS = re.compile(r"ask_?(?:user|followup)|question|user_?input", re.I)
+_QUOTES = re.compile(rf"\buser (?:{DECLINING}|said|sent|(?:has )?answered)", re.I)
+_OPENING, _ENDING = 200, 1000  # An agent would say so within these characters of a result.
+
+
+def span(
+    parent: Step, slots: Sequence[Slot], model: Model, plan: Iterable[int], keep_tokens: int
+) -> Summary:
+    """A summary without its text. `plan` is the turns that hold the todo list."""
+    layout = lay_out(parent.upstream, model)
+    scale = parent.input_tokens / layout.total()
+    turns: list[list[Slot]] = []
+    for slot in slots:
+        if slot.role == "assistant":
+            turns.append([])
+        if slot.role in ("assistant", "tool") and turns:
+            turns[-1].append(slot)
+    sizes = [scale * sum(layout.size(slot.upstream) for slot in turn) for turn in turns]
+    end, room = len(turns) - 1, keep_tokens - _in_full(turns[-1], sizes[-1])
+    while end and (room := room - _in_full(turns[end - 1], sizes[end - 1])) >= 0:
+        end -= 1
+    spoken = (number for number in range(end) if any(map(_has_a_persons_words, turns[number])))
+    kept = sorted({*(number for number in plan if number < end), *spoken})
+    removed = sum(sizes[:end]) - sum(sizes[number] for number in kept)
+    regrown = _regrown([s for number in (*kept, *range(end, len(turns))) for s in turns[number]])
+    return Summary("", end, tuple(kept), round(removed) - regrown - SUMMARY_TOKENS, len(turns) - 1)
+
+
+def _spared(slot: Slot) -> int:
+    """The tokens that a rewrite took out of a result."""
+    if not (slot.client and slot.role == "tool" and slot.shortened):
+        return 0
+    return estimate(slot.client.text) - estimate(slot.upstream[0].text)
+
+
+def _in_full(turn: list[Slot], size: float) -> float:
+    return size + sum(map(_spared, turn))
+
+
+def _regrown(staying: list[Slot]) -> int:
+    """A shortened read that stays goes whole again, unless its original stays too."""
+    firsts = {slot.client.text: slot for slot in reversed(staying) if slot.client}
+    return sum(map(_spared, firsts.values()))
+
+
+def _has_a_persons_words(slot: Slot) -> bool:
+    message = slot.client
+    if message and message.role == "tool":
+        return bool(_QUOTES.search(message.text[:_OPENING] + message.text[-_ENDING:]))
+    return any(_ASKS.search(call.name) for call in (message.calls if message else ()))

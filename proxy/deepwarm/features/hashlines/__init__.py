@@ -1,0 +1,151 @@
+"""Labels the lines that the read tool returns with their hashes, and offers `edit_lines`.
+
+The model edits by those labels. Each such call becomes one exact replacement by the agent's own
+editor, or a new read if a label is stale.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from deepwarm.dialects.wire import new_tool
+from deepwarm.feature import (
+    Currency,
+    Draft,
+    Feature,
+    FeatureTotals,
+    Figures,
+    Offer,
+    Translate,
+    Translation,
+)
+from deepwarm.features.hashlines import line_edits, reads
+from deepwarm.features.hashlines.files import known_text
+from deepwarm.ledger.report import under
+from deepwarm.ledger.text import counts
+from deepwarm.prompt import Call, Message, Prompt, Reply
+from deepwarm.reading.calls import arguments_of
+from deepwarm.reading.failures import changed_a_file
+from deepwarm.reading.vocabulary import UNKNOWN_AGENT, Toolbox, recognise
+
+_AROUND = 100  # This many lines are read on each side of a mismatch that is far into a file.
+_UNCHANGED = "[deepwarm] edit_lines changed nothing. {}\nThe file was read instead:"
+_COUNTED = ("attempts", "mismatches", "successes")
+_DORMANT = {
+    "refused": "upstream refused it in this conversation",
+    "unknown-agent": UNKNOWN_AGENT,
+    "name-taken": f"this agent has an {line_edits.NAME} of its own",
+    "loose-editor": "this agent's editor matches loosely, and could overwrite a change",
+}
+
+
+class HashlinesSection(Struct):
+    enabled: bool
+    attempts: int
+    mismatches: int
+    successes: int
+    dormant: dict[str, int]
+
+
+class Hashlines(Feature):
+    name = "hashlines"
+    description = "Offered edit_lines, and labelled any lines that were read."
+    switch = "hashlines.enabled"
+    section = HashlinesSection
+
+    def offer(self, draft: Draft) -> Offer | None:
+        return None if self._why_dormant(draft) else Offer(marks_lines=True)
+
+    def rewrite(self, draft: Draft) -> bool:
+        if self.name not in draft.state.offers or not (native := self._native(draft)):
+            return False
+
+        def label(index: int, result: Message) -> Message | None:
+            if index not in draft.pairs or draft.tail[index].shortened:
+                return None
+            read = reads.parse(draft.pairs[index].call, result, native.words)
+            return result.but(text=reads.annotated(read, native.words)) if read else None
+
+        draft.each(label)
+        strict = all(tool.strict for tool in draft.tools)  # The API refuses a mix.
+        draft.tools += (
+            new_tool(line_edits.NAME, line_edits.DESCRIPTION, line_edits.SCHEMA, strict),
+        )
+        return True
+
+    def translate(self, draft: Draft) -> dict[str, Translate]:
+        native = self._native(draft)
+        return {line_edits.NAME: partial(_translate, draft.client, native)} if native else {}
+
+    def count(self, draft: Draft, reply: Reply) -> Figures | None:
+        if not (self.enabled and draft.client.tools):
+            return None
+        reason, native = self._why_dormant(draft), self._native(draft)
+        events = tuple(_events(draft, reply, native)) if native else ()
+        if reason is None:
+            return Figures(events)
+        notice = f"{self.name} is dormant: {_DORMANT[reason]}."
+        return Figures((f"dormant_{reason}", *events), notice=notice)
+
+    def report(self, totals: FeatureTotals) -> HashlinesSection:
+        counted = {name: totals.events.get(name, 0) for name in _COUNTED}
+        return HashlinesSection(self.enabled, **counted, dormant=under("dormant", totals.events))
+
+    @staticmethod
+    def overview(section: HashlinesSection, currency: Currency) -> dict[str, str]:
+        edits = {name: getattr(section, name) for name in _COUNTED}
+        return {"Line edits": counts(edits), "Hashlines dormant": counts(section.dormant)}
+
+    def _native(self, draft: Draft) -> Toolbox | None:
+        return recognise(draft.client.tools, self.settings.vocabularies)
+
+    def _why_dormant(self, draft: Draft) -> str | None:
+        if self.name in draft.state.refused:
+            return "refused"
+        if (native := self._native(draft)) is None:
+            return "unknown-agent"
+        if line_edits.NAME in native.schemas:
+            return "name-taken"
+        return None if native.words.exact else "loose-editor"
+
+
+def _translate(prompt: Prompt, native: Toolbox, call: Call) -> Translation | None:
+    arguments, words = arguments_of(call), native.words
+    if not isinstance(path := arguments.get("path"), str) or not path:
+        return None
+    known = known_text(path, prompt.messages, words)
+    trims = bool(words.trims and words.trims.search(path))
+    try:
+        old, new, labels = line_edits.replacement(arguments.get("edits"), known, trims)
+    except line_edits.Mismatch as mismatch:
+        window = (mismatch.line - _AROUND, 2 * _AROUND) if mismatch.line > 2 * _AROUND else ()
+        return Translation(native.read(call.id, path, *window), _UNCHANGED.format(mismatch))
+
+    def outcome(calls: Sequence[Call]) -> str:
+        """Beside another change to its file, an edit's line numbers would be wrong."""
+        changed = [arguments_of(c).get(words.path) for c in calls if c.name != words.read]
+        return f"[deepwarm] {labels}" if changed.count(path) == 1 else ""
+
+    return Translation(native.edit(call.id, path, old, new), outcome=outcome)
+
+
+def _events(draft: Draft, reply: Reply, native: Toolbox) -> Iterator[str]:
+    for call in _line_edits(reply.message) if not reply.fault else ():
+        yield "attempts"
+        if call.name == native.words.read:
+            yield "mismatches"
+    if (match := draft.request.match) and match.reply_returned:
+        edits = {call.id for call in _line_edits(match.parent.reply.message)}
+        for call, result, turn in draft.pairs.values():
+            is_ours = draft.start + turn == match.consumed - 1 and call.id in edits
+            if is_ours and call.name == native.words.edit and changed_a_file(call, result):
+                yield "successes"
+
+
+def _line_edits(turn: Message | None) -> list[Call]:
+    """The calls that the client got in place of `edit_lines`."""
+    if turn is None:
+        return []
+    ids = {original.call.id for original in turn.originals if original.call.name == line_edits.NAME}
+    return [call for call in turn.calls if call.id in ids]

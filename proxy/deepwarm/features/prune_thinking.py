@@ -1,0 +1,35 @@
+"""Empties the reasoning of a turn without tool calls, where carrying it costs more than cutting it.
+
+With tools, the API renders that reasoning. Cutting it makes the turn's answer a miss once, and
+saves the reasoning's hits on every later request.
+"""
+
+from deepwarm.feature import Draft, Feature
+from deepwarm.prompt import Message
+from deepwarm.tokens import estimate
+
+_MIN_TOKENS = 256
+_PAYBACK_REQUESTS = 20
+
+
+class PruneThinking(Feature):
+    name = "prune_thinking"
+    description = "Emptied reasoning that cost more to carry than to cut."
+    switch = "rewrites.prune_thinking"
+
+    def rewrite(self, draft: Draft) -> bool:
+        always = self.settings.rewrites.prune_thinking == "always" or not draft.client.tools
+
+        def prune(_: int, turn: Message) -> Message | None:
+            wanted = turn.reasoning and not turn.calls and (always or _pays(turn, draft))
+            return turn.but(reasoning="") if wanted else None
+
+        return draft.each(prune)
+
+
+def _pays(turn: Message, draft: Draft) -> bool:
+    reasoning, rates = estimate(turn.reasoning or ""), draft.request.rates
+    if reasoning < _MIN_TOKENS or rates is None:
+        return False
+    saved = _PAYBACK_REQUESTS * reasoning * rates.hit
+    return saved >= estimate(turn.text) * (rates.miss - rates.hit)

@@ -1,0 +1,74 @@
+"""Sends a large tool result as a marker or a diff, when the prompt already holds it whole."""
+
+from itertools import takewhile
+
+from msgspec import Struct
+
+from deepwarm.feature import Currency, Draft, Feature, FeatureTotals, Figures
+from deepwarm.features.rereads.repeats import Repeat, repeats
+from deepwarm.history.step import Slot, hidden_by
+from deepwarm.ledger.tariffs import token_prices
+from deepwarm.ledger.text import savings
+from deepwarm.prompt import Reply
+from deepwarm.settings import Mode
+from deepwarm.tokens import estimate
+
+
+class RereadsSection(Struct):
+    mode: Mode
+    result_tokens: int
+    duplicate_tokens: int
+    duplicate_share: float | None
+    saved: float
+    would_save: float
+
+
+class Rereads(Feature):
+    name = "rereads"
+    description = "Shortened a repeated read."
+    switch = "rereads.mode"
+    section = RereadsSection
+
+    def rewrite(self, draft: Draft) -> bool:
+        changed = False
+        for index, repeat, shorter in repeats(draft, self.settings, self._repeat_in):
+            draft.remember(self.name, repeat, index)
+            if shorter:
+                draft.send(index, shorter)
+                changed = True
+        return changed
+
+    def count(self, draft: Draft, reply: Reply) -> Figures:
+        slots, match = draft.slots, draft.request.match
+        fresh = len(draft.client.messages) - (match.consumed if match else 0)
+        newest = draft.tail[::-1][:fresh]
+        new = list(takewhile(lambda slot: slot.role != "assistant", newest))
+        amounts = dict.fromkeys(("result_tokens", "duplicate_tokens", "saved", "would_save"), 0.0)
+        for slot in new:
+            if slot.client and slot.role == "tool":
+                amounts["result_tokens"] += (tokens := estimate(slot.client.text))
+                amounts["duplicate_tokens"] += tokens if self._repeat_in(slot).duplicate else 0
+        # Tokens that are spared would have missed once, and hit from then on.
+        hit, miss = token_prices(draft.request.rates)
+        hidden, first_time = hidden_by(draft.state.summary, slots), set(map(id, new))
+        for index, slot in enumerate(slots):
+            if slot.memory and index not in hidden:
+                price = miss if id(slot) in first_time else hit
+                spared = self._repeat_in(slot).spared
+                amounts["saved" if slot.shortened else "would_save"] += spared * price
+        return Figures(amounts={name: amount for name, amount in amounts.items() if amount})
+
+    def report(self, totals: FeatureTotals) -> RereadsSection:
+        total = totals.amounts.get
+        results, duplicates = int(total("result_tokens", 0)), int(total("duplicate_tokens", 0))
+        share = duplicates / results if results else None
+        saved, would_save = (round(total(name, 0), 10) for name in ("saved", "would_save"))
+        mode = self.settings.rereads.mode
+        return RereadsSection(mode, results, duplicates, share, saved, would_save)
+
+    @staticmethod
+    def overview(section: RereadsSection, currency: Currency) -> dict[str, str]:
+        return {"Repeated reads": savings(section.saved, section.would_save, currency)}
+
+    def _repeat_in(self, slot: Slot) -> Repeat:
+        return self.recall(slot.memory, Repeat) or Repeat()

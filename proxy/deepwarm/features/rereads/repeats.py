@@ -1,0 +1,140 @@
+"""Finds the results in a draft's tail that repeat an earlier one, and words the shorter form."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from deepwarm.draft import Draft
+from deepwarm.features.rereads import line_diff
+from deepwarm.history.step import Slot, hidden_by
+from deepwarm.prompt import Call, Message
+from deepwarm.reading.calls import pair_calls, parse_arguments
+from deepwarm.reading.truncation import has_a_notice, is_whole
+from deepwarm.settings import Settings
+from deepwarm.tokens import estimate
+
+_AGAIN = "If you need it in full, make the same call again now."
+_DIFFED_TURNS = 3  # After a break, diffing the whole history again would hold the request up.
+
+
+class Repeat(Struct, frozen=True):
+    """What is remembered on the slot of a repeated result."""
+
+    spared: int = 0  # The tokens that shortening it spares, or would in a dry run.
+    duplicate: bool = False
+
+
+class _Resident(NamedTuple):
+    call: Call
+    result: Message
+    occurrence: int  # It is counted among the calls with the same tool and arguments.
+
+
+@dataclass
+class _Seen:
+    """What the prompt holds before the batch at hand."""
+
+    texts: set[str] = field(default_factory=set)  # These are of all results, resident or not.
+    by_text: dict[str, _Resident] = field(default_factory=dict)
+    by_call: dict[tuple[str, str], _Resident] = field(default_factory=dict)
+    occurrences: Counter[tuple[str, str]] = field(default_factory=Counter)
+    just_shortened: list[tuple[Call, Message]] = field(default_factory=list)
+    # These two are about the batch at hand.
+    answered: list[tuple[Call, Message, bool]] = field(default_factory=list)
+    cut: bool = False  # Some agents say so in a message after the results.
+
+    def close_batch(self) -> None:
+        for call, result, shortened in self.answered:
+            self.texts.add(result.text)
+            self.occurrences[key := (call.name, call.arguments)] += 1
+            if not (shortened or self.cut):
+                resident = _Resident(call, result, self.occurrences[key])
+                self.by_text[result.text] = self.by_call[key] = resident
+        self.just_shortened = [(call, result) for call, result, short in self.answered if short]
+        self.answered, self.cut = [], False
+
+
+def repeats(
+    draft: Draft, settings: Settings, recall: Callable[[Slot], Repeat]
+) -> Iterator[tuple[int, Repeat, Message | None]]:
+    """Each repeated result's index in the tail, and its shorter form if it has one."""
+    shortest = 2 * settings.rereads.min_tokens  # Few texts have a token for every two characters.
+    large = {at: p.result for at, p in draft.pairs.items() if len(p.result.text) >= shortest}
+    if not _may_repeat(list(large.values()), draft):
+        return
+    slots, seen, kept = [*draft.kept, *draft.tail], _Seen(), draft.holds.kept
+    hidden = hidden_by(draft.state.summary, slots)
+    shown = [(at - kept, slot) for at, slot in enumerate(slots) if slot.client and at not in hidden]
+    messages = [_as_the_model_knows_it(slot) for _, slot in shown]
+    pairs = pair_calls(messages)
+    recent = min(islice(draft.client.latest_turns(), _DIFFED_TURNS), default=0) - draft.start
+    lines_are_marked = any(offer.marks_lines for offer in draft.state.offers.values())
+    for position, ((index, slot), message) in enumerate(zip(shown, messages, strict=True)):
+        if message.role == "assistant":
+            seen.close_batch()
+        elif position in pairs:
+            call, repeat = pairs[position].call, recall(slot)
+            if index in large:
+                may_diff = index > recent and not lines_are_marked
+                text = _shorten(call, message, seen, may_diff, settings)
+                spared = max(estimate(message.text) - estimate(text), 1) if text else 0
+                if (repeat := Repeat(spared, message.text in seen.texts)) != Repeat():
+                    yield index, repeat, message.but(text=text) if text else None
+            seen.answered.append((call, message, bool(repeat.spared)))
+        elif seen.answered:
+            seen.cut |= has_a_notice(message.text[:200])
+
+
+def _as_the_model_knows_it(slot: Slot) -> Message:
+    assert slot.client
+    return slot.model.as_written if slot.model and slot.model.originals else slot.client
+
+
+def _may_repeat(large: list[Message], draft: Draft) -> bool:
+    """A quick look, which spares most requests the walk through their history."""
+    if not large:
+        return False
+    messages = draft.client.messages
+    texts = Counter([message.text for message in messages if message.call_id])
+    made = [call for message in messages for call in message.calls]
+    calls, ids = Counter([call.arguments for call in made]), {result.call_id for result in large}
+    return any(texts[result.text] > 1 for result in large) or any(
+        calls[call.arguments] > 1 for call in made if call.id in ids
+    )
+
+
+def _shorten(
+    call: Call, result: Message, seen: _Seen, may_diff: bool, settings: Settings
+) -> str | None:
+    same = seen.by_text.get(result.text)
+    resident = same or (seen.by_call.get((call.name, call.arguments)) if may_diff else None)
+    if resident is None or estimate(result.text) < settings.rereads.min_tokens:
+        return None
+    for earlier, its_result in seen.just_shortened:
+        asked_again = (earlier.name, parse_arguments(earlier)) == (call.name, parse_arguments(call))
+        if asked_again or its_result.text == result.text:
+            return None
+    guard = settings.guard
+    if not (is_whole(call, result, guard) and is_whole(resident.call, resident.result, guard)):
+        return None
+    if same:
+        return f"[deepwarm] This result is identical to that of {_name(resident, seen)}. {_AGAIN}"
+    hunks = line_diff.diff(resident.result.text, result.text)
+    text = (
+        f"[deepwarm] This result is that of {_name(resident, seen)}, with the changes below. "
+        f"Any line numbers shift to match. {_AGAIN}\n{hunks}"
+    )
+    return text if hunks and len(text) < len(result.text) / 2 else None
+
+
+def _name(resident: _Resident, seen: _Seen) -> str:
+    """The model never sees call ids, so a call is named by what it asked."""
+    call = resident.call
+    arguments = call.arguments if len(call.arguments) <= 200 else call.arguments[:200] + "…"
+    several = seen.occurrences[call.name, call.arguments] > 1
+    which = f"number {resident.occurrence} of your calls" if several else "your earlier call"
+    return f"{which} {call.name}({arguments}) above (id {call.id})"

@@ -1,0 +1,19 @@
+"""A later system message stays where it is, as user text, on a model that would hoist it."""
+
+from deepwarm.feature import Draft, Feature
+from deepwarm.prompt import Message
+
+
+class SystemInPlace(Feature):
+    name = "system_in_place"
+    description = "Kept a later system message in place."
+    switch = "rewrites.system_in_place"
+
+    def rewrite(self, draft: Draft) -> bool:
+        first_later = draft.client.lead - draft.start
+
+        def keep_in_place(index: int, message: Message) -> Message | None:
+            later = message.role == "system" and index >= first_later
+            return message.as_reminder() if later and message.text else None
+
+        return draft.model.hoists_system and draft.each(keep_in_place)

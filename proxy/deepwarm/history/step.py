@@ -1,0 +1,124 @@
+"""What is remembered of one request. Any prefix of a step's slots is a true earlier state."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from msgspec import Struct
+
+from deepwarm.prompt import Message, Prompt, Reply
+
+Memory = dict[str, Any]  # What features remember, by their names. It is always safe to lose.
+
+
+class Slot(Struct, frozen=True):
+    client: Message | None  # None marks a note.
+    upstream: tuple[Message, ...]
+    model: Message | None = None  # An assistant turn as the model wrote it, if that is known.
+    # In a note: the blocks of context that the model knows after it, by the held slot's index.
+    told: dict[int, tuple[str, ...]] | None = None
+    memory: Memory = {}
+
+    @property
+    def role(self) -> str | None:
+        return self.client.role if self.client else None
+
+    @property
+    def shortened(self) -> bool:
+        """Whether less text went upstream than the client sent."""
+        client, upstream = self.client, self.upstream
+        return bool(client and upstream and len(upstream[0].text) < len(client.text))
+
+
+class Summary(Struct, frozen=True):
+    """Stands for the first assistant turns and their results. Their slots stay as they are."""
+
+    text: str  # Without text, as in a dry run, it hides nothing.
+    turns: int
+    kept: tuple[int, ...]  # These turns among the first are not hidden.
+    removed_tokens: int
+    turns_seen: int  # The model that wrote it saw this many, and may have quoted any of them.
+
+    def span(self, slots: Sequence[Slot]) -> tuple[set[int], int] | None:
+        """The slots that it hides, and the one that it goes before. None if it hides none."""
+        hidden: set[int] = set()
+        turn = -1
+        for index, slot in enumerate(slots if self.text else ()):
+            turn += slot.role == "assistant"
+            if turn == self.turns:
+                return hidden, index
+            if slot.role in ("assistant", "tool") and turn not in self.kept:
+                hidden.add(index)
+        return None
+
+
+def hidden_by(summary: Summary | None, slots: Sequence[Slot]) -> set[int]:
+    span = summary.span(slots) if summary else None
+    return span[0] if span else set()
+
+
+def assemble(slots: Sequence[Slot], summary: Summary | None) -> tuple[Message, ...]:
+    """The messages that these slots send upstream."""
+    parts = [slot.upstream for slot in slots]
+    if summary and (span := summary.span(slots)):
+        hidden, place = span
+        parts = [() if index in hidden else part for index, part in enumerate(parts)]
+        parts.insert(place, (Message("user", summary.text),))
+    return tuple(chain.from_iterable(parts))
+
+
+class Offer(Struct, frozen=True):
+    """Says that a feature shows the model tools of its own. Another offer is another prefix."""
+
+    system: str = ""  # This replaces the client's system prompt.
+    exclusive: bool = False  # Its tools replace the client's, and those of all other offers.
+    marks_lines: bool = False  # It marks the lines of results, so no result may go as a diff.
+
+
+class Lineage(Struct, frozen=True):
+    conversation: str
+    scope: str  # A hash of the API key and the dialect.
+    parent: str | None = None
+    kept: int = 0  # The step begins with this many of its parent's slots.
+    has_key: bool = False  # The API key is in the conversation, so it may not go to disk.
+
+
+class FeatureState(Struct, frozen=True):
+    """What the features leave for the next request."""
+
+    offers: dict[str, Offer] = {}
+    summary: Summary | None = None
+    memory: Memory = {}
+    refused: frozenset[str] = frozenset()  # Upstream refused a request that these had changed.
+
+    @property
+    def real_summary(self) -> Summary | None:
+        """The summary, unless it is only that of a dry run."""
+        return self.summary if self.summary and self.summary.text else None
+
+
+class Units(Struct, frozen=True):
+    """Where the cache's stored units end, as running sums of characters. The last is the total."""
+
+    upstream: tuple[int, ...] = ()
+    direct: tuple[int, ...] = ()  # The same, had the client's own requests gone upstream.
+
+
+class Step(Struct, frozen=True, eq=False):
+    """A change to its parent: the kept slots are the parent's objects, and only the tail is new."""
+
+    id: str
+    lineage: Lineage
+    at: float
+    model: str  # The id that it was billed under.
+    client: Prompt
+    upstream: Prompt
+    slots: tuple[Slot, ...]
+    reply: Reply
+    units: Units = Units()
+    state: FeatureState = FeatureState()
+
+    @property
+    def input_tokens(self) -> int:
+        """The size of the upstream prompt, or 0 if that is unknown."""
+        return self.reply.usage.input if self.reply.usage else 0

@@ -1,0 +1,169 @@
+"""Running totals. They cover every entry, while only the recent entries are kept."""
+
+from collections import deque
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from msgspec import Struct, field
+
+from deepwarm.ledger.entries import Entry
+
+MAX_ENTRIES = 5000
+_MAX_CONVERSATIONS = 2000
+_MAX_MODELS = 50  # A client chooses the names, so further ones share a row.
+
+
+class Totals(Struct):
+    requests: int = 0
+    responses: int = 0
+    hit_tokens: int = 0
+    miss_tokens: int = 0
+    output_tokens: int = 0
+    input_cost: float = 0
+    output_cost: float = 0
+    cache_savings: float = 0
+    priced: int = 0
+    unpriced: int = 0
+    usage_missing: int = 0
+    proxy_saved_tokens: int = 0
+    proxy_savings: float = 0
+    turns: int = 0  # Side requests don't count as turns.
+    continuations: int = 0
+    prefix_changes: int = 0
+
+    @property
+    def cost(self) -> float:
+        return self.input_cost + self.output_cost
+
+    def add(self, entry: Entry) -> None:
+        outcome, cache = entry.outcome, entry.cache
+        self.requests += not entry.handling.stopped_by
+        self.responses += outcome.answered
+        if usage := outcome.usage:
+            self.hit_tokens += usage.hit
+            self.miss_tokens += usage.miss
+            self.output_tokens += usage.output
+            self.unpriced += outcome.cost is None
+        else:
+            self.usage_missing += outcome.maybe_billed
+        if cost := outcome.cost:
+            self.priced += 1
+            self.input_cost += cost.input
+            self.output_cost += cost.output
+            self.cache_savings += cost.cache_savings
+        self.proxy_saved_tokens += cache.saved_tokens or 0
+        self.proxy_savings += cache.saved or 0
+        aside = entry.handling.asked_by or (cache.broke and cache.broke.expected == "side-request")
+        if entry.conversation and outcome.accepted and not aside:
+            self.turns += 1
+            self.continuations += entry.continues
+            self.prefix_changes += cache.prefix_changed
+
+
+class Tally(Struct):
+    """Breaks of one kind."""
+
+    count: int = 0
+    rebilled_tokens: int = 0
+    cost: float = 0
+    unpriced: int = 0
+
+
+class Conversation(Struct):
+    title: str
+    model: str
+    first_at: float
+    last_at: float
+    totals: Totals = field(default_factory=Totals)
+
+
+class Accounts(Struct):
+    totals: Totals = field(default_factory=Totals)
+    models: dict[str, Totals] = {}
+    conversations: dict[str, Conversation] = {}  # The least recently used comes first.
+    breaks: dict[str, Tally] = {}
+    churn: dict[str, int] = {}
+    rewrites: dict[str, int] = {}
+    faults: dict[str, int] = {}
+    events: dict[str, int] = {}
+    amounts: dict[str, float] = {}
+    spend_by_day: dict[str, float] = {}
+
+    def add(self, entry: Entry) -> None:
+        self.totals.add(entry)
+        known = entry.model in self.models or len(self.models) < _MAX_MODELS
+        self.models.setdefault(entry.model if known else "other", Totals()).add(entry)
+        if entry.conversation:
+            self._add_to_conversation(entry.conversation, entry)
+        self._add_break(entry)
+        outcome, handling = entry.outcome, entry.handling
+        if outcome.cost:
+            day = day_of(entry.at)
+            self.spend_by_day[day] = self.spend_by_day.get(day, 0) + outcome.cost.total
+        for feature, figures in entry.figures.items():
+            _count(self.events, (f"{feature}_{event}" for event in figures.events))
+            for name, amount in figures.amounts.items():
+                key = f"{feature}_{name}"
+                self.amounts[key] = self.amounts.get(key, 0) + amount
+        _count(self.churn, entry.cache.churn)
+        _count(self.rewrites, handling.rewrites)
+        _count(self.faults, [outcome.fault] if outcome.fault else [])
+        events = {
+            f"{handling.warned_by}_warned": handling.warned_by,
+            f"{handling.stopped_by}_stopped": handling.stopped_by,
+            "rewrite_errors": handling.failed,
+            "fallbacks": handling.skipped_because == "fallback",
+        }
+        _count(self.events, [name for name, happened in events.items() if happened])
+
+    def _add_to_conversation(self, name: str, entry: Entry) -> None:
+        row = self.conversations.pop(name, None)
+        row = self.conversations[name] = row or Conversation(entry.title, "", entry.at, entry.at)
+        row.model, row.last_at = entry.model, entry.at
+        row.totals.add(entry)
+        if len(self.conversations) > _MAX_CONVERSATIONS:
+            del self.conversations[next(iter(self.conversations))]
+
+    def _add_break(self, entry: Entry) -> None:
+        if broke := entry.cache.broke:
+            kind, tokens, cost = broke.expected or broke.kind, broke.rebilled_tokens, broke.cost
+        elif entry.conversation and entry.outcome.accepted and not entry.continues:
+            kind, tokens, cost = "new-conversation", 0, 0
+        else:
+            return
+        tally = self.breaks.setdefault(kind, Tally())
+        tally.count += 1
+        tally.rebilled_tokens += tokens or 0
+        tally.cost += cost or 0
+        tally.unpriced += cost is None
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.accounts = Accounts()
+        self.entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
+        self.recorded = 0  # This counts the entries that have been dropped too.
+
+    def record(self, entry: Entry) -> None:
+        self.accounts.add(entry)
+        self.entries.append(entry)
+        self.recorded += 1
+
+    def forget_before(self, oldest: float) -> None:
+        """Drop old entries and conversations, which quote prompts. The totals stay."""
+        while self.entries and self.entries[0].at < oldest:
+            self.entries.popleft()
+        rows = self.accounts.conversations
+        self.accounts.conversations = {
+            name: rows[name] for name in rows if rows[name].last_at >= oldest
+        }
+
+
+def day_of(at: float) -> str:
+    """The calendar day of a moment, in this machine's time zone."""
+    return datetime.fromtimestamp(at, UTC).astimezone().date().isoformat()
+
+
+def _count(counts: dict[str, int], names: Iterable[str]) -> None:
+    for name in names:
+        counts[name] = counts.get(name, 0) + 1

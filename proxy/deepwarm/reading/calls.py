@@ -1,0 +1,44 @@
+"""Tool calls: their arguments, and which result answers which."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from deepwarm.prompt import Call, Message
+
+
+class Pair(NamedTuple):
+    call: Call
+    result: Message
+    turn: int  # The index of the message that made the call.
+
+
+def pair_calls(messages: Iterable[Message]) -> dict[int, Pair]:
+    """Each result with its call, by the result's index.
+
+    Ids repeat, so a result answers the latest call with its id. A call has one result at most.
+    """
+    waiting: dict[str, tuple[Call, int]] = {}
+    pairs = {}
+    for index, message in enumerate(messages):
+        for call in message.calls:
+            waiting[call.id] = call, index
+        if message.role == "tool" and message.call_id in waiting:
+            call, turn = waiting.pop(message.call_id)
+            pairs[index] = Pair(call, message, turn)
+    return pairs
+
+
+def parse_arguments(call: Call) -> Any:
+    """A call's arguments as a value, or as they are if they aren't JSON."""
+    try:
+        return msgspec.json.decode(call.arguments)
+    except (ValueError, RecursionError):
+        return call.arguments
+
+
+def arguments_of(call: Call) -> dict[str, Any]:
+    """A call's arguments by name. There are none if they aren't a JSON object."""
+    found = parse_arguments(call)
+    return found if isinstance(found, dict) else {}

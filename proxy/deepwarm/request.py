@@ -1,0 +1,40 @@
+"""A client's request: as it came in, and as the proxy has read it."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from deepwarm.dialects import Dialect
+from deepwarm.history.match import Match
+from deepwarm.history.step import FeatureState
+from deepwarm.models import Model
+from deepwarm.prompt import Prompt
+from deepwarm.settings import Rates
+
+
+class Incoming(NamedTuple):
+    dialect: Dialect
+    body: bytes
+    key: bytes
+    at: float
+    bypass: bool = False
+
+
+class Request(Struct, frozen=True):
+    incoming: Incoming
+    model_name: str = ""  # The id that the client asked for.
+    model: Model | None = None  # A request for an unknown model is left alone.
+    rates: Rates | None = None
+    scope: str = ""
+    prompt: Prompt | None = None  # None if it can't be read.
+    match: Match | None = None
+    skipped_because: str = ""  # Why nothing is rewritten: observe, bypass, error or fallback.
+
+    @property
+    def conversation(self) -> str | None:
+        return self.match.parent.lineage.conversation if self.match else None
+
+    @property
+    def inherited(self) -> FeatureState:
+        """What the features left in the parent step."""
+        return self.match.parent.state if self.match else FeatureState()

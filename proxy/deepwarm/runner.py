@@ -1,0 +1,125 @@
+"""Calls the features' hooks. It checks their switches, and keeps a dry run from having effects."""
+
+import logging
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from msgspec.structs import replace
+
+from deepwarm.draft import Draft, Holds
+from deepwarm.feature import Answer, Feature
+from deepwarm.holding import hold
+from deepwarm.ledger.breaks import Expected
+from deepwarm.ledger.entries import Figures
+from deepwarm.ledger.totals import Accounts
+from deepwarm.prompt import Prompt, Reply
+from deepwarm.request import Request
+from deepwarm.settings import Settings
+from deepwarm.translator import Translator
+
+log = logging.getLogger("deepwarm")
+Question = tuple[str, Prompt]  # A feature's name, and what it wants to ask upstream.
+
+
+class Runner:
+    def __init__(self, settings: Settings, features: Sequence[type[Feature]]) -> None:
+        self.features = [feature(settings) for feature in features]
+        self._enabled = [feature for feature in self.features if feature.enabled]
+        self._live = [feature for feature in self._enabled if not feature.dry_run]
+        self._max_note_tokens = settings.rewrites.hold_max_note_tokens
+
+    def admit(self, request: Request, accounts: Accounts) -> Answer | None:
+        return next(filter(None, (f.admit(request, accounts) for f in self._live)), None)
+
+    def draft(self, request: Request) -> Generator[Question, Reply, Draft]:
+        """Take a request through the hooks from `offer` to `rewrite`."""
+        draft = Draft.of(request)
+        live = _unless_refused(self._live, draft)
+        offers = {feature.name: offer for feature in live if (offer := feature.offer(draft))}
+        exclusive = {name: offer for name, offer in offers.items() if offer.exclusive}
+        draft.state = replace(draft.state, offers=exclusive or offers)
+        if request.match:
+            draft.holds = hold(draft, request.match, live, self._max_note_tokens)
+        prepared = []
+        for feature in _unless_refused(self._enabled, draft):
+            if (yield from self._prepare(feature, draft)):
+                prepared.append(feature.name)
+        draft = self._rewritten(draft)
+        draft.applied = tuple(dict.fromkeys([*draft.applied, *prepared]))
+        return draft
+
+    def _prepare(self, feature: Feature, draft: Draft) -> Generator[Question, Reply, bool]:
+        target = draft.copy() if feature.dry_run else draft
+        steps = feature.prepare(target, partial(self._rewritten, target))
+        with _contained(feature, draft, only_if=feature.dry_run):
+            try:
+                prompt = next(steps)
+                while not feature.dry_run:
+                    prompt = steps.send((yield feature.name, prompt))
+            except StopIteration as finished:
+                if feature.dry_run and not target.state.real_summary:
+                    draft.state, draft.scratch = target.state, target.scratch
+                return bool(finished.value)
+        return False
+
+    def _rewritten(self, draft: Draft) -> Draft:
+        draft = draft.copy()
+        # What follows a summary may lean on what it hides, so with another one all is made anew.
+        if draft.state.real_summary != draft.request.inherited.real_summary:
+            draft.holds = Holds(unedited=draft.holds.unedited, unclaimed=draft.holds.unclaimed)
+        draft.open_tail().applied = draft.holds.features
+        for feature in _unless_refused(self._enabled, draft):
+            if feature.dry_run:
+                _rehearse(feature, draft)
+            elif feature.rewrite(draft):
+                draft.applied += (feature.name,)
+        return draft
+
+    def translator(self, draft: Draft) -> Translator | None:
+        offering = (feature for feature in self._live if feature.name in draft.state.offers)
+        by_tool = {name: how for f in offering for name, how in f.translate(draft).items()}
+        return Translator(by_tool) if by_tool else None
+
+    def explain(self, draft: Draft) -> Expected | None:
+        for feature in reversed(self._enabled):
+            with _contained(feature, draft):
+                if expected := feature.explain(draft):
+                    return expected
+        return None
+
+    def count(self, draft: Draft, reply: Reply) -> dict[str, Figures]:
+        counted = {}
+        for feature in self.features:
+            with _contained(feature, draft):
+                if figures := feature.count(draft, reply):
+                    counted[feature.name] = figures
+        return counted | {name: Figures(events=("errors",)) for name in draft.failed}
+
+
+def _unless_refused(features: list[Feature], draft: Draft) -> list[Feature]:
+    refused = draft.state.refused
+    return [feature for feature in features if feature.name not in refused] if refused else features
+
+
+def _rehearse(feature: Feature, draft: Draft) -> None:
+    """Let a feature rewrite a copy, and keep only what it remembers."""
+    with _contained(feature, draft):
+        feature.rewrite(copy := draft.copy())
+        for index, slot in enumerate(copy.tail):
+            if feature.name in slot.memory:
+                draft.remember(feature.name, slot.memory[feature.name], index)
+        draft.state = replace(draft.state, memory=copy.state.memory)
+        draft.scratch = copy.scratch
+
+
+@contextmanager
+def _contained(feature: Feature, draft: Draft, only_if: bool = True) -> Iterator[None]:
+    """A hook that can't change the request costs only its own figures when it raises."""
+    try:
+        yield
+    except Exception:
+        if not only_if:
+            raise
+        log.debug("%s failed", feature.name, exc_info=True)
+        draft.failed |= {feature.name}

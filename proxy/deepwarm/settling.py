@@ -1,0 +1,170 @@
+"""What a finished request leaves behind: an entry in the ledger, and a step in its conversation."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from deepwarm.attempt import Attempt
+from deepwarm.core import Core
+from deepwarm.draft import Draft
+from deepwarm.effects import Booked, Response
+from deepwarm.feature import Answer
+from deepwarm.history.step import Lineage, Step, Units, assemble
+from deepwarm.keys import quoted_in
+from deepwarm.ledger import faults
+from deepwarm.ledger.breaks import changes_since, find_break
+from deepwarm.ledger.entries import CacheEffect, Entry, Figures, Handling, Outcome
+from deepwarm.ledger.layout import compare
+from deepwarm.ledger.savings import saving
+from deepwarm.ledger.tariffs import cost
+from deepwarm.prompt import Prompt, Reply, Wire
+from deepwarm.reading.wrappers import split
+from deepwarm.request import Request
+
+log = logging.getLogger("deepwarm")
+_MAX_NOTE = 1000  # The ledger keeps this many characters of a note.
+
+
+def settle_answer(core: Core, request: Request, answer: Answer) -> Booked:
+    handling = Handling(stopped_by=answer.by, skipped_because=request.skipped_because)
+    return _book(core, request, Reply(), _entry(request, None, Reply(), handling))
+
+
+def settle_question(core: Core, request: Request, feature: str, response: Response) -> Booked:
+    """All that a feature's own request costs is taken off what the proxy has saved."""
+    entry = _entry(request, response.status, response.reply, Handling(asked_by=feature))
+    usage, spent = entry.outcome.usage, entry.outcome.cost
+    saved = -spent.total if spent else None
+    cache = CacheEffect(saved_tokens=-usage.miss if usage else None, saved=saved)
+    figures = {feature: Figures(amounts={"saved": saved or 0})}
+    return _book(core, request, Reply(), replace(entry, cache=cache, figures=figures))
+
+
+def settle(core: Core, attempt: Attempt, status: int | None, reply: Reply) -> Booked:
+    request, draft = attempt.request, attempt.draft
+    has_key = _has_key(attempt, reply)
+    reply = attempt.translator.delivered(reply) if attempt.translator else reply
+    entry = _entry(request, status, reply, _handling(attempt))
+    if draft and attempt.prompt and entry.outcome.answered:
+        try:
+            entry, units = _analyse(core, draft, attempt.prompt, reply, entry)
+            step = _step(draft, reply, entry, units, has_key)
+            extends = bool(request.match and request.match.reply_returned and not entry.cache.churn)
+            with core.lock:
+                core.store.add(step, extends)
+        except Exception:
+            log.debug("a conversation could not be recorded", exc_info=True)
+            entry = replace(entry, handling=replace(entry.handling, failed=True))
+    return _book(core, request, reply, entry.without_excerpts() if has_key else entry)
+
+
+def _book(core: Core, request: Request, reply: Reply, entry: Entry) -> Booked:
+    with core.lock:
+        core.ledger.record(entry)
+    return Booked(request, reply, entry)
+
+
+def _entry(request: Request, status: int | None, reply: Reply, handling: Handling) -> Entry:
+    """What is known of any request, accepted or not."""
+    outcome = Outcome(
+        status=status,
+        usage=reply.usage,
+        cost=cost(reply.usage, request.rates) if reply.usage and request.rates else None,
+        fault=reply.fault if status in (200, None) else faults.kind_of(status, reply.detail),
+        explanation=faults.explain(reply.detail),
+    )
+    return Entry(
+        at=request.incoming.at,
+        model=request.model.name if request.model else request.model_name or "unknown",
+        dialect=request.incoming.dialect.NAME,
+        conversation=request.conversation,
+        continues=request.match is not None,
+        outcome=outcome,
+        handling=handling,
+    )
+
+
+def _handling(attempt: Attempt) -> Handling:
+    because, draft = attempt.request.skipped_because, attempt.draft
+    handling = Handling(skipped_because=because, failed=because == "error")
+    if draft is None:
+        return handling
+    note = draft.holds.note.upstream[0].text[:_MAX_NOTE] if draft.holds.note else ""
+    return replace(handling, rewrites=draft.applied, note=note, warned_by=draft.warned_by)
+
+
+def _analyse(
+    core: Core, draft: Draft, sent: Prompt, reply: Reply, entry: Entry
+) -> tuple[Entry, Units]:
+    """Add what only an accepted request has: its break, its saving and its features' figures."""
+    request, match, model = draft.request, draft.request.match, draft.model
+    skipped = bool(request.skipped_because)
+    compared = compare(match.parent.upstream, sent, model) if match else None
+    saved = saving(match, compared, draft.client, sent, model, reply.usage, request.rates)
+    cache = CacheEffect(saved_tokens=saved.tokens, saved=saved.money)
+    if match and compared:
+        changes = changes_since(match, compared, model, None if skipped else draft.holds.unclaimed)
+        broke = find_break(match, changes, compared, reply.usage, request.rates, entry.at, skipped)
+        churn = tuple(change.kind for change in changes)
+        cache = replace(cache, broke=broke, churn=churn, prefix_changed=bool(churn))
+        if broke and (expected := core.runner.explain(draft)):
+            broke, changed = expected.instead_of(broke), expected.prefix_changed
+            cache = replace(cache, broke=broke, churn=(), prefix_changed=changed)
+    else:
+        entry = replace(entry, conversation=secrets.token_hex(4), title=_title(draft.client))
+    figures = {} if skipped else core.runner.count(draft, reply)
+    return replace(entry, cache=cache, figures=figures), saved.units
+
+
+def _step(draft: Draft, reply: Reply, entry: Entry, units: Units, has_key: bool) -> Step:
+    assert entry.conversation
+    client, match, slots = draft.client, draft.request.match, draft.slots
+    messages, tools, upstream_tools = list(client.messages), client.tools, draft.tools
+    if match:
+        # What equals the parent's becomes the parent's object, so that this copy can be freed.
+        before = match.parent
+        for index, old in enumerate(before.client.messages[: len(messages)]):
+            if old is not messages[index] and old == messages[index]:
+                messages[index] = old
+        tools = before.client.tools if before.client.tools == tools else tools
+        if before.upstream.tools == upstream_tools:
+            upstream_tools = before.upstream.tools
+    written = reply.message
+    if written and client.prefill:
+        written = written.but(text=client.prefill.text + written.text)
+    parent, sent = match.parent.id if match else None, assemble(slots, draft.state.summary)
+    client = replace(client, messages=tuple(messages), tools=tools, wire=Wire())
+    return Step(
+        id=secrets.token_hex(8),
+        lineage=Lineage(entry.conversation, draft.request.scope, parent, draft.holds.kept, has_key),
+        at=entry.at,
+        model=entry.model,
+        client=client,
+        upstream=replace(client, messages=sent, tools=upstream_tools, malformed=draft.malformed),
+        slots=slots,
+        reply=Reply(written, reply.usage, reply.fault),
+        units=units,
+        state=draft.state,
+    )
+
+
+def _has_key(attempt: Attempt, reply: Reply) -> bool:
+    """Whether the key is or was in the conversation, as when an agent prints its variables."""
+
+    def texts() -> Iterator[str]:
+        if attempt.draft and attempt.draft.state.summary:
+            yield attempt.draft.state.summary.text
+        if message := reply.message:
+            yield from (message.text, message.reasoning or "")
+            yield from (text for c in message.calls for text in (c.id, c.name, c.arguments))
+
+    incoming, match = attempt.request.incoming, attempt.request.match
+    had_it = bool(match and match.parent.lineage.has_key)
+    return had_it or quoted_in(incoming.key, incoming.body, texts())
+
+
+def _title(prompt: Prompt) -> str:
+    spoken = (split(message).words for message in prompt.messages if message.role == "user")
+    return " ".join(next(filter(None, spoken), "")[:200].split())[:80]

@@ -1,0 +1,63 @@
+"""Drives one `exchange` against the simulator, without a socket or an event loop."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from msgspec import Struct
+
+from deepwarm.core import Core
+from deepwarm.dialects import Dialect
+from deepwarm.dialects.reader import ReplyReader
+from deepwarm.dialects.swap import ReplySwapper
+from deepwarm.effects import Ask, Booked, Relay, Response, Send
+from deepwarm.exchange import exchange
+from deepwarm.feature import Answer
+from deepwarm.ledger.entries import Entry
+from deepwarm.prompt import Reply
+from deepwarm.request import Incoming
+from deepwarm.simulator import deepseek
+
+Complete = Callable[[Dialect, bytes, bytes, float], deepseek.Response]  # See `Simulator.complete`.
+
+
+class Played(Struct):
+    body: bytes | None = None  # The last one that went upstream for the client.
+    answer: Answer | None = None
+    actions: str = ""
+    reply: Reply = Reply()  # As the client reads it.
+    entry: Entry | None = None
+
+
+def play(core: Core, incoming: Incoming, complete: Complete) -> Played:
+    dialect, played = incoming.dialect, Played()
+    steps = exchange(core, incoming)
+    with suppress(StopIteration):
+        effect = next(steps)
+        while True:
+            result: Response | Reply | None = None
+            match effect:
+                case Answer(by, _, content_type, body):
+                    played.answer, played.actions = effect, f"{by}_stop"
+                    played.reply = _read(dialect, content_type == "text/event-stream", [body])
+                case Ask() | Send():
+                    played.body = effect.body or incoming.body
+                    source = complete(dialect, played.body, incoming.key, incoming.at)
+                    reply = _read(dialect, source.streamed, source.chunks)
+                    result = Response(source.status, reply, source)
+                case Relay((status, reply, source), actions, translator):
+                    played.actions, played.reply, result = actions, reply, reply
+                    if translator and status == 200:
+                        swapper = ReplySwapper(dialect, translator, source.streamed)
+                        swapped = [*map(swapper.feed, source.chunks), swapper.finish()]
+                        played.reply = _read(dialect, source.streamed, swapped)
+                case Booked(entry=entry):
+                    played.entry = entry
+            effect = steps.send(result)
+    return played
+
+
+def _read(dialect: Dialect, streamed: bool, chunks: Iterable[bytes]) -> Reply:
+    reader = ReplyReader(dialect, streamed)
+    for chunk in chunks:
+        reader.feed(chunk)
+    return reader.finish()

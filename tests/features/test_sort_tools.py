@@ -1,0 +1,33 @@
+from tests.harness import Agent
+
+
+def test_tools_are_sorted_by_code_point_and_their_properties_are_not(dialect):
+    agent = Agent(dialect)
+    schema = {"type": "object", "properties": {"zebra": {}, "apple": {}}}
+    agent.tools = dict.fromkeys(["b", "a_z", "Z", "a"], schema)
+    sent = agent.ask()
+    assert [tool.name for tool in sent.dialect.read(sent.body).tools] == ["Z", "a", "a_z", "b"]
+    assert sent.prompt.index("zebra") < sent.prompt.index("apple")
+
+
+def test_a_schema_whose_keys_were_shuffled_is_replayed(dialect):
+    agent = Agent(dialect)
+    first = agent.ask()
+    agent.tools["read"] = dict(reversed(agent.tools["read"].items()))
+    assert agent.ask().extends(first)
+
+
+def test_reordered_properties_are_the_clients_to_reorder():
+    agent = Agent()
+    agent.ask()
+    schema = agent.tools["read"]
+    agent.tools["read"] = schema | {"properties": dict(reversed(schema["properties"].items()))}
+    assert agent.ask().entry.cache.churn == ("tool-schema",)
+
+
+def test_sorting_can_be_switched_off():
+    agent = Agent(rewrites={"sort_tools": False})
+    agent.ask()
+    agent.tools = dict(reversed(agent.tools.items()))
+    sent = agent.ask()
+    assert (sent.rewritten, sent.entry.cache.broke.place) == (False, "tool order")
