@@ -1,4 +1,4 @@
-"""Which model ids deepwarm acts on, and how each one's prompt is rendered."""
+"""This module lists the model ids that deepwarm acts on, and how their prompts are rendered."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,12 +8,12 @@ from deepwarm.prompt import Tool
 
 
 class Model(Struct, frozen=True):
-    name: str  # the id that it is billed under
-    hoists_system: bool = False  # a later system message is rendered at the top
-    defers_tools: bool = True  # a deferred tool is rendered where it is loaded
+    name: str  # The model is billed under this id.
+    hoists_system: bool = False  # A later system message is rendered at the top.
+    defers_tools: bool = True  # A deferred tool is rendered where it is loaded.
 
     def listed(self, tools: Sequence[Tool]) -> list[Tool]:
-        """The tools that are rendered before the history."""
+        """Return the tools that are rendered before the history."""
         return [tool for tool in tools if not (tool.deferred and self.defers_tools)]
 
 
@@ -29,7 +29,7 @@ KNOWN = {
 
 
 def resolve(requested: str, dialect: str, added: Mapping[str, str]) -> Model | None:
-    """The model behind an id, or None if requests for it are to be left alone."""
+    """Return the model for an id, or None if its requests must be left alone."""
     name = requested.removesuffix("[1m]")
     if name in added:
         return KNOWN.get(added[name]) or Model(added[name])

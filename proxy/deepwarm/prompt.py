@@ -1,4 +1,4 @@
-"""A request and its reply, in no dialect. Everything past `dialects/` works on these values."""
+"""These values hold a request and its reply in no dialect. Code outside `dialects/` uses them."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, Self
@@ -6,22 +6,22 @@ from typing import Any, Literal, Self
 from msgspec import Struct, structs
 
 # `developer` is an instruction that every model renders where it stands. A `system` message is
-# one that some models hoist to the top.
+# one that some models move to the top.
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 INSTRUCTING = ("system", "developer")
-# Opens a line of Claude Code's system prompt that changes with every request, and means nothing.
+# This opens a line of Claude Code's system prompt that changes every time, and means nothing.
 BILLING_HEADER = "x-anthropic-billing-header:"
 
 
 class Wire(Struct, frozen=True, eq=False, gc=False, array_like=True):
-    """Where a value came from, so that fields unknown to the proxy survive a rewrite.
+    """A wire keeps a value's original JSON, so that fields unknown to the proxy survive a rewrite.
 
-    Only the dialect looks inside. All wires are equal: how a message was spelled is no part of it.
+    Only the dialect looks inside. All wires are equal, so the JSON form never affects a comparison.
     """
 
     value: Any = None
-    position: int = -1  # in the request's list of messages
-    intact: bool = False  # `value` can be sent as it is
+    position: int = -1  # This is the index in the request's list of messages.
+    intact: bool = False  # If true, `value` can be sent unchanged.
 
     def __eq__(self, other: object) -> bool:
         return True
@@ -37,42 +37,42 @@ class Call(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Original(Struct, frozen=True, gc=False, array_like=True):
-    """A call as the model wrote it, where the client was given another."""
+    """This is a call as the model wrote it, when the client was given another call."""
 
     call: Call
-    remark: str = ""  # goes before the result
-    outcome: str = ""  # goes after the result, if that is a success
+    remark: str = ""  # This goes before the result.
+    outcome: str = ""  # This goes after the result, if the call succeeded.
 
 
 class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     role: Role
     text: str = ""
     wire: Wire = Wire()
-    media: tuple[Any, ...] = ()  # the parts that are not text; compared, never read
-    reasoning: str | None = None  # None: the client sent none
+    media: tuple[Any, ...] = ()  # These parts are not text. They are compared, but never read.
+    reasoning: str | None = None  # It is None if the client sent none.
     calls: tuple[Call, ...] = ()
-    call_id: str = ""  # the call that this result answers
-    flagged: bool | None = None  # whether the client marked this result as an error
-    malformed: bool = False  # spelled in a way that the API refuses, and that writing it anew mends
-    originals: tuple[Original, ...] = ()  # only in a recorded reply
+    call_id: str = ""  # A result answers the call with this id.
+    flagged: bool | None = None  # It is true if the client marked this result as an error.
+    malformed: bool = False  # The API refuses its JSON form, but writing it again mends that.
+    originals: tuple[Original, ...] = ()  # Only a recorded reply has these.
 
     @property
     def as_written(self) -> Self:
-        """This turn with the model's own calls."""
+        """Return this turn with the calls that the model wrote."""
         own = {original.call.id: original.call for original in self.originals}
         return self.but(calls=tuple(own.get(c.id, c) for c in self.calls), originals=())
 
     def but(self, **changes: Any) -> Self:
-        """This message with changes, to be written anew."""
+        """Return a changed copy of this message, which the dialect will write again."""
         wire = Wire(self.wire.value, self.wire.position)
         return structs.replace(self, wire=wire, malformed=False, **changes)
 
     def as_reminder(self) -> Self:
-        """An instruction as user text, in the form that DeepSeek gives it for Pro in Messages."""
+        """Turn an instruction into user text, as DeepSeek does for Pro in the Messages dialect."""
         return self.but(role="user", text=f"<system-reminder>\n{self.text}\n</system-reminder>")
 
     def is_spelled_like(self, other: "Message") -> bool:
-        """Whether two messages are equal on the wire too, so that either can be sent."""
+        """Tell whether two messages are equal on the wire too, so that either can be sent."""
         return self is other or (
             self == other and structs.astuple(self.wire) == structs.astuple(other.wire)
         )
@@ -80,7 +80,7 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
 
 class Tool(Struct, frozen=True, omit_defaults=True):
     name: str
-    definition: str  # all that the model sees of it, in the client's key order
+    definition: str  # This is all that the model sees of the tool, in the client's key order.
     schema: Any = None
     deferred: bool = False
     wire: Wire = Wire()
@@ -88,12 +88,12 @@ class Tool(Struct, frozen=True, omit_defaults=True):
 
     @property
     def offered(self) -> bool:
-        """Whether it is the proxy's own tool, and not the client's."""
+        """Tell whether the proxy added this tool, and not the client."""
         return self.wire.value is None
 
 
 class Options(Struct, frozen=True):
-    """The settings that change a request's rendered prompt, or the cache it is looked up in."""
+    """These settings change a request's rendered prompt, or the cache it is looked up in."""
 
     effort: Literal["none", "low", "high", "max"] = "high"
     response_format: str = ""
@@ -102,7 +102,7 @@ class Options(Struct, frozen=True):
 
     @property
     def rendered(self) -> "Options":
-        """These settings, less what only extends the end of the prompt."""
+        """Return these settings without any that only add to the end of the prompt."""
         return structs.replace(self, tool_choice="auto") if self.tool_choice == "required" else self
 
 
@@ -111,7 +111,7 @@ class Prompt(Struct, frozen=True):
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
     options: Options = Options()
-    prefill: Message | None = None  # an unfinished assistant message for the model to continue
+    prefill: Message | None = None  # The model is to continue this unfinished assistant message.
     stream: bool = False
     malformed: bool = False
     wire: Wire = Wire()
@@ -122,12 +122,12 @@ class Prompt(Struct, frozen=True):
 
     @property
     def shows_reasoning(self) -> bool:
-        """Whether the API renders earlier reasoning, or ignores it."""
+        """Tell whether the API renders earlier reasoning. If not, it ignores it."""
         return self.thinking and bool(self.tools) and self.options.tool_choice != "none"
 
     @property
     def lead(self) -> int:
-        """How many messages make up the system prompt."""
+        """Count the messages that make up the system prompt."""
         others = (i for i, message in enumerate(self.messages) if message.role not in INSTRUCTING)
         return next(others, len(self.messages))
 
@@ -135,7 +135,7 @@ class Prompt(Struct, frozen=True):
         return zip(range(len(self.messages) - 1, -1, -1), reversed(self.messages), strict=True)
 
     def latest_turns(self) -> Iterator[int]:
-        """Where the assistant's turns are, newest first."""
+        """Yield the indexes of the assistant's turns, newest first."""
         return (index for index, message in self.newest_first() if message.role == "assistant")
 
 
@@ -152,6 +152,6 @@ class Usage(Struct, frozen=True):
 class Reply(Struct, frozen=True):
     message: Message | None = None
     usage: Usage | None = None
-    fault: str | None = None  # the kind of failure, if it was one
-    detail: str = ""  # what upstream said of it
-    whole: bool = False  # the model ended it by itself, and all of it was read
+    fault: str | None = None  # This names the kind of failure, if there was one.
+    detail: str = ""  # This is what upstream said about the failure.
+    whole: bool = False  # The model chose to stop, and the proxy read the whole reply.

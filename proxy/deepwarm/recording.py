@@ -1,4 +1,4 @@
-"""The format of recorded traffic: JSON Lines, one exchange a line, plain or compressed."""
+"""A recording is a JSON Lines file, plain or compressed, with one exchange on each line."""
 
 import gzip
 import json
@@ -42,7 +42,7 @@ class Recorded(Struct, kw_only=True):
     headers: dict[str, Any] = {}
     body: str
     reply: RecordedReply | None = field(default_factory=RecordedReply)
-    account: str = ""  # tells API keys apart, and says nothing of them
+    account: str = ""  # This tells API keys apart, but reveals nothing about them.
 
     @property
     def route(self) -> str:
@@ -84,7 +84,7 @@ def read(path: Path) -> Iterator[Recorded]:
 
 
 def _unpacked(file: BufferedReader) -> BufferedIOBase:
-    magic = file.peek(1)[:1]  # a pipe may have no more than that yet
+    magic = file.peek(1)[:1]  # A pipe may have only one byte ready.
     if magic == b"\xfd":
         return lzma.open(file)
     return gzip.open(file) if magic == b"\x1f" else file

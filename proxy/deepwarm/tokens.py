@@ -1,15 +1,15 @@
-"""Token estimates, for decisions made before a reply's usage is known."""
+"""Estimate tokens, for decisions that are made before a reply's usage is known."""
 
 import re
 
-# Roughly what a byte-pair vocabulary merges: a word, three digits, two CJK characters, two marks.
+# One token is roughly a word, three digits, two CJK characters or two punctuation marks.
 _PIECE = re.compile(r"[A-Za-z]{1,9}|\d{1,3}|[^\W\dA-Za-z_]{1,2}|(?:[^\w\s]|_){1,2}|\n\s+")
 _WINDOW = 512
 _WINDOWS = 8
 
 
 def estimate(text: str) -> int:
-    """About how many tokens `text` is. Long text is sampled, so the cost is constant."""
+    """Estimate the tokens in `text`. Long text is sampled, so the cost is constant."""
     if len(text) <= _WINDOW * _WINDOWS:
         return len(_PIECE.findall(text))
     step = len(text) // _WINDOWS

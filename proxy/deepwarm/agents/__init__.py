@@ -1,1 +1,1 @@
-"""The agents that deepwarm knows: a *recipe* points one at the proxy, and `launch` applies it."""
+"""A *recipe* says how to point a known agent at the proxy, and `launch` applies it."""

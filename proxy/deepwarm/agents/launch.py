@@ -1,4 +1,4 @@
-"""Turns the user's command into one that is pointed at the proxy. Their files are only read."""
+"""Point the user's command at the proxy. The user's files are read, but never changed."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from deepwarm.settings import Settings, SetupError
 
 _RUNNERS = {"npx", "bunx", "pnpx", "pnpm", "yarn", "uvx", "uv", "pipx"}
 _RUNNER_VERBS = {"dlx", "exec", "run", "tool"}
-_RUNNER_OPTIONS = {"-p", "--package", "--from", "--with", "--python", "--spec"}  # take a value
+_RUNNER_OPTIONS_WITH_A_VALUE = {"-p", "--package", "--from", "--with", "--python", "--spec"}
 _LOOPBACK = ("127.0.0.1", "localhost")
 # An unset variable would let a program fall back on a login that it has stored.
 _NO_KEY = "DEEPSEEK_API_KEY-is-not-set"
@@ -26,7 +26,7 @@ Environment = Mapping[str, str]
 class Command:
     title: str
     recipe: Launch
-    program: list[str]  # up to the agent's name, so with `npx` and the like
+    program: list[str]  # These words end with the agent's name, and may begin with `npx`.
     arguments: list[str]
 
 
@@ -45,7 +45,7 @@ def recognise(words: list[str]) -> Command:
 
 
 def _name(word: str) -> str:
-    """A program or a package, without its folder, scope, version or extension."""
+    """Return a program's or package's name, without its folder, scope, version or extension."""
     name = re.split(r"@|==", PureWindowsPath(word).name.lower())[0]
     return re.sub(r"\.(exe|cmd|bat|ps1)$", "", name)
 
@@ -53,14 +53,14 @@ def _name(word: str) -> str:
 def _agent_position(words: list[str]) -> int:
     if _name(words[0]) in _RUNNERS:
         for position, word in enumerate(words[1:], 1):
-            is_value = words[position - 1] in _RUNNER_OPTIONS
+            is_value = words[position - 1] in _RUNNER_OPTIONS_WITH_A_VALUE
             if not (is_value or word.startswith("-") or word in _RUNNER_VERBS):
                 return position
     return 0
 
 
 def with_keys(command: Command, user: Environment, settings: Settings) -> dict[str, str]:
-    """The user's environment, with no other vendor's key left where it would reach DeepSeek."""
+    """Return the user's environment, without another vendor's key that would reach DeepSeek."""
     env, key = dict(user), user.get("DEEPSEEK_API_KEY")
     has_key = bool(key)
     for borrowed in command.recipe.borrowed:
@@ -96,7 +96,7 @@ def _is_for_deepseek(borrowed: Borrowed, user: Environment, settings: Settings) 
 def pointed_at(
     url: str, command: Command, user: Environment, scratch: Path
 ) -> tuple[list[str], dict[str, str]]:
-    """The words and the environment to start the agent with."""
+    """Return the command line and the environment to start the agent with."""
     recipe, env = command.recipe, dict(user)
     file = scratch / recipe.file[0] if recipe.file else scratch
 
@@ -131,7 +131,7 @@ def _is_chosen(default: Default, arguments: list[str], user: Environment) -> boo
 
 def _lines(files: tuple[str, ...], user: Environment) -> Iterator[str]:
     for file in files:
-        with suppress(KeyError, OSError, RuntimeError):  # no such variable, file or home
+        with suppress(KeyError, OSError, RuntimeError):  # The variable, file or home is missing.
             path = Path(Template(file).substitute(user)).expanduser()
             yield from path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
 

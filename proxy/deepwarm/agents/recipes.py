@@ -1,4 +1,4 @@
-"""How each known agent is pointed at the proxy: the data behind `run`, `connect` and the docs.
+"""These recipes point each known agent at the proxy. `run`, `connect` and the docs use them.
 
 In each text, `{url}` stands for the proxy's address, and `{file}` for the scratch file's path.
 """
@@ -8,55 +8,55 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Borrowed:
-    """Another vendor's variables. What they hold is a DeepSeek key only if the URL says so."""
+    """These are another vendor's variables. They hold a DeepSeek key only if the URL says so."""
 
     url: str
     path: str
-    keys: tuple[str, ...]  # the ones that are given the DeepSeek key
-    rivals: tuple[str, ...] = ()  # further ones that could be sent as well
+    keys: tuple[str, ...]  # These variables are given the DeepSeek key.
+    rivals: tuple[str, ...] = ()  # The agent could also send a key from these.
 
 
 @dataclass(frozen=True)
 class Default:
-    """A choice that is made only if the user has not made it."""
+    """A default applies only if the user has not made the choice."""
 
     env: dict[str, str] = field(default_factory=dict)
     args: tuple[str, ...] = ()
-    unless_arg: str = ""  # a pattern for the argument that makes the choice
-    unless_line: str = ""  # a pattern for the line that makes it, in one of `files`
-    files: tuple[str, ...] = ()  # `$NAME` is a variable
+    unless_arg: str = ""  # The user has chosen if an argument matches this pattern.
+    unless_line: str = ""  # The user has also chosen if a line in `files` matches this one.
+    files: tuple[str, ...] = ()  # In a path, `$NAME` is an environment variable.
 
 
 @dataclass(frozen=True)
 class Carried:
-    """Variables in the user's files that the agent won't read in this launch, but should have."""
+    """The agent needs these variables from the user's files, but won't read them in this launch."""
 
-    pattern: str  # its groups are a name and a value
-    files: tuple[str, ...]  # a later one wins
+    pattern: str  # Its two groups are a name and a value.
+    files: tuple[str, ...]  # A later file wins.
 
 
 @dataclass(frozen=True)
 class Launch:
-    if_silent: str  # the likely reason why no request came
+    if_silent: str  # This tells the user the likely reason why no request came.
     env: dict[str, str] = field(default_factory=dict)
-    json_env: dict[str, str] = field(default_factory=dict)  # merged into what the variable holds
+    json_env: dict[str, str] = field(default_factory=dict)  # This is merged into the current value.
     args: tuple[str, ...] = ()
-    file: tuple[str, str] | None = None  # a scratch file's name and text
+    file: tuple[str, str] | None = None  # These are a scratch file's name and text.
     borrowed: tuple[Borrowed, ...] = ()
-    needs_key: bool = False  # without a DeepSeek key, it could fall back on another login
+    needs_key: bool = False  # Without a DeepSeek key, the agent could use another login.
     carried: Carried | None = None
     defaults: tuple[Default, ...] = ()
-    chores: tuple[str, ...] = ()  # subcommands that call no model, and take no added flags
+    chores: tuple[str, ...] = ()  # These call no model, and get no added flags.
 
 
 @dataclass(frozen=True)
 class Agent:
     name: str
     title: str
-    where: str  # where the lasting setting goes
+    where: str  # This tells the user where to put the permanent setting.
     setting: str
-    commands: tuple[str, ...] = ()  # the programs and packages that `run` knows it by
-    launch: Launch | None = None  # None: only its own files can point it at the proxy
+    commands: tuple[str, ...] = ()  # `run` knows the agent by these programs and packages.
+    launch: Launch | None = None  # It is None if only the agent's own files can set the address.
 
     def setting_for(self, url: str) -> str:
         return self.setting.replace("{url}", url)
@@ -179,7 +179,7 @@ AGENTS = (
             if_silent=_ONE_PREFIX,
             env={"DEEPSEEK_API_BASE": "{url}/v1"},
             defaults=(
-                # It gives up on a reply that it fails to price.
+                # Without this, it gives up on a reply whose price it does not know.
                 Default(env={"MSWEA_COST_TRACKING": "ignore_errors"}),
                 Default(
                     env={"MSWEA_MODEL_NAME": "deepseek/deepseek-v4-pro"},
@@ -253,7 +253,7 @@ AGENTS = (
                 "--config=model_providers.deepseek.env_key=DEEPSEEK_API_KEY",
             ),
             needs_key=True,
-            # A saved model of another provider's was not chosen for this one, which refuses it.
+            # A saved model may belong to another provider, and DeepSeek would refuse it.
             defaults=(
                 Default(
                     args=("--config=model=deepseek-v4-pro",),

@@ -1,7 +1,7 @@
-"""Wire JSON to and from the neutral prompt and reply. Only this package knows field names.
+"""Convert JSON to and from the neutral prompt and reply. Only this package knows field names.
 
 A *dialect* is one of DeepSeek's three request formats, and one module here. Nothing is translated
-between them. A *transcript* is a reply as far as it has arrived.
+between them. A *transcript* holds the part of a reply that has arrived so far.
 """
 
 from typing import Protocol
@@ -15,8 +15,8 @@ from deepwarm.prompt import Prompt
 
 class Dialect(Protocol):
     NAME: str
-    HISTORY: str  # the field that lists the conversation
-    FINAL_STATUS: int  # of a refusal that this dialect's agents don't retry
+    HISTORY: str  # This request field holds the conversation.
+    FINAL_STATUS: int  # Agents of this dialect don't retry a refusal with this status.
 
     def read(self, request: Json, reads: Reads | None = None) -> Prompt: ...
 
@@ -27,7 +27,7 @@ class Dialect(Protocol):
     def read_event(self, event: Json, into: Transcript) -> None: ...
 
     def answer(self, text: str, model: str, now: float) -> Json:
-        """An assistant message of the proxy's own."""
+        """Build an assistant message that comes from the proxy, not from the model."""
 
     def answer_stream(self, answer: Json) -> bytes: ...
 
@@ -49,17 +49,17 @@ _ROUTES: dict[str, Dialect] = {
 
 
 def for_request(method: str, path: str) -> Dialect | None:
-    """The dialect of a request that is a turn of a conversation."""
+    """Return the request's dialect, or None if it is not a turn of a conversation."""
     return _ROUTES.get(path.rstrip("/")) if method == "POST" else None
 
 
 def for_errors(path: str) -> Dialect:
-    """The dialect whose error shape a client of this path expects."""
+    """Return the dialect whose error format a client of this path expects."""
     return messages if path.startswith("/anthropic") else chat
 
 
 def by_shape(request: Json) -> Dialect:
-    """The dialect of a request with tools, where its path isn't known."""
+    """Guess the dialect of a request that has tools, when its path is not known."""
     if "input" in request:
         return responses
     return messages if any("input_schema" in tool for tool in request.get("tools") or ()) else chat

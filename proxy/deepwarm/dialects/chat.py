@@ -1,4 +1,4 @@
-"""The Chat Completions dialect."""
+"""Read and write the Chat Completions dialect."""
 
 from typing import Any
 from uuid import uuid4

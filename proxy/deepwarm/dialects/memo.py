@@ -1,4 +1,4 @@
-"""Reads only what is new in a request.
+"""Read only what is new in a request.
 
 An agent sends the same history again and again. An item whose bytes are the same as in its last
 request is neither parsed nor read again: the same objects come back, which also makes every later
@@ -17,21 +17,21 @@ from deepwarm.dialects import wire
 from deepwarm.dialects.wire import Json
 
 _T = TypeVar("_T")
-_WORTH_IT = 32_000  # bytes of body
-_TELLING_ITEM = 4  # by this item of their histories, conversations have parted
+_WORTH_IT = 32_000  # A body with fewer bytes than this is simply parsed again.
+_TELLING_ITEM = 4  # Two conversations differ by the time their histories reach this item.
 _fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
 
 
 class Reads:
-    """What was read from a history's items, for as long as they stay the same objects."""
+    """This caches what was read from a history's items, while they stay the same objects."""
 
     def __init__(self, earlier: "Reads | None" = None) -> None:
         self._earlier = earlier._made if earlier else {}
         self._made: dict[int, tuple[Any, Any]] = {}
 
     def each(self, read: Callable[[Any, int], _T], sources: Iterable[tuple[int, Any]]) -> list[_T]:
-        """`read(source, position)` for each source: an item, or a list of items."""
+        """Return `read(source, position)` for each source, which is an item or a list of items."""
         earlier, made = self._earlier, self._made
         for position, source in sources:
             known = earlier.get(position)
@@ -58,13 +58,13 @@ class Memo:
         self._histories: OrderedDict[tuple[str, int], _History] = OrderedDict()
 
     def decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
-        """As `wire.decode`, for a request whose history is the list in `field`."""
+        """Do what `wire.decode` does, for a request whose history is the list in `field`."""
         if len(body) >= _WORTH_IT:
             wire.check_size(body)
             try:
                 return self._decode(body, scope, field)
             except (ValueError, LookupError, RecursionError):
-                pass  # too short a history, or a fault that the plain way will name or mend
+                pass  # The history is too short, or has a fault that `wire.decode` names or mends.
         return *wire.decode(body), Reads()
 
     def _decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
@@ -77,7 +77,7 @@ class Memo:
         items += map(parse, raws[len(items) :])
         request = {name: items if name == field else parse(raw) for name, raw in fields.items()}
         reads = Reads(last.reads)
-        # Once as bytes, and once more as objects, which the store may have let go of.
+        # The body counts twice: as bytes, and as objects that the store may no longer hold.
         self._histories[key] = _History(raws, items, reads, 2 * len(body) + 1000 * len(raws))
         sizes = [history.size for history in list(self._histories.values())]
         while len(sizes) > 1 and sum(sizes) > self._max_bytes:

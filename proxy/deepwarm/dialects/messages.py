@@ -1,4 +1,4 @@
-"""The Anthropic Messages dialect.
+"""Read and write the Anthropic Messages dialect.
 
 One user message on the wire may hold tool results and text. Each result is a neutral message of
 its own, and so is the text; writing joins them again, results first.
@@ -17,7 +17,7 @@ from deepwarm.prompt import Call, Message, Options, Prompt, Wire
 
 NAME = "messages"
 HISTORY = "messages"
-FINAL_STATUS = 402  # Claude Code tries a 400 or a 422 five times
+FINAL_STATUS = 402  # Claude Code tries a request five times if it gets a 400 or a 422.
 _NATURAL = ("end_turn", "tool_use")
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
 
@@ -51,7 +51,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
 
 
 def _results_are_scattered(messages: list[Message]) -> bool:
-    """Whether the results of one turn come in several messages, which the API refuses."""
+    """Tell whether the results of one turn come in several messages, which the API refuses."""
     return any(
         len({m.wire.position for m in messages[start : start + len(turn.calls)]}) > 1
         for start, turn in enumerate(messages, 1)
@@ -107,7 +107,7 @@ def _read_assistant(content: Any, source: Wire, malformed: bool) -> Message:
         if block["type"] == "tool_use":
             calls.append(Call(string(block["id"]), string(block["name"]), _arguments(block)))
             continue
-        malformed = malformed or bool(calls)  # nothing may follow a call
+        malformed = malformed or bool(calls)  # The API allows only calls after a call.
         if block["type"] == "thinking":
             thoughts.append(block["thinking"])
         else:
@@ -148,7 +148,7 @@ def write(prompt: Prompt) -> Json:
 
 
 def _envelope(result: Message, request: Json) -> Json:
-    """The client's message that holds a result, for the fields that it has beside its content."""
+    """Return the client's message that holds a result, so that its other fields can be kept."""
     raws, position = request["messages"], result.wire.position
     raw: Json = raws[position] if 0 <= position < len(raws) else {}
     blocks = raw["content"] if isinstance(raw.get("content"), list) else ()
@@ -167,7 +167,7 @@ def _write_message(message: Message) -> Json:
     content = raw.get("content") or None
     if message.role != "assistant":
         role = "system" if message.role == "developer" else "user"
-        kept = raw if "role" in raw else {}  # a result that became user text keeps only content
+        kept = raw if "role" in raw else {}  # A result turned into text keeps only its content.
         return {**kept, "role": role, "content": wire.write_content(content, message.text)}
     blocks = content if isinstance(content, list) else []
     thought = next((b for b in blocks if b["type"] == "thinking"), {"signature": ""})
@@ -202,7 +202,7 @@ def read_event(event: Json, into: Transcript) -> None:
         case "content_block_start":
             _open_block(event["index"], event["content_block"], into)
         case "content_block_stop" if call := into.calls.get(event["index"]):
-            # Arguments come back as an object, so only its order is the model's, not its spacing.
+            # The client sends arguments back as an object, so their order stays but not spacing.
             if streamed := "".join(call.arguments[1:]):
                 call.arguments = [wire.dumps(msgspec.json.decode(streamed))]
         case "message_delta":

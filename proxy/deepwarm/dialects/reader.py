@@ -1,4 +1,4 @@
-"""Reads a copy of a reply. Whatever the bytes are, it never raises."""
+"""Read a copy of a reply. This module never raises, whatever the bytes are."""
 
 import json
 
@@ -12,7 +12,7 @@ from deepwarm.prompt import Reply
 
 # A full-length streamed reply is about 120 MB of events; only its text is kept.
 _MAX_STREAM = 512 << 20
-_MAX_BODY = 32 << 20  # also of one event
+_MAX_BODY = 32 << 20  # This also limits one event of a stream.
 _decode = msgspec.json.Decoder(dict).decode
 
 
@@ -20,12 +20,12 @@ class ReplyReader:
     def __init__(self, dialect: Dialect, streamed: bool) -> None:
         self.transcript = Transcript()
         self.reading = True
-        self.flaw: str | None = None  # the kind of fault, if a finished body is no JSON object
+        self.flaw: str | None = None  # This names the fault if the body is not a JSON object.
         self._dialect = dialect
         self._events = EventSplitter() if streamed else None
         self._body: list[bytes] = []
         self._room = _MAX_STREAM if streamed else _MAX_BODY
-        self._unfinished = 0  # bytes since the last event
+        self._unfinished = 0  # This counts the bytes since the last complete event.
 
     def feed(self, chunk: bytes) -> None:
         self._room -= len(chunk)
@@ -40,7 +40,7 @@ class ReplyReader:
                 self._read(data)
 
     def give_up(self) -> None:
-        """Stop reading. A reply that can't be followed is not called cut short."""
+        """Stop reading. A reply that the proxy cannot read is not reported as cut short."""
         self._room, self.reading = -1, False
         self._events = self._events and EventSplitter()
         self._body.clear()
@@ -77,7 +77,7 @@ class ReplyReader:
 
 
 def _flaw(body: bytes) -> str | None:
-    """Judged by a lenient parser, so that nothing that a client can read is called cut."""
+    """Name a body's fault. The parser is lenient, so a body that a client can read has none."""
     text = body.decode("utf-8-sig", errors="replace").lstrip()
     try:
         return None if isinstance(json.loads(text, strict=False), dict) else "unreadable"

@@ -1,7 +1,7 @@
-"""The Responses dialect.
+"""Read and write the Responses dialect.
 
 An assistant turn is several items on the wire: reasoning, text and calls. Together they are one
-neutral message, whose wire value is the list of them. An item of an unknown type rides along with
+neutral message, whose wire value is the list of them. An item of an unknown type is kept with
 the message before it.
 """
 
@@ -22,7 +22,7 @@ FINAL_STATUS = 400  # Codex retries a 402
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_INSTRUCTIONS = -1  # the position of the message that came from the `instructions` field
+_INSTRUCTIONS = -1  # This position marks the message that came from the `instructions` field.
 # DeepSeek stores nothing. Mending such a request would hide that the model has lost its history.
 _STATEFUL = "part of the history is expected to be stored upstream"
 
@@ -54,7 +54,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
 
 
 def _role(item: Json) -> Any:
-    """The role of the message that an item is part of; None for an unknown item."""
+    """Return the role of the message that an item belongs to, or None for an unknown item."""
     kind = item.get("type") or "message"
     if kind == "message":
         return item["role"]
@@ -156,7 +156,7 @@ def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
     if message.reasoning is not None:
         thought: Json = thoughts[0] if thoughts else {"type": "reasoning", "summary": []}
         part, *_ = thought.get("content") or [{}]
-        # This dialect refuses empty reasoning. One space is the least that it takes.
+        # This dialect refuses empty reasoning. One space is the shortest text that it accepts.
         content = [{**part, "type": "reasoning_text", "text": message.reasoning or " "}]
         thoughts = [{**thought, "content": content}]
     texts = [item for item in sources if (item.get("type") or "message") == "message"]

@@ -1,4 +1,4 @@
-"""Server-sent events, from bytes split anywhere. Each byte is scanned a bounded number of times."""
+"""Split bytes into server-sent events. Each byte is scanned a bounded number of times."""
 
 
 class EventSplitter:
@@ -8,7 +8,7 @@ class EventSplitter:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The data of each event that this chunk completes."""
+        """Return the data of each event that this chunk completes. A chunk may end anywhere."""
         if not chunk:
             return []
         if self._after_cr:

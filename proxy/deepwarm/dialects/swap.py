@@ -1,4 +1,4 @@
-"""Swaps chosen tool calls in a reply for others. In a stream, only those calls are held back."""
+"""Swap chosen tool calls in a reply for others. In a stream, only those calls are held back."""
 
 import re
 
@@ -10,8 +10,8 @@ from deepwarm.dialects.swap_events import SWAPPERS, Swap
 from deepwarm.dialects.wire import WRONG_SHAPE
 
 _EVENT_END = re.compile(rb"(?>\r\n|\r|\n){2}")
-_MAX_HELD = 32 << 20  # bytes of one event or body; from there on, the reply passes as it is
-_KEEP_ALIVE_EVERY = 50  # events that are held back
+_MAX_HELD = 32 << 20  # After an event or body with more bytes, the reply passes unchanged.
+_KEEP_ALIVE_EVERY = 50  # One keep-alive is sent for this many events that are held back.
 
 
 class ReplySwapper:
@@ -22,9 +22,9 @@ class ReplySwapper:
         self._passing = False
 
     def feed(self, chunk: bytes) -> bytes:
-        """What can go to the client now."""
+        """Return the bytes that can go to the client now."""
         if self._passing or not (self._streamed or self._pending or chunk.strip()):
-            return chunk  # blank lines keep a waiting client alive
+            return chunk  # Blank lines keep a waiting client from timing out.
         searched, done, out = max(len(self._pending) - 3, 0), 0, []
         self._pending += chunk
         for end in _EVENT_END.finditer(self._pending, searched) if self._streamed else ():

@@ -1,4 +1,4 @@
-"""Where each dialect has its tool calls, in a whole reply and in a stream's events."""
+"""Find and swap each dialect's tool calls, in a whole reply and in a stream's events."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -11,17 +11,17 @@ from deepwarm.prompt import Call
 
 
 class Swap(Protocol):
-    names: set[str]  # the tools whose calls it changes
+    names: set[str]  # Only calls to these tools are swapped.
 
     def __call__(self, call: Call) -> Call: ...
 
 
 class Swapper(Protocol):
     def in_reply(self, reply: Json) -> bool:
-        """Swap in place, and say whether there was anything to swap."""
+        """Swap the calls in place, and tell whether there were any to swap."""
 
     def in_event(self, event: Json) -> list[Json] | None:
-        """The events to send in place of one; None to send it as it is."""
+        """Return the events to send instead of this one, or None to send it unchanged."""
 
     def at_end(self) -> list[Json]:
         return []
@@ -54,7 +54,7 @@ class _Chat(Swapper):
                 key = choice.get("index", 0), part.get("index", 0)
                 function = part.get("function") or {}
                 if key not in self._held:
-                    out += self._release(only_whole=True)  # so that the calls keep their order
+                    out += self._release(only_whole=True)  # This keeps the calls in their order.
                     if function.get("name") in self._swap.names:
                         self._held[key] = event, part, []
                 if key in self._held:
@@ -124,7 +124,7 @@ class _Responses(Swapper):
     def __init__(self, swap: Swap) -> None:
         self._swap = swap
         self._held: dict[int, Json] = {}
-        self._number: int | None = None  # the next event's, once the proxy does the numbering
+        self._number: int | None = None  # After a swap, this is the next event's sequence number.
 
     def in_reply(self, reply: Json) -> bool:
         calls = [item for item in reply.get("output") or () if item["type"] == "function_call"]

@@ -1,4 +1,4 @@
-"""A reply as far as it has arrived."""
+"""A transcript holds the part of a reply that has arrived so far."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,10 +21,10 @@ class Transcript:
     usage: Usage | None = None
     fault: str | None = None
     detail: str = ""
-    finished: bool = False  # the model has said why it stopped
-    natural: bool = False  # and that was its own choice, not a limit
-    ended: bool = False  # nothing more will follow
-    damaged: bool = False  # an event could not be read
+    finished: bool = False  # The model has said why it stopped.
+    natural: bool = False  # The model chose to stop, and did not reach a limit.
+    ended: bool = False  # Nothing more will follow.
+    damaged: bool = False  # An event could not be read.
 
     def fail(self, error: Any) -> None:
         """Record an error that upstream reported inside a body."""
@@ -33,7 +33,7 @@ class Transcript:
 
     def reply(self) -> Reply:
         calls = tuple(Call(c.id, c.name, "".join(c.arguments)) for c in self.calls.values())
-        # Reasoning with a hole in it must never be sent as the model's own.
+        # Reasoning with a missing part must never be sent back as if the model wrote it.
         reasoning = "".join(self.reasoning) if self.reasoning and not self.damaged else None
         message = Message("assistant", "".join(self.text), reasoning=reasoning, calls=calls)
         return Reply(

@@ -1,4 +1,4 @@
-"""What the dialects share: JSON bodies, text content, tools and settings."""
+"""The dialects share this code for JSON bodies, text content, tools and settings."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import msgspec
 from deepwarm.prompt import BILLING_HEADER, Message, Tool, Usage, Wire
 
 Json = dict[str, Any]
-# What reading JSON of an unexpected shape can raise.
+# Reading JSON of an unexpected shape can raise any of these.
 WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 # Each `,`, `[` or `{` can cost an object of some 100 bytes. Real requests have a few thousand.
@@ -19,15 +19,15 @@ _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 class Unreadable(ValueError):
-    """Not a request that the proxy understands."""
+    """The proxy does not understand this request."""
 
 
 class TooDeep(Unreadable):
-    """Nested far beyond what any JSON reader accepts."""
+    """The JSON is nested far deeper than any JSON reader accepts."""
 
 
 def decode(body: bytes) -> tuple[Json, bool]:
-    """A body's JSON object, and whether lone surrogates had to be replaced to read it."""
+    """Return a body's JSON object, and whether lone surrogates had to be replaced to read it."""
     check_size(body)
     try:
         try:
@@ -51,7 +51,7 @@ def check_size(body: bytes) -> None:
 
 def _check_depth(body: bytes) -> None:
     try:
-        msgspec.json.decode(body, type=msgspec.Raw)  # allocates nothing
+        msgspec.json.decode(body, type=msgspec.Raw)  # This builds no objects.
     except RecursionError:
         raise TooDeep from None
 
@@ -71,7 +71,7 @@ def string(value: object) -> str:
 
 
 def read_content(content: Any, role: str = "") -> tuple[str, tuple[Any, ...]]:
-    """Content's text, joined as the API joins it, and its other parts."""
+    """Return the content's text, joined as the API joins it, and its other parts."""
     if content is None or isinstance(content, str):
         text = content or ""
         return ("" if role == "system" and _is_billing(text) else text), ()
@@ -87,12 +87,12 @@ def read_content(content: Any, role: str = "") -> tuple[str, tuple[Any, ...]]:
 
 
 def _is_billing(text: str) -> bool:
-    """The API drops such a block by itself."""
+    """Tell whether a block is only a billing header, which the API drops by itself."""
     return text.startswith(BILLING_HEADER) and "\n" not in text.strip()
 
 
 def write_content(content: Any, text: str, part_type: str = "text") -> Any:
-    """`content` with `text` as its text, and as little else changed as possible."""
+    """Return `content` with `text` as its text, and change as little else as possible."""
     if not isinstance(content, list):
         return text
     old, _ = read_content(content)
@@ -106,7 +106,7 @@ def write_content(content: Any, text: str, part_type: str = "text") -> Any:
 
 
 def read_tool(raw: Json, spec: Json, schema_key: str) -> Tool:
-    """A tool, from its entry in the request and the part of that entry that describes it."""
+    """Read a tool. `raw` is its entry in the request, and `spec` is the part that describes it."""
     name = string(spec.get("name") or raw["type"])
     schema = spec.get(schema_key)
     seen = {"name": name, "description": spec.get("description") or "", "schema": schema}
@@ -150,7 +150,7 @@ def _sorted(value: object) -> str:
 
 
 def read_usage(hit: Any, miss: Any, output: Any, total: Any = None) -> Usage | None:
-    """Usage, if all three counts are known. The misses may be implied by the total input."""
+    """Return the usage if all three counts are known. Misses can be derived from `total`."""
     if miss is None and type(total) is int and type(hit) is int:
         miss = total - hit
     known = all(type(count) is int and 0 <= count < 2**40 for count in (hit, miss, output))
@@ -171,6 +171,6 @@ def in_call_order(messages: list[Message]) -> tuple[Message, ...]:
 
 
 def events(values: Iterable[Json]) -> bytes:
-    """Server-sent events. One that has a type is named after it."""
+    """Encode values as server-sent events. An event that has a type is named after it."""
     named = ((f"event: {e['type']}\n".encode() if "type" in e else b"", e) for e in values)
     return b"".join(b"%sdata: %s\n\n" % (name, encode(event)) for name, event in named)

@@ -1,4 +1,4 @@
-"""Everything that deepwarm does to a request. Each feature is a module, and imports no other.
+"""Features are all that deepwarm does to a request. Each is a module, and imports no other.
 
 Each hook is called for the features in the order of this list.
 """

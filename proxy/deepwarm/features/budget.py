@@ -1,4 +1,4 @@
-"""Spending limits. Cost is known only from a reply, so the request that crosses one still runs."""
+"""Enforce spending limits. Only a reply shows the cost, so the request that crosses one runs."""
 
 from deepwarm.feature import Accounts, Answer, Currency, Feature, FeatureTotals, Request
 from deepwarm.ledger.text import counts, money

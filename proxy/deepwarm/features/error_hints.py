@@ -1,4 +1,4 @@
-"""Appends one line of advice to the tool errors that models most often repeat."""
+"""Append one line of advice to the tool errors that models most often repeat."""
 
 import re
 
@@ -26,7 +26,7 @@ _HINTS = {
     ),
 }
 _COMPILED = [(re.compile(pattern, re.I), hint) for pattern, hint in _HINTS.items()]
-_LOOK_AT = 600  # Past this many characters, a phrase is likely some program's output.
+_LOOK_AT = 600  # After this many characters, a match is probably a program's output.
 
 
 class ErrorHints(Feature):

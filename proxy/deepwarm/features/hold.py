@@ -1,4 +1,4 @@
-"""Holds context that has moved on: the date, other facts, and added rules where that pays."""
+"""Hold context that has changed: the date, other facts, and added rules if that saves money."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
@@ -8,7 +8,7 @@ from deepwarm.reading.drift import Drift
 from deepwarm.reading.kinds import TIME
 from deepwarm.tokens import estimate
 
-_WORTH = 10  # An added rule is held if the break would cost this many times its note.
+_WORTH = 10  # An added rule is held if a break would cost this many times its note.
 
 
 class FreezeTimestamps(Feature):
@@ -43,7 +43,7 @@ class Hold(Feature):
                 yield Claim(difference, drift.news, drift.told, silent)
 
     def _pays(self, draft: Draft, slot: int, drift: Drift) -> bool:
-        """Whether so much stands behind a slot that a break there would cost more than a note."""
+        """Tell whether so much text follows a slot that a break there costs more than a note."""
         settings, prompt, match = self.settings.rewrites, draft.client, draft.request.match
         assert match
         enough = max(settings.hold_min_tokens, _WORTH * estimate("".join(drift.news)))

@@ -1,4 +1,4 @@
-"""Mends what the API would refuse in this request and in every later one."""
+"""Mend what the API would refuse in this request and in every later one."""
 
 import msgspec
 
@@ -35,7 +35,7 @@ def _with_a_type(tool: Tool) -> Tool:
 
 
 def _put_results_after_their_calls(draft: Draft) -> None:
-    """Each call is followed at once by one result, and each result follows its call."""
+    """Make sure that each call has exactly one result, and that it comes right after the call."""
     messages = [slot.upstream[0] for slot in draft.tail]
     results: dict[int, list[int]] = {turn: [] for turn, m in enumerate(messages) if m.calls}
     for index, message in enumerate(messages):

@@ -1,4 +1,4 @@
-"""Empties the reasoning of a turn without tool calls, where carrying it costs more than cutting it.
+"""Empty the reasoning of a turn without tool calls, if keeping it costs more than cutting it.
 
 With tools, the API renders that reasoning. Cutting it makes the turn's answer a miss once, and
 saves the reasoning's hits on every later request.

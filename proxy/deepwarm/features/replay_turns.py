@@ -1,4 +1,4 @@
-"""An assistant turn goes back as the model wrote it. Reasoning that is unknown goes back empty."""
+"""Send an assistant turn back as the model wrote it. Send unknown reasoning back as empty."""
 
 from collections.abc import Sequence
 

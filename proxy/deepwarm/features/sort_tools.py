@@ -1,4 +1,4 @@
-"""Tools go in order of name, or as they went before if they are the same tools."""
+"""Sort the tools by name. If they are the same tools as before, keep their earlier order."""
 
 from deepwarm.feature import Draft, Feature
 from deepwarm.history.differences import same_tools

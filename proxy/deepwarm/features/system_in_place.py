@@ -1,4 +1,4 @@
-"""A later system message stays where it is, as user text, on a model that would hoist it."""
+"""Send a later system message as user text, if the model would otherwise move it to the top."""
 
 from deepwarm.feature import Draft, Feature
 from deepwarm.prompt import Message

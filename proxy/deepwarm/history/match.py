@@ -1,4 +1,4 @@
-"""Lines a request up against a step, as far as the first message that was edited."""
+"""Compare a request with a step, up to the first message that was edited."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -12,30 +12,30 @@ from deepwarm.reading.facts import outline
 from deepwarm.reading.kinds import TIME
 from deepwarm.reading.wrappers import is_all_context, same_words, split
 
-ANOTHER_PROMPT = 0.5  # A system prompt that is less alike than this is another one.
+ANOTHER_PROMPT = 0.5  # Below this likeness, two system prompts count as different prompts.
 
 
 @dataclass(frozen=True)
 class Match:
     parent: Step
-    # The client's present message for each slot, up to the first edit. It is None for a note, and
-    # for a message of pure context that the client has since left out.
+    # This holds the client's message for each slot, up to the first edit. It is None for a note,
+    # and for a message of pure context that the client has since left out.
     current: list[Message | None]
-    absent: list[int]  # The indexes of those Nones.
-    changed: list[int]  # The slots whose message is not as the client first sent it.
+    absent: list[int]  # These are the indexes at which `current` is None.
+    changed: list[int]  # In these slots, the message is not as the client first sent it.
     reply_returned: bool  # The parent's reply comes next, as the model wrote it.
-    consumed: int  # All that accounts for this many of the client's messages.
+    consumed: int  # The match covers this many of the client's messages.
     unedited: bool  # Those messages include the newest reply that the proxy recognises.
-    likeness: float  # How alike the two system prompts are, from 0 to 1.
-    latest: Step  # The parent or, after a fork, its descendant that the cache saw last.
+    likeness: float  # This says how alike the two system prompts are, from 0 to 1.
+    latest: Step  # This is the parent or, after a fork, its descendant that the cache saw last.
 
     def start_of(self, slot: int) -> int:
-        """How many of the client's messages come before a slot."""
+        """Count the client's messages that come before a slot."""
         return slot - bisect_left(self.absent, slot)
 
     @property
     def whole(self) -> bool:
-        """Whether all of the parent's request is in the new one."""
+        """Tell whether all of the parent's request is in the new one."""
         return len(self.current) == len(self.parent.slots)
 
 
@@ -80,7 +80,7 @@ def align(parent: Step, prompt: Prompt, anchor: int) -> Match:
 
 
 class Fit(NamedTuple):
-    """Orders matches from worst to best."""
+    """Fits sort from the worst match to the best."""
 
     unedited: bool
     same_prompt: bool
@@ -101,7 +101,7 @@ def fit(match: Match, prompt: Prompt) -> Fit:
 
 
 def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
-    """None if strangers fit equally well: a guess would give one of them the other's context."""
+    """Pick the best match. If conversations tie, pick none: a guess could leak one's context."""
     fits = [fit(match, prompt) for match in matches]
     top = max(fits, default=None)
     best = [match for match, found in zip(matches, fits, strict=True) if found == top]
@@ -114,21 +114,21 @@ def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
 
 
 def _context(match: Match) -> list[tuple[list[str], list[str]]]:
-    """The context that a match might hold, apart from the time."""
+    """Return the context that a match might hold, apart from the time."""
     changed = filter(None, (match.parent.slots[index].client for index in match.changed))
     found = (outline(block) for message in changed for block in split(message).blocks)
     return [(o.rules, [fact.text for fact in o.facts if fact.kind != TIME]) for o in found]
 
 
 def _likeness(old: Prompt, new: Prompt) -> float:
-    """About the share of two system prompts' words that they have in common."""
+    """Estimate the share of words that two system prompts have in common."""
     texts = [[m.text for m in prompt.messages[: prompt.lead]] for prompt in (old, new)]
     if texts[0] == texts[1]:
         return 1.0
     was, now = ("\n".join(text) for text in texts)
     old_lines, new_lines = set(was.split("\n")), set(now.split("\n"))
     lost, gained = " ".join(old_lines - new_lines), " ".join(new_lines - old_lines)
-    if 10 * len(lost + gained) < len(was):  # splitting all the rest into words would be slow
+    if 10 * len(lost + gained) < len(was):  # Splitting all the rest into words would be slow.
         return 1 - len(set(lost.split()) ^ set(gained.split())) / len(was + now)
     first, second = set(was.split()), set(now.split())
     return 2 * len(first & second) / (len(first) + len(second) or 1)

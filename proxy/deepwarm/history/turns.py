@@ -1,4 +1,4 @@
-"""When an assistant message that comes back is still the turn that the model wrote."""
+"""Tell whether an assistant message that comes back is still the turn that the model wrote."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _NO_DEFAULT = object()
 
 
 def fingerprint(turn: Message) -> int:
-    """A hash of the parts of a reply that agents leave alone."""
+    """Hash the parts of a reply that agents do not change."""
     if turn.calls:
         return hash(frozenset((call.id, call.name) for call in turn.calls))
     inline = _INLINE_REASONING.match(turn.text)
@@ -20,7 +20,7 @@ def fingerprint(turn: Message) -> int:
 
 
 def same_turn(known: Message, returned: Message, tools: Sequence[Tool]) -> bool:
-    """Whether `returned` is `known`, at most with reasoning cut or its arguments respelled."""
+    """Tell whether `returned` is `known`, apart from cut reasoning or reformatted arguments."""
     if returned.role != "assistant" or known.text.strip() != returned.text.strip():
         return False
     if (returned.reasoning or "").strip() not in (known.reasoning or ""):

@@ -1,4 +1,4 @@
-"""How a prompt as sent differs from the one it continues. Appending is no difference."""
+"""Find how an upstream prompt differs from the one it continues. Appending does not count."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
@@ -10,7 +10,7 @@ from deepwarm.prompt import Message, Tool
 
 Class = Literal["model", "settings", "tool-schema", "system-prompt", "conversation-history"]
 CLASSES: tuple[Class, ...] = get_args(Class)
-_BEFORE, _AFTER = 40, 120  # An excerpt has these characters around the first difference.
+_BEFORE, _AFTER = 40, 120  # An excerpt has this many characters around the first difference.
 
 
 class Change(Struct, frozen=True):
@@ -21,7 +21,7 @@ class Change(Struct, frozen=True):
 
 
 def changes(compared: Comparison, old_model: str, new_model: str) -> Iterator[Change]:
-    """The first change of each class, in the order that the API renders them."""
+    """Yield the first change of each class, in the order that the API renders them."""
     old, new, was, now, *_ = compared
     if old_model != new_model:
         yield Change("model", "model", old_model, new_model)
@@ -69,14 +69,14 @@ def _message_change(kind: Class, old: Sequence[Message], new: Sequence[Message],
 
 
 def _place(message: Message) -> str:
-    """A message by its number in the client's request, counted from 1."""
+    """Name a message by its number in the client's request, counted from 1."""
     if message.wire.position >= 0:
         return f"message {message.wire.position + 1} ({message.role})"
     return "system prompt" if message.role == "system" else "text added by the proxy"
 
 
 def _excerpts(old: str, new: str) -> tuple[str, str]:
-    """Both texts around their first difference, from the start of its line if that is near."""
+    """Quote both texts around their first difference, from the start of its line if near."""
     at = common_length(old, new)
     line = old.rfind("\n", 0, at) + 1
     start = max(line, at - _BEFORE)

@@ -1,4 +1,4 @@
-"""The price of a model's tokens at a moment."""
+"""Find the price of a model's tokens at a given time."""
 
 import tomllib
 from datetime import UTC, date, datetime, timedelta
@@ -18,7 +18,7 @@ CHECKED: date = _SHIPPED["checked"]
 class Cost(Struct, frozen=True):
     input: float
     output: float
-    cache_savings: float  # What the hits would have cost more as misses.
+    cache_savings: float  # The hits would have cost this much more as misses.
 
     @property
     def total(self) -> float:
@@ -34,7 +34,7 @@ def cost(usage: Usage, rates: Rates) -> Cost:
 
 
 def token_prices(rates: Rates | None) -> tuple[float, float]:
-    """The prices of one hit and one miss, or zeros if they are unknown."""
+    """Return the prices of one hit and one miss, or zeros if they are unknown."""
     return (rates.hit / MILLION, rates.miss / MILLION) if rates else (0, 0)
 
 
@@ -42,7 +42,7 @@ class Tariffs:
     def __init__(self, settings: Prices) -> None:
         self._holidays = settings.holidays
         shipped = map(Tariff.model_validate, _SHIPPED[settings.currency])
-        # The first that applies wins: the user's own before the shipped ones, each newest first.
+        # The first tariff that applies wins. The user's come first, and each group is newest first.
         self._tariffs = [
             tariff
             for group in (settings.tariffs, shipped)
@@ -57,7 +57,7 @@ class Tariffs:
         return None
 
     def is_peak(self, at: float) -> bool:
-        # Peak hours never straddle midnight in UTC or in Beijing, so both agree on the day.
+        # Peak hours never cross midnight in UTC or in Beijing, so both agree on the day.
         moment = datetime.fromtimestamp(at, UTC)
         if not any(start <= moment.hour < end for start, end in _SHIPPED["peak_hours"]):
             return False
@@ -67,7 +67,7 @@ class Tariffs:
         return day not in self._holidays and day not in _public_holidays(day.year)
 
     def next_change(self, at: float) -> datetime:
-        """When peak time next begins or ends."""
+        """Return when peak time next begins or ends."""
         moment = datetime.fromtimestamp(at, UTC).replace(minute=0, second=0, microsecond=0)
         peak = self.is_peak(at)
         while self.is_peak(moment.timestamp()) == peak:

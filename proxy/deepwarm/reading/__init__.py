@@ -1,4 +1,4 @@
-"""Pure judgements of text: what is context, whether a call failed, what an agent calls its tools.
+"""Pure functions here tell what is context, whether a call failed, and which tools an agent has.
 
 A *block* is a piece of context that an agent generates: a system prompt, or a *wrapper* such as
 `<system-reminder>` in a user message. Its lines are *facts* (the date, git status, a folder tree),

@@ -1,4 +1,4 @@
-"""Tool calls: their arguments, and which result answers which."""
+"""Parse the arguments of tool calls, and find the call that each result answers."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,11 +11,11 @@ from deepwarm.prompt import Call, Message
 class Pair(NamedTuple):
     call: Call
     result: Message
-    turn: int  # The index of the message that made the call.
+    turn: int  # This is the index of the message that made the call.
 
 
 def pair_calls(messages: Iterable[Message]) -> dict[int, Pair]:
-    """Each result with its call, by the result's index.
+    """Pair each result with its call. The key is the result's index.
 
     Ids repeat, so a result answers the latest call with its id. A call has one result at most.
     """
@@ -31,7 +31,7 @@ def pair_calls(messages: Iterable[Message]) -> dict[int, Pair]:
 
 
 def parse_arguments(call: Call) -> Any:
-    """A call's arguments as a value, or as they are if they aren't JSON."""
+    """Return a call's parsed arguments, or their text if they are not JSON."""
     try:
         return msgspec.json.decode(call.arguments)
     except (ValueError, RecursionError):
@@ -39,6 +39,6 @@ def parse_arguments(call: Call) -> Any:
 
 
 def arguments_of(call: Call) -> dict[str, Any]:
-    """A call's arguments by name. There are none if they aren't a JSON object."""
+    """Return a call's arguments by name. There are none if they are not a JSON object."""
     found = parse_arguments(call)
     return found if isinstance(found, dict) else {}

@@ -1,4 +1,4 @@
-"""How context has moved on, said in words that a model can act on."""
+"""Describe how context has changed, in words that a model can act on."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -10,18 +10,18 @@ from deepwarm.reading.facts import Fact, Outline, gives_only_facts, outline
 from deepwarm.reading.kinds import TIME
 from deepwarm.reading.timestamps import without_time_of_day
 
-_WHOLE_FACT_LINES = 60  # a longer fact is told by the lines that changed
-_LANDMARK = 30  # rules to look back through for one that names a place
-_SMALL_BLOCK = 2000  # characters that any block may gain without becoming another one
+_WHOLE_FACT_LINES = 60  # For a longer fact, a note gives only the lines that changed.
+_LANDMARK = 30  # The search for a unique rule that names a place goes this far back.
+_SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
 
 
 @dataclass
 class Drift:
-    kinds: set[str] = field(default_factory=set)  # of the facts that changed
+    kinds: set[str] = field(default_factory=set)  # Facts of these kinds changed.
     adds_rules: bool = False
-    news: list[str] = field(default_factory=list)  # what to tell the model
-    told: list[str] = field(default_factory=list)  # the blocks that it knows of after that
-    carried: list[str] = field(default_factory=list)  # blocks that the client has moved elsewhere
+    news: list[str] = field(default_factory=list)  # The note tells the model these things.
+    told: list[str] = field(default_factory=list)  # After the note, the model knows these blocks.
+    carried: list[str] = field(default_factory=list)  # The client moved these blocks elsewhere.
 
 
 def drift(
@@ -30,7 +30,7 @@ def drift(
     newer: Callable[[], Sequence[Outline]],
     tell_time: bool,
 ) -> Drift | None:
-    """How one message's blocks went from `known` to `current`; None if that was deliberate.
+    """Describe how a message's blocks went from `known` to `current`, or None if on purpose.
 
     `newer` gives the blocks of later messages, where a block that is gone may have moved.
     """
@@ -55,7 +55,7 @@ def drift(
 
 
 def _succeeds(old: Outline, new: Outline) -> bool:
-    """Whether `new` is a later version of `old`, with all its rules in their order."""
+    """Tell whether `new` is a later version of `old`, with all its rules in the same order."""
     if not old.rules:
         return not old.facts or bool({f.kind for f in old.facts} & {f.kind for f in new.facts})
     remaining = iter(new.rules)
@@ -63,7 +63,7 @@ def _succeeds(old: Outline, new: Outline) -> bool:
 
 
 def _account_for(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
-    """Whether a block that is gone may stay where it was."""
+    """Record a block that the client removed, and tell whether it may still be held."""
     into.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
     moved = next((new for new in newer() if _succeeds(old, new)), None)
     if moved is None:
@@ -112,7 +112,7 @@ def _same_day(one: Fact, other: Fact) -> bool:
 def _changed(was: Fact | None, now: Fact, place: str) -> str:
     lines, name = now.text.split("\n"), f"The {now.kind}{place}"
     if was and len(lines) > _WHOLE_FACT_LINES and "─" not in now.text and lines[-1][0] != " ":
-        # Each line of a flat list stands for itself, so the ones that changed say it all.
+        # The lines of a flat list are independent, so it is enough to give those that changed.
         old, new = Counter(was.text.split("\n")), Counter(lines)
         parts = {"now also has": list(new - old), "has lost": list(old - new)}
         if 0 < sum(map(len, parts.values())) < len(lines) // 2:
@@ -131,7 +131,7 @@ def _without_a_forerunner(old: Outline, new: Outline) -> set[Fact]:
 
 
 def _added(old: Outline, new: Outline, fresh: set[Fact]) -> list[range]:
-    """The stretches of lines that hold the rules that `new` has beyond its subsequence `old`."""
+    """Return the ranges of lines that hold the rules that `new` has added to those of `old`."""
     runs: dict[int, list[int]] = defaultdict(list)
     matched = 0
     for index, rule in enumerate(new.rules):
@@ -143,14 +143,14 @@ def _added(old: Outline, new: Outline, fresh: set[Fact]) -> list[range]:
     stretches = []
     for lines in runs.values():
         last = lines[-1]
-        while last + 1 in ends:  # a new fact right below goes with them
+        while last + 1 in ends:  # A new fact right below the rules belongs to them.
             last = ends[last + 1]
         stretches.append(range(lines[0], last + 1))
     return stretches
 
 
 def _place(found: Outline, line: int) -> str:
-    """Where a line is: by the rule before it and, if that one recurs, by one that doesn't."""
+    """Name a line's place by the rule before it and, if that repeats, by a unique rule too."""
     before = found.rules[: bisect_left(found.rule_lines, line)]
     if not before:
         return ""

@@ -1,4 +1,4 @@
-"""Sorts a block's lines into facts and rules. When in doubt, a line is a rule."""
+"""Sort a block's lines into facts and rules. When in doubt, a line is a rule."""
 
 import re
 from dataclasses import dataclass, field
@@ -21,24 +21,24 @@ _TITLE = re.compile(r"(?:[#<*]+ ?(?:[\w()&-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}
 _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
-_MAX_INTRO = 3  # lines of prose between a heading and its first item
-_MAX_KEPT = 500_000  # characters of a block whose outline is worth its memory
-_MAX_LINE = 500  # longer lines are prose
+_MAX_INTRO = 3  # This many lines of prose may stand between a heading and its first item.
+_MAX_KEPT = 500_000  # The outline of a block with more characters is not cached.
+_MAX_LINE = 500  # A line with more characters is prose.
 
 
 class Fact(NamedTuple):
     kind: str
-    label: str  # the same for every version of one fact
+    label: str  # Every version of one fact has the same label.
     text: str
-    first: int  # of its lines in the block
+    first: int  # `first` and `last` are line numbers in the block.
     last: int
 
 
 @dataclass
 class Outline:
     block: str = ""
-    rules: list[str] = field(default_factory=list)  # with "…" for each timestamp
-    rule_lines: list[int] = field(default_factory=list)  # where each of them is in the block
+    rules: list[str] = field(default_factory=list)  # Each timestamp is replaced by "…".
+    rule_lines: list[int] = field(default_factory=list)  # These are the rules' line numbers.
     facts: list[Fact] = field(default_factory=list)
 
 
@@ -46,16 +46,16 @@ class Outline:
 class _Section:
     kind: str
     label: str
-    item: re.Pattern[str] | None  # what continues it; None once it has ended
-    intro: int  # lines that may still come before its first item
+    item: re.Pattern[str] | None  # A line that matches continues the section. None ends it.
+    intro: int  # This many lines may still come before the first item.
     lines: dict[int, str]
 
 
 class _Reading(NamedTuple):
-    """What a line is, unless it continues a section."""
+    """This says what a line is, unless the line continues a section."""
 
     rule: str | None
-    stamps: tuple[tuple[str, str], ...] = ()  # each with its label
+    stamps: tuple[tuple[str, str], ...] = ()  # Each is a label and a timestamp.
     opens: tuple[str, str, re.Pattern[str] | None, int] | None = None
 
 
@@ -94,10 +94,10 @@ _recent_outline = lru_cache(maxsize=16)(_outline)
 
 
 def _continues(section: _Section, lines: list[str], number: int) -> bool:
-    """Whether a line belongs to an open section. Adds it, or ends the section, as need be."""
+    """Tell whether a line belongs to an open section. Add it, or end the section, as needed."""
     line, bare = lines[number].rstrip(), lines[number].strip()
     if not bare or _FRAME.fullmatch(bare):
-        # Any single word could pass for a file, so a gap ends a list of them.
+        # Any single word could be a file name, so a blank line ends a list of files.
         if bare.startswith("</") or (not bare and section.kind == FILES and not section.intro):
             section.item = None
         return True
@@ -134,7 +134,7 @@ def _read(line: str) -> _Reading:
 
 
 def _read_prose(line: str) -> _Reading:
-    """The timestamps in a line are facts, and what is left of it is a rule."""
+    """Read the timestamps in a line as facts, and the rest of the line as a rule."""
     found, rest, done = [], "", 0
     for stamp in stamps(line) if _CLUE.search(line.lower()) else ():
         closing = re.match(r"</\w+>", line[stamp.end() :])
@@ -147,17 +147,17 @@ def _read_prose(line: str) -> _Reading:
 
 @cache
 def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
-    """Compiled when first needed, since that takes a noticeable part of the start-up."""
+    """Compile the patterns on first use, because that would noticeably slow the start-up."""
     return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
 
 
 def _is_demand_for_a_list(line: str) -> bool:
-    """Such as "Never touch these workspace files:", after which a path is a rule."""
+    """Spot a line like "Never touch these workspace files:", after which a path is a rule."""
     return (line.endswith(":") or len(line) < 60) and bool(_DEMAND.search(line))
 
 
 def gives_only_facts(found: Outline) -> bool:
-    """Whether a block states facts, with at most a remark on its date that demands nothing."""
+    """Tell whether a block has only facts, and at most a remark on the date that is no order."""
     return bool(found.facts) and all(
         "…" in rule and re.search(r"\b(?:date|time)\b", rule) and not _DEMAND.search(rule)
         for rule in found.rules

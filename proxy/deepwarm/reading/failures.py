@@ -1,6 +1,6 @@
-"""Did a call fail? Only one dialect has a flag for it, so the rest is told by shape.
+"""Tell whether a call failed. Only one dialect has a flag for that, so the text decides too.
 
-A missed failure delays a stop, while a false one stops honest work: when in doubt, it succeeded.
+A missed failure only delays a stop, but a false one stops real work. So doubt counts as success.
 """
 
 import re
@@ -13,8 +13,8 @@ from deepwarm.reading.calls import arguments_of
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
 
-_SHORT = 3000  # characters; a longer result is output, however it opens
-_EDGE = 400  # characters at each end in which a harness reports the exit code
+_SHORT = 3000  # A result with more characters is output, even if it begins like an error.
+_EDGE = 400  # Agents report the exit code within this many characters of either end.
 _MAX_JSON = 256_000
 
 _EXIT_LINE = re.compile(
@@ -48,11 +48,11 @@ _LOG_LINE = re.compile(r"^\W*(?:error|warn(?:ing)?|info|debug)\b", re.I | re.M)
 _NOTHING_FOUND = re.compile(
     r"\W*(?:error: )?no (?:match(?:es)?|files|results)(?: were)? found", re.I
 )
-# A person said no, and is there to end a loop.
+# A call that a person declined is no failure, because that person can end a loop.
 DECLINING = "doesn't want|rejected|denied|declined"
 _DECLINED = re.compile(rf"(?:the )?user (?:{DECLINING})", re.I)
 _HEADING = re.compile(r"\A\[[^\n]{1,300}\] Result:\s*")
-# These exit with 1 to say "none" or "different".
+# These commands exit with 1 to say "nothing found" or "different".
 _SEARCH_COMMAND = re.compile(
     r"(?:^|[|&;]\s*)(?:git )?(?:[ef]?grep|rg|ag|pgrep|diff|which) [^|&;]*$"
 )
@@ -90,18 +90,18 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
 
 
 def changed_a_file(call: Call, result: Message) -> bool:
-    """Whether a result says that a file was changed. Saying nothing of a failure isn't enough."""
+    """Tell whether a result says that a file was changed. A lack of errors is not enough."""
     opening = "\n".join(result.text[:2000].split("\n")[:4])
     return not result.flagged and not failed(call, result) and bool(_SUCCESS.search(opening))
 
 
 def is_reader(call: Call) -> bool:
-    """Whether what a call returns is a file's text, whatever status that seems to report."""
+    """Tell whether a call returns a file's text, which may only look like a status report."""
     return bool(_READER.search(call.name))
 
 
 def command_of(call: Call) -> str:
-    """The shell command in a call, if it has one."""
+    """Return the shell command in a call, or "" if it has none."""
     arguments = arguments_of(call)
     command = arguments.get("command", arguments.get("cmd"))
     if isinstance(command, list) and command:
@@ -130,7 +130,7 @@ def _exit_code(text: str, value: Any) -> int | None:
         head, tail = text[:_EDGE].rpartition("\n")[0], text[-_EDGE:].partition("\n")[2]
         edges = text if len(text) <= 2 * _EDGE else f"{head}\n{tail}"
         codes = [int(code) for code in _EXIT_LINE.findall(edges)]
-    # One of several is the harness's own, and the others are output.
+    # If there are several codes, only one is the agent's, and the others are output.
     return min(codes, key=abs, default=None)
 
 
@@ -143,7 +143,7 @@ def _reports_failure(item: Any) -> bool:
     if (code := _exit_code("", item)) is not None:
         return code != 0
     if "id" in item and item.get("status") == "failed" and not item.keys() & {"error", "message"}:
-        return False  # the record of a job, looked up with success
+        return False  # The lookup succeeded, and returned the record of a failed job.
     error = item.get("error")
     return (
         any(item.get(key) is True for key in ("is_error", "isError", "error", "failed"))

@@ -1,4 +1,4 @@
-"""The kinds of fact that agents generate, by the shape of their lines."""
+"""These patterns recognise the kinds of fact that agents generate."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ TIME, FILES, USAGE = "date and time", "file list", "usage"
 
 class Kind(NamedTuple):
     name: str
-    heading: str  # opens a section of this kind
-    item: str  # a whole line of such a section
-    alone: str = r"(?!)"  # a whole line that needs no heading
+    heading: str  # This pattern opens a section of this kind.
+    item: str  # This pattern matches a whole line of such a section.
+    alone: str = r"(?!)"  # This pattern matches a whole line that needs no heading.
 
 
 _AMOUNT = r"[~$¥]?\d(?:[\d\s.,/%$¥()kKmM;]|tokens?|used|left|remaining|of|usd)*+"
@@ -21,7 +21,7 @@ _COUNTER = (
     r"|(?:current|session|total)[ _]cost"
 )
 _BRANCH = r"[│|\s]*+(?:[├└]─++|[|`+]--) ?"
-# A sentence in Chinese has no spaces either, so beyond ASCII a name has to end like a path.
+# A Chinese sentence has no spaces either, so a name that is not ASCII must end like a path.
 _PATH = r"(?a:[\w@./][!-9;-~]*)(?<![^.]\.)|[\w@./][\w@./-]*(?:/|\.(?a:\w{1,8}))"
 _GIT = (
     r"(?-i:[MADRCUT?!]{1,2}) +(?:\S+|\".*\")(?: -> \S+)?|\(?(?:clean|dirty)\)?|[0-9a-f]{7,40} .*"

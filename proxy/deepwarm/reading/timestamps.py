@@ -1,4 +1,4 @@
-"""The ways in which agents state the date and time. A label counts only before a real value."""
+"""Find where agents state the date and time. A label counts only if a real value follows it."""
 
 import re
 from functools import cache
@@ -33,7 +33,7 @@ VALUE = rf"(?:{_DATE}|{_TIME})(?:[ ,]{{0,3}}(?:[-–—] )?(?:{_DATE}|{_TIME}|{_
 
 WHAT = r"(?:date(?: ?(?:and|&|/|,|-|_)? ?time)?|time(?:stamp| and date)?|day)"
 _GAP = r"[\s:=*`\"'：>]{1,6}"
-# These say that the value is now, so they count anywhere in a line.
+# These labels say that the value is the current time, so they count anywhere in a line.
 _NOW = (
     rf"(?:\b(?:the )?(?:current|today['’]?s|present)[ _-]?(?:(?:local|utc|system) )?{WHAT}"
     r"(?: \([^()]{1,30}\)| in [\w ]{1,24}(?=:))?(?: is)?(?: now)?"
@@ -61,7 +61,7 @@ def _stamp() -> re.Pattern[str]:
 
 
 def stamps(line: str) -> list[re.Match[str]]:
-    """The statements of the time in a line. "If today is Friday" is none."""
+    """Find the statements of the time in a line. A condition like "If today is Friday" is none."""
     found = _stamp().finditer(line)
     return [s for s in found if not _SUPPOSING.search(line, max(s.start() - 80, 0), s.start())]
 

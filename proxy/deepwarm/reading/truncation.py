@@ -1,4 +1,4 @@
-"""Whether a tool result is all there, and no failure. Unlike the guard, this doubts by default."""
+"""Tell whether a tool result is complete and successful. Unlike in the guard, doubt means no."""
 
 import re
 
@@ -14,8 +14,8 @@ _CUT = re.compile(
     r"truncat|omitted|elided|clipped|cleared|too large|capped|use offset|more lines"
     r"|showing (?:lines|first|last)|lines? \d+-\d+ of"
 )
-# A file may have those words too. Its lines are numbered, indented or code, where a notice stands
-# alone, in brackets or after an ellipsis.
+# A file may contain those words too. But its lines are numbered, indented or code, while a notice
+# stands alone, in brackets or after an ellipsis.
 _FILE_LINE = re.compile(
     r"\s*+(?:\d+(?:[\t→|]|: )|[#/*\"'])|\s+\w|(?:def|class|from|import) |[\w.]+ ?[=(]"
 )
@@ -33,7 +33,7 @@ def is_whole(call: Call, result: Message, guard: Guard) -> bool:
 
 
 def has_a_notice(text: str) -> bool:
-    """Whether a text says that some of it was left out."""
+    """Tell whether a text says that some of it was left out."""
     text = text.lower()
     for found in _CUT.finditer(text):
         at = found.start()

@@ -47,7 +47,7 @@ _KNOWN: dict[str, dict[str, Any]] = {
         "exact": True,
     },
     "dsh": {**_TAGGED, "exact": True},
-    # Its editor settles for a block whose first and last lines match.
+    # This editor is not exact: it accepts a block if only its first and last lines match.
     "opencode": {**_TAGGED, "path": "filePath", "old": "oldString", "new": "newString"},
 }
 KNOWN = {name: Vocabulary.model_validate(_USUAL | fields) for name, fields in _KNOWN.items()}
@@ -55,7 +55,7 @@ KNOWN = {name: Vocabulary.model_validate(_USUAL | fields) for name, fields in _K
 
 @dataclass(frozen=True)
 class Toolbox:
-    """One request's tools, in a known vocabulary. Each method makes a native call."""
+    """A toolbox holds one request's tools. Each method builds a call to one of them."""
 
     words: Vocabulary
     schemas: Mapping[str, Any]
@@ -88,7 +88,7 @@ class Toolbox:
 
 
 def recognise(tools: Sequence[Tool], added: Mapping[str, Vocabulary]) -> Toolbox | None:
-    """An agent is known by its tools for reading and editing, and the names of their arguments."""
+    """Recognise an agent by its tools for reading and editing, and by their argument names."""
     schemas = {tool.name: tool.schema for tool in tools if isinstance(tool.schema, dict)}
     for words in (*added.values(), *KNOWN.values()):
         read, edit = (schemas.get(n, {}).get("properties") or () for n in (words.read, words.edit))

@@ -1,4 +1,4 @@
-"""Tells an agent's wrappers from a person's words. A tag that is not listed here is words."""
+"""Separate an agent's wrappers from a person's words. A tag not listed here counts as words."""
 
 import re
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Parts(NamedTuple):
 
 
 def split(message: Message) -> Parts:
-    """A message's words and its blocks of context. An instruction is all context."""
+    """Split a message into its words and its blocks of context. An instruction is all context."""
     text = message.text
     if message.role in INSTRUCTING:
         return Parts("", (text,))
@@ -33,7 +33,7 @@ def split(message: Message) -> Parts:
             unclosed.add(name)
             continue
         end = close + len(name) + 3
-        # A tag in the middle of a sentence is being talked about.
+        # A tag in the middle of a sentence is only mentioned, and is not a wrapper.
         if start == done or text[start - 1] == "\n" or text[end : end + 1] in ("", "\n"):
             words.append(text[done:start])
             blocks.append(text[position:close])
@@ -46,7 +46,7 @@ def split(message: Message) -> Parts:
 
 
 def same_words(one: Message, other: Message) -> bool:
-    """Whether two messages differ in nothing but their context."""
+    """Tell whether two messages differ only in their context."""
     if (one.role, one.call_id, one.media) != (other.role, other.call_id, other.media):
         return False
     if one.text == other.text:

@@ -1,4 +1,4 @@
-"""Who may talk to the proxy.
+"""Decide who may talk to the proxy.
 
 A web page can send requests to localhost, directly or by pointing its own name there. The first
 carries a foreign `Origin`, and the second a foreign `Host`.
@@ -31,20 +31,20 @@ class Access:
             raise Refused(403, "foreign_origin", "this Origin is not in server.allowed_origins.")
 
     def admits(self, *offered: str) -> bool:
-        """Whether one of these is the token for the proxy's own pages, if it has one."""
+        """Tell whether one of these is the token for the proxy's own pages, or none is needed."""
         matches = (secrets.compare_digest(token.encode(), self._token) for token in offered)
         return not self._token or any(matches)
 
     def _is_ours(self, name: str) -> bool:
         if name in self._hosts or "*" in self._hosts:
             return True
-        # A page can't point a bare address anywhere else.
+        # A web page can point its own name at this machine, but can't do that with an IP address.
         address = _address(name)
         return address is not None and (self._exposed or address.is_loopback)
 
 
 def _name(host: str) -> str:
-    """A host without its port."""
+    """Return a host without its port."""
     if host.startswith("["):
         return host[1:].partition("]")[0]
     return (host if host.count(":") > 1 else host.partition(":")[0]).lower().rstrip(".")

@@ -1,4 +1,4 @@
-"""Content encodings, decoded in bounded memory."""
+"""Decode compressed bodies in bounded memory."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -77,7 +77,7 @@ class Decoder:
 
 
 def decoded(body: bytes, encoding: str) -> bytes | None:
-    """A whole body in plain form; None if it isn't what its encoding says."""
+    """Decode a whole body. Return None if it is not valid in its encoding."""
     decoder, pieces, size = Decoder(encoding), [], 0
     try:
         for start in range(0, len(body), 1 << 16):

@@ -1,4 +1,4 @@
-"""Runs an ASGI application on a socket: the proxy, or the simulator."""
+"""Run an ASGI application, which is the proxy or the simulator, on a socket."""
 
 import asyncio
 import os
@@ -18,12 +18,12 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from deepwarm.settings import SetupError
 
 _BACKLOG = 4096
-# Longer than clients keep an idle connection, so that it is never the proxy that drops one.
+# Clients drop an idle connection sooner than this, so the proxy is never the one to drop it.
 _KEEP_ALIVE_SECONDS = 650
 
 
 class _NeverUpgrading(HttpToolsProtocol):
-    """httptools skips the body of a request with `Upgrade`, so that is parsed again without it."""
+    """httptools skips the body of a request with `Upgrade`, so parse it again without that."""
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -54,7 +54,7 @@ class _NeverUpgrading(HttpToolsProtocol):
 
 
 class Server(uvicorn.Server):
-    """Stops in order on a signal. uvicorn would raise it again, and so skip the clean-up."""
+    """This server stops cleanly on a signal. uvicorn would raise it again and skip the clean-up."""
 
     def stop_on_signals(self) -> None:
         for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
@@ -69,7 +69,7 @@ class Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.should_exit and sig == signal.SIGINT:
-            with suppress(RuntimeError):  # the loop has ended already
+            with suppress(RuntimeError):  # The event loop may have ended already.
                 asyncio.get_running_loop().call_soon_threadsafe(self._cut_streams)
         self.should_exit = True
 
@@ -95,7 +95,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def url(host: str, port: int) -> str:
-    """The address at which a program on this machine reaches a listener."""
+    """Return the address at which a program on this machine reaches a listener."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
@@ -120,7 +120,7 @@ def server(app: ASGIApp, shutdown_seconds: int) -> Server:
 
 @contextmanager
 def in_background(app: ASGIApp, shutdown_seconds: int = 1) -> Iterator[str]:
-    """Serve on a free loopback port for the length of the block, and give the address."""
+    """Serve on a free loopback port while the block runs, and yield the address."""
     with listen("127.0.0.1", 0) as listener:
         address = url(*listener.getsockname())
         running = server(app, shutdown_seconds)

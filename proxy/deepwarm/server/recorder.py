@@ -1,4 +1,4 @@
-"""Appends each turn to a recording, off the request path. No credential goes into it."""
+"""Append each turn to a recording, in a background thread. No credential is recorded."""
 
 import os
 import queue
@@ -20,7 +20,7 @@ from deepwarm.settings import SetupError, expanded
 # Any header might carry a secret, so only these are kept.
 _HEADERS = ("accept", "anthropic-beta", "anthropic-version", "content-type", "user-agent")
 _BACKLOG = 256
-_PIPE_SECONDS = 3  # that a shutdown waits for a pipe's reader
+_PIPE_SECONDS = 3  # A shutdown waits this long for the reader of a pipe.
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[
     path = expanded(path)
 
     def listen(served: Served) -> None:
-        # What the proxy answered itself has no reply of the model's to play back.
+        # If the proxy answered by itself, there is no reply from the model to play back.
         entry = served.booked.entry if served.booked else None
         if entry and entry.outcome.answered and not entry.handling.asked_by:
             try:
@@ -38,7 +38,7 @@ def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[
                 warn(f"{path} can't be written fast enough, and lacks a request.")
 
     def write(file: RawIOBase) -> None:
-        # No earlier run can have had more keys than the file has bytes.
+        # Numbers start above the file's size, so no earlier run can have used them for a key.
         accounts: dict[bytes, int] = defaultdict(count(_size(file) + 1).__next__)
         while served := waiting.get():
             end = _size(file)
@@ -89,12 +89,12 @@ def _prepare(path: Path) -> None:
 def _size(file: RawIOBase) -> int:
     try:
         return file.seek(0, os.SEEK_END)
-    except (OSError, ValueError):  # a pipe
+    except (OSError, ValueError):  # A pipe has no size.
         return 0
 
 
 def _cut(file: RawIOBase, end: int) -> None:
-    """Take back half a line, so that the rest of the recording can be read."""
+    """Remove a half-written line, so that the rest of the recording can be read."""
     with suppress(OSError, ValueError):
         file.truncate(end)
 

@@ -1,4 +1,4 @@
-"""A response from upstream: the copy that the proxy reads, and what the client gets of it."""
+"""The proxy reads a copy of each response from upstream, and delivers it to the client."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from deepwarm.translator import Translator
 
 
 class Copy:
-    """The proxy's reading of a response, or of the lack of one."""
+    """This is the proxy's copy of a response. Its status is None if no response came."""
 
     def __init__(
         self, dialect: Dialect, status: int | None = None, head: Sequence[Header] = ()
@@ -40,11 +40,11 @@ class Copy:
 
     @property
     def ended(self) -> bool:
-        """Whether a client that has the same bytes knows the reply to be over."""
+        """Tell whether a client that has the same bytes knows that the reply is over."""
         return self._reader.transcript.ended or (self._left == 0 and not self.streamed)
 
     def reply(self, fault: str | None = None) -> Reply:
-        """The reply, now that no more will come. A fault after its end is none."""
+        """Return the reply, once no more bytes will come. A fault after its end is ignored."""
         reply, transcript = self._reader.finish(), self._reader.transcript
         if self.streamed and self.status == 200 and not transcript.finished:
             fault = fault or "cut_short"
@@ -55,7 +55,7 @@ class Copy:
 
 
 class Delivery:
-    """The response as it is, unless its calls are to be translated."""
+    """A delivery passes the response on unchanged, unless its calls must be translated."""
 
     def __init__(self, dialect: Dialect, translator: Translator | None, copy: Copy) -> None:
         self._copy, self._swapper = copy, None
@@ -76,7 +76,7 @@ class Delivery:
         return [*kept, (b"x-deepwarm", actions.encode())]
 
     def feed(self, chunk: bytes) -> bytes:
-        """Raises `Undecodable`."""
+        """Return the bytes to send to the client. This may raise `Undecodable`."""
         if self._swapper is None:
             return chunk
         return b"".join(map(self._swapper.feed, self._decoder.feed(chunk)))

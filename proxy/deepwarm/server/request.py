@@ -1,4 +1,4 @@
-"""A client's request, and the way back to it."""
+"""Read a client's HTTP request, and send the response to it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
@@ -16,7 +16,7 @@ Headers = list[Header]
 
 
 class Refused(Exception):
-    """An error of the proxy's own, for the client."""
+    """The proxy itself answers the client with this error."""
 
     def __init__(self, status: int, code: str, message: str, prefix: str = "deepwarm: ") -> None:
         super().__init__(prefix + message)
@@ -24,7 +24,7 @@ class Refused(Exception):
 
 
 class HungUp(Exception):
-    """The client has gone."""
+    """The client has disconnected."""
 
 
 def too_large() -> Refused:
@@ -47,7 +47,7 @@ class HttpRequest:
 
     @property
     def key(self) -> bytes:
-        """The API key, however it was sent. If there are several, all of them, between spaces."""
+        """Return the API key from any header. Several keys are joined with spaces."""
         values = (value.split() for name, value in self.headers if name in _CREDENTIALS)
         return b" ".join(sorted({words[-1] for words in values if words}))
 
@@ -66,7 +66,7 @@ class HttpRequest:
 
     @asynccontextmanager
     async def while_connected(self) -> AsyncIterator[None]:
-        """Interrupt the block with `HungUp` as soon as the client goes."""
+        """Interrupt the block with `HungUp` as soon as the client disconnects."""
 
         async def watch() -> None:
             while (await self._receive())["type"] != "http.disconnect":

@@ -1,4 +1,4 @@
-"""An offline DeepSeek, for the demo, replays, tests and benchmarks.
+"""The simulator is an offline DeepSeek for the demo, replays, tests and benchmarks.
 
 It validates, renders and streams with DeepSeek's own converter, and models the documented cache.
 No model runs: a *script* gives each reply. Its figures are simulated, and are labelled so.

@@ -1,4 +1,4 @@
-"""The simulator's HTTP face."""
+"""Serve the simulator over HTTP."""
 
 import time
 from collections.abc import AsyncIterator, Callable

@@ -1,4 +1,4 @@
-"""The cache as DeepSeek documents it: a hit covers a whole stored unit.
+"""Model the cache as DeepSeek documents it: a hit covers a whole stored unit.
 
 Units end at each input, each output and each prefix that two requests share. The live cache also
 rounds hits down, expires, and may keep further units.
@@ -23,7 +23,7 @@ class Cache:
         self._stored: deque[_Stored] = deque(maxlen=_MAX_TEXTS)
 
     def serve(self, prompt: str, marker: int, output: str) -> int:
-        """How many characters of a prompt hit. Its last `marker` ones open the model's turn."""
+        """Count a prompt's characters that hit. Its last `marker` ones open the model's turn."""
         text, ends = prompt + output, set()
         hit = 0
         for stored in list(self._stored):

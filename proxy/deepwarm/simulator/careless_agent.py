@@ -1,4 +1,4 @@
-"""The demo's agent, which breaks the cache as real ones do, and its model's script."""
+"""The demo's agent breaks the cache as real agents do. `script` gives its model's replies."""
 
 import json
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""DeepSeek's own converter: what a request means, and how a reply is written."""
+"""Use DeepSeek's own converter to render a request and to write a reply."""
 
 import json
 import re
@@ -20,9 +20,9 @@ _CONTEXT = 1_048_576
 END = "<｜end▁of▁sentence｜>"
 _MARKER = re.compile(r"<｜Assistant｜></?think>\Z")
 _CALL_ID = re.compile(r"call_\d\d_\w{24,27}")
-# The stream writer trims line breaks. A script's are carried past it as this private character.
+# The stream writer trims line breaks, so this private character stands in for the script's.
 _NEWLINE = "\ue000"
-_PIECE = 24  # characters in each streamed piece
+_PIECE = 24  # Each streamed piece has this many characters.
 
 
 class Rejected(Exception):
@@ -42,7 +42,7 @@ class Rendered:
 
     @property
     def marker(self) -> int:
-        """The length of the closing generation marker."""
+        """Return the length of the marker that ends the prompt and opens the model's turn."""
         found = _MARKER.search(self.prompt, max(len(self.prompt) - 32, 0))
         return len(found[0]) if found else 0
 
@@ -58,7 +58,7 @@ class Rendered:
 
 
 def render(dialect: Dialect, body: bytes) -> Rendered:
-    """The prompt that a request stands for. Raises `Rejected` as the API would."""
+    """Render the prompt of a request. Raise `Rejected` where the API would refuse it."""
     try:
         parsed = _CLASSES[dialect.NAME][0](body)
         requested = parsed.model
@@ -75,7 +75,7 @@ def render(dialect: Dialect, body: bytes) -> Rendered:
 
 
 def generated(rendered: Rendered, reply: Message) -> str:
-    """The text that the model would have generated for a reply, without its end token."""
+    """Return the text that the model would have generated for a reply, without its end token."""
     calls = [recipe.ToolCall(f"{n:04}", c.name, c.arguments) for n, c in enumerate(reply.calls)]
     turn = [recipe.UserMessage(""), recipe.AssistantMessage(reply.text, None, calls or None)]
     conversation = recipe.Conversation(turn, thinking_mode=False)
@@ -85,7 +85,7 @@ def generated(rendered: Rendered, reply: Message) -> str:
 
 
 def write(rendered: Rendered, reply: Message, usage: Usage, name: str, now: float) -> list[bytes]:
-    """A reply on the wire: its events, or its one body."""
+    """Write a reply as a list of events, or as one body."""
     request_class, response_class = _CLASSES[rendered.dialect.NAME]
     request = rendered.request
     generator = request_class.chunk_generator(request, name, rendered.requested)

@@ -1,4 +1,4 @@
-"""Counts the tokens of rendered prompts, with a vocabulary if there is one."""
+"""Count the tokens of rendered prompts, with a tokenizer if there is one."""
 
 import re
 from collections.abc import Callable

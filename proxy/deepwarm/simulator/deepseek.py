@@ -1,4 +1,4 @@
-"""Answers requests from a script, and keeps the bill."""
+"""Answer requests from a script, and keep the bill."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ Script = Callable[[Prompt], Message]
 
 
 def small_talk(prompt: Prompt) -> Message:
-    """The default script: it tells the last date that it was given, or says hello."""
+    """This default script replies with the last date in the prompt, or says hello."""
     dates = re.findall(r"\d{4}-\d\d-\d\d", "\n".join(message.text for message in prompt.messages))
     text = f"The date is {dates[-1]}." if dates else "Hello from the simulator. No model ran."
     return Message("assistant", text, reasoning=f"Message {len(prompt.messages)} wants an answer.")
@@ -31,7 +31,7 @@ class Bill:
     hit_tokens: int = 0
     miss_tokens: int = 0
     output_tokens: int = 0
-    rebilled_tokens: int = 0  # the misses up to the end of the last assistant turn
+    rebilled_tokens: int = 0  # These are the misses up to the end of the last assistant turn.
     input_cost: float = 0
     output_cost: float = 0
 

@@ -1,4 +1,4 @@
-"""Drives one `exchange` against the simulator, without a socket or an event loop."""
+"""Run one `exchange` against the simulator, without a socket or an event loop."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -21,10 +21,10 @@ Complete = Callable[[Dialect, bytes, bytes, float], deepseek.Response]  # See `S
 
 
 class Played(Struct):
-    body: bytes | None = None  # The last one that went upstream for the client.
+    body: bytes | None = None  # This is the last body that went upstream for the client.
     answer: Answer | None = None
     actions: str = ""
-    reply: Reply = Reply()  # As the client reads it.
+    reply: Reply = Reply()  # This is the reply as the client reads it.
     entry: Entry | None = None
 
 

@@ -1,4 +1,4 @@
-"""Plays recorded traffic on the simulator: directly, and through the proxy."""
+"""Play recorded traffic on the simulator twice: directly, and through the proxy."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -22,7 +22,7 @@ from deepwarm.simulator.driver import play
 class Comparison:
     direct: Bill
     proxied: Bill
-    observed: list[Entry]  # the direct requests, as the ledger sees them
+    observed: list[Entry]  # These are the ledger's entries for the direct requests.
     entries: list[Entry]
 
 
@@ -38,7 +38,7 @@ def compare(
     count: Counter,
     advance: Callable[[], None] = lambda: None,
 ) -> Comparison:
-    # A recording has no summary to give, so compaction can only be rehearsed.
+    # A recording holds no summaries, so compaction can only do a dry run.
     rehearsal = settings.compaction.model_copy(update={"mode": "dry-run"})
     unlimited = settings.model_copy(update={"budget": Budget(), "compaction": rehearsal})
     direct, proxied = (

@@ -1,4 +1,4 @@
-"""Gives a conversation's first request the *persona* and the two tools of a *profile*.
+"""Give a conversation's first request the *persona* and the two tools of a *profile*.
 
 The agent's own tools come back with the second request. The persona stays.
 """
@@ -28,7 +28,7 @@ from deepwarm.prompt import INSTRUCTING, Call, Message, Reply
 from deepwarm.reading.vocabulary import UNKNOWN_AGENT, Toolbox, recognise
 
 _DORMANT = {"other-model": "this model is not in bootstrap.models", "unknown-agent": UNKNOWN_AGENT}
-# Agents open a history that they have compacted like this. It is no new conversation.
+# Agents begin a compacted history with these words. Such a history is not a new conversation.
 _RESUMED = re.compile(
     r"being continued from a previous|before this point was compacted|<state_snapshot>"
     r"|<(?:conversation[-_])?summary>|summary of (?:the|our) (?:\w+ )?conversation",
@@ -107,13 +107,13 @@ class Bootstrap(Feature):
         return {"Bootstrap dormant": counts(section.dormant)}
 
     def _continued(self, draft: Draft) -> Offer | None:
-        """The parent's offer. Under another system prompt, this is a side request, and has none."""
+        """Return the parent's offer. A side request, with another system prompt, gets none."""
         match = draft.request.match
         continues = match and match.likeness >= ANOTHER_PROMPT
         return draft.request.inherited.offers.get(self.name) if continues else None
 
     def _is_first(self, draft: Draft) -> bool:
-        """Whether the model is free to use tools, and has yet to finish a reply."""
+        """Tell whether the model is free to use tools, and has not finished a reply yet."""
         prompt, options = draft.client, draft.client.options
         forced = options.tool_choice != "auto" or options.response_format or prompt.prefill
         if forced or not prompt.tools:

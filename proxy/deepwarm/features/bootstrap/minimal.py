@@ -1,4 +1,4 @@
-"""The two tools of a minimal first request, in an agent's own vocabulary."""
+"""Translate calls to the two tools of a minimal first request into calls to the agent's tools."""
 
 import posixpath
 from shlex import quote
@@ -22,7 +22,7 @@ _VIEW = (
 
 
 def translate(call: Call, native: Toolbox) -> Call | None:
-    """None if the call's arguments make no sense."""
+    """Return the call for the agent's own tool, or None if the arguments make no sense."""
     arguments = arguments_of(call)
     if call.name == SHELL:
         command = arguments.get("command")
@@ -33,7 +33,7 @@ def translate(call: Call, native: Toolbox) -> Call | None:
             return native.read(call.id, path, first, last - first + 1 if last >= first else None)
         case {"command": "view", "path": str(path)} if posixpath.splitext(path)[1]:
             return native.read(call.id, path)
-        case {"command": "view", "path": str(path)}:  # it may be a folder, which read tools refuse
+        case {"command": "view", "path": str(path)}:  # Read tools refuse folders; this may be one.
             return native.shell(call.id, _VIEW.format(path=_operand(path)))
         case {"command": "create", "path": str(path), "file_text": str(text)}:
             return native.write(call.id, path, text)
@@ -52,5 +52,5 @@ def translate(call: Call, native: Toolbox) -> Call | None:
 
 
 def _operand(path: str) -> str:
-    """A path that neither the shell nor a command takes for anything else."""
+    """Quote a path, so that neither the shell nor a command mistakes it for anything else."""
     return quote(path if path.startswith(("/", ".")) else f"./{path}")

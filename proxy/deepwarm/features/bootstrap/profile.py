@@ -1,4 +1,4 @@
-"""Loads a bootstrap profile: a recording, or the body of one request, in any dialect."""
+"""Load a bootstrap profile, which is a recording or the body of one request, in any dialect."""
 
 import json
 from pathlib import Path
@@ -49,7 +49,7 @@ def _first_with_tools(path: Path) -> Prompt | None:
 
 
 def _bare_request(path: Path) -> dict[str, Any] | None:
-    """None for a recording, and for a file whose fault `recording.read` will name."""
+    """Return None for a recording, and for a bad file whose fault `recording.read` will report."""
     try:
         with path.open("rb") as file:
             found = json.loads(file.read(_MAX_BODY))

@@ -1,8 +1,8 @@
-"""Replaces a conversation's older turns with a summary, but only when that pays.
+"""Replace a conversation's older turns with a summary, but only when that saves money.
 
 The agent's *todo list* says how much work is left. When an item of it is completed, the *gate*
-weighs the hits that a shorter prompt would save against the miss that it costs. A *proposal* is its
-decision, with the span of turns that the summary is to stand for.
+compares the hits that a shorter prompt would save with the miss that it costs. A *proposal* is its
+decision, with the span of turns that the summary would replace.
 """
 
 from collections import OrderedDict
@@ -45,7 +45,7 @@ class CompactionSection(Struct):
 
 
 class Compaction(Feature):
-    """It has no switch: even when it is off, it owns up to taking an earlier summary back."""
+    """This feature has no switch: even when off, it must report removing an earlier summary."""
 
     name = "compaction"
     description = "Changed which older turns a summary stands for."
@@ -55,7 +55,7 @@ class Compaction(Feature):
         super().__init__(settings)
         self._mode = settings.compaction.mode
         self.dry_run = self._mode != "on"
-        self._attempts: OrderedDict[str, Proposal] = OrderedDict()  # By the id of the parent step.
+        self._attempts: OrderedDict[str, Proposal] = OrderedDict()  # Each key is a parent step id.
 
     @property
     def needs_state_file(self) -> str | None:
@@ -115,7 +115,7 @@ class Compaction(Feature):
         return self.recall(draft.request.inherited.memory, CompactionHistory) or CompactionHistory()
 
     def _standing_summary(self, draft: Draft) -> Summary | None:
-        """The parent's, unless the client changed what it knows or could outgrow the window."""
+        """Keep the parent's summary, unless its turns were edited or the window is nearly full."""
         match, earlier = draft.request.match, draft.request.inherited.summary
         if not (match and earlier) or self._mode != ("on" if earlier.text else "dry-run"):
             return None
@@ -127,17 +127,17 @@ class Compaction(Feature):
         self, parent: str, rewritten: Draft, proposal: Proposal, history: CompactionHistory
     ) -> Generator[Prompt, Reply, Proposal]:
         if earlier := self._attempts.get(parent):
-            return earlier  # A retry pays for no second summary.
+            return earlier  # A retry must not pay for a second summary.
         reply = yield summary.request(rewritten.upstream())
         proposal = summary.conclude(proposal, history, reply)
-        if reply.fault != "client_closed":  # That says nothing against a second try.
+        if reply.fault != "client_closed":  # If the client left, a second try may still work.
             self._attempts[parent] = proposal
         if len(self._attempts) > _KEPT_ATTEMPTS:
             self._attempts.popitem(last=False)
         return proposal
 
     def _saving(self, draft: Draft, decision: Decision | None) -> dict[str, float]:
-        """This request's share. The request for a real summary has an entry of its own."""
+        """Return this request's saving. The request for a real summary has its own entry."""
         match, standing = draft.request.match, draft.state.summary
         if match is None:
             return {}
@@ -148,7 +148,7 @@ class Compaction(Feature):
                 saved -= (full - standing.removed_tokens) * (miss - hit)
                 saved -= 0 if standing.text else decision.summary_cost or 0
         elif match.whole and (standing := match.parent.state.summary):
-            # It was taken back. The cache still has the prompt from before the first compaction.
+            # The summary was removed. The cache still has the prompt from before any compaction.
             cached = next((size for _, size in self._history(draft).rewrites), 0)
             saved = -max(full - cached, 0) * (miss - hit)
         else:

@@ -1,4 +1,4 @@
-"""Would compacting now pay?
+"""Decide whether compacting now would save money.
 
 saved   = context_tokens x shrink x requests_per_step x pending_steps    at the hit price
 rewrite = context_tokens + debt                                          at the miss price
@@ -21,7 +21,7 @@ from deepwarm.settings import Compaction
 MAX_FAILURES = 3
 _PRIOR_SHRINK = 0.5
 _DEBT_REQUESTS = 5
-_LAST_CHANCE_TOKENS = 400_000  # This is of the client's history. At 600,000, a summary goes.
+_LAST_CHANCE_TOKENS = 400_000  # A summary is removed when the client's history reaches 600,000.
 Verdict = Literal[
     "compact",
     "would-compact",
@@ -39,7 +39,7 @@ Verdict = Literal[
 
 
 class Decision(Struct, frozen=True):
-    """One answer of the compaction gate, with all its terms."""
+    """A decision holds the verdict on one compaction, and every term of the formula."""
 
     verdict: Verdict
     context_tokens: int
@@ -57,17 +57,17 @@ class Decision(Struct, frozen=True):
 class Proposal(NamedTuple):
     decision: Decision
     turn: int
-    summary: Summary | None  # At first it has no text.
-    gain: int  # The tokens that it removes, beyond any earlier summary.
+    summary: Summary | None  # It has no text until the model has written one.
+    gain: int  # It removes this many tokens more than any earlier summary.
 
 
 class CompactionHistory(Struct, frozen=True):
-    """What the gate remembers of a conversation."""
+    """This is what compaction remembers about a conversation."""
 
-    failures: int = 0  # These came in a row.
+    failures: int = 0  # This counts failures in a row.
     shrink: float | None = None
     last_at: float | None = None
-    rewrites: tuple[tuple[int, int], ...] = ()  # The first and latest compactions: turn, tokens.
+    rewrites: tuple[tuple[int, int], ...] = ()  # Each is an earlier compaction's turn and tokens.
 
     def after(self, proposal: Proposal, now: float) -> "CompactionHistory":
         if proposal.decision.verdict.startswith("failed"):
@@ -81,7 +81,7 @@ class CompactionHistory(Struct, frozen=True):
 
 
 def full_tokens(step: Step) -> int:
-    """About how long the client's own prompt was."""
+    """Estimate the tokens of the client's own prompt, without any summary."""
     summary = step.state.real_summary
     return step.input_tokens + (summary.removed_tokens if summary else 0)
 
@@ -89,7 +89,7 @@ def full_tokens(step: Step) -> int:
 def propose(
     draft: Draft, match: Match, todos: Todos, history: CompactionHistory, config: Compaction
 ) -> Proposal:
-    """The gate's answer, for a rewritten request that brings a completed step."""
+    """Decide whether to compact a rewritten request in which a todo item was just completed."""
     parent, rates, now = match.parent, draft.request.rates, draft.request.incoming.at
     removed = draft.state.summary.removed_tokens if draft.state.summary else 0
     context = max(full_tokens(parent) - removed, 0)
@@ -134,7 +134,7 @@ def propose(
 
 
 def _can_ask(draft: Draft, parent: Step) -> bool:
-    """Whether a request for a summary would hit, and could be answered in prose."""
+    """Tell whether a request for a summary would hit, and could be answered in plain text."""
     prompt = draft.client
     free = prompt.options.tool_choice == "auto" and not prompt.options.response_format
     return free and not prompt.prefill and draft.holds.kept == len(parent.slots)

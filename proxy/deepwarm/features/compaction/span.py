@@ -1,4 +1,4 @@
-"""Which turns a summary would stand for, and how many tokens that would remove."""
+"""Work out which turns a summary would replace, and how many tokens that would remove."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,17 +9,17 @@ from deepwarm.models import Model
 from deepwarm.reading.failures import DECLINING
 from deepwarm.tokens import estimate
 
-SUMMARY_TOKENS = 2000  # This many are expected, reasoning included.
+SUMMARY_TOKENS = 2000  # A summary is expected to take this many tokens, with its reasoning.
 # A person's words can arrive in a result: as an answer, a refusal, or a message in mid-turn.
 _ASKS = re.compile(r"ask_?(?:user|followup)|question|user_?input", re.I)
 _QUOTES = re.compile(rf"\buser (?:{DECLINING}|said|sent|(?:has )?answered)", re.I)
-_OPENING, _ENDING = 200, 1000  # An agent would say so within these characters of a result.
+_OPENING, _ENDING = 200, 1000  # Only this many characters at a result's ends are searched.
 
 
 def span(
     parent: Step, slots: Sequence[Slot], model: Model, plan: Iterable[int], keep_tokens: int
 ) -> Summary:
-    """A summary without its text. `plan` is the turns that hold the todo list."""
+    """Return a summary without its text. `todo_turns` are the turns that hold the todo list."""
     layout = lay_out(parent.upstream, model)
     scale = parent.input_tokens / layout.total()
     turns: list[list[Slot]] = []
@@ -40,7 +40,7 @@ def span(
 
 
 def _spared(slot: Slot) -> int:
-    """The tokens that a rewrite took out of a result."""
+    """Count the tokens that a rewrite took out of a result."""
     if not (slot.client and slot.role == "tool" and slot.shortened):
         return 0
     return estimate(slot.client.text) - estimate(slot.upstream[0].text)
@@ -51,7 +51,7 @@ def _in_full(turn: list[Slot], size: float) -> float:
 
 
 def _regrown(staying: list[Slot]) -> int:
-    """A shortened read that stays goes whole again, unless its original stays too."""
+    """Count the tokens that return: a shortened read is sent in full once its original is gone."""
     firsts = {slot.client.text: slot for slot in reversed(staying) if slot.client}
     return sum(map(_spared, firsts.values()))
 

@@ -1,4 +1,4 @@
-"""Asks the conversation's own model for a summary, and judges what comes back."""
+"""Ask the conversation's own model for a summary, and check what comes back."""
 
 from msgspec.structs import replace
 
@@ -24,18 +24,18 @@ _FRAME = (
 
 
 def request(sent: Prompt) -> Prompt:
-    """The prompt that the cache holds, which ends before the latest turn, and the instruction."""
+    """Add the instruction to the cached prompt, which ends before the latest turn."""
     latest = next(sent.latest_turns())
     return replace(sent, messages=(*sent.messages[:latest], Message("user", INSTRUCTION)))
 
 
 def conclude(proposal: Proposal, history: CompactionHistory, reply: Reply) -> Proposal:
-    """The proposal with its summary, or as failed."""
+    """Return the proposal with its summary, or marked as failed."""
     message, span = reply.message, proposal.summary
     if not (span and message and reply.whole) or reply.fault or message.calls:
         return _failed(proposal, history)
     text = _FRAME.format(message.text.strip())
-    shorter = SUMMARY_TOKENS - estimate(text)  # How much shorter it is than was expected.
+    shorter = SUMMARY_TOKENS - estimate(text)  # It is this much shorter than expected.
     # DSML is the markup of a tool call that leaked into the text.
     if not message.text.strip() or "｜DSML｜" in text or proposal.gain + shorter <= 0:
         return _failed(proposal, history)

@@ -1,4 +1,4 @@
-"""The agent's todo list, read from the model's calls."""
+"""Read the agent's todo list from the model's calls."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ _DROPPED = ("cancelled", "canceled", "deleted", "skipped")
 class Todos:
     statuses: dict[str, str] = field(default_factory=dict)
     ever_completed: set[str] = field(default_factory=set)
-    turns: list[int] = field(default_factory=list)  # those that the list is made up of
+    turns: list[int] = field(default_factory=list)  # The list was built by these turns.
     requests: int = 0
 
     @property
@@ -27,14 +27,14 @@ class Todos:
         return sum(status not in _DONE + _DROPPED for status in self.statuses.values())
 
     def apply(self, call: Call, result: Message) -> bool:
-        """Take a call of the latest turn, and say whether it completed a step."""
+        """Apply a call of the latest turn, and tell whether it completed a step."""
         arguments = arguments_of(call)
         listed = next((value for value in arguments.values() if _is_a_list_of_steps(value)), None)
         if listed is not None:
             updates = dict(map(_step, listed))
         elif "status" in arguments:
             updates = dict([_step(arguments)])
-        elif "subject" in arguments:  # a new task, which the agent numbers
+        elif "subject" in arguments:  # This is a new task, and the agent gives it a number.
             number = re.search(r"#(\d+)", result.text)
             updates = {number[1] if number else str(len(self.statuses) + 1): "pending"}
         else:
@@ -50,7 +50,7 @@ class Todos:
 
 
 def just_advanced(prompt: Prompt, settings: Settings) -> Todos | None:
-    """The todo list, if the latest assistant turn completed a step of it."""
+    """Return the todo list, if the latest assistant turn completed one of its steps."""
     tools = _TOOLS.union(settings.compaction.todo_tools)
     latest = next(prompt.latest_turns(), None)
     if latest is None or not any(call.name in tools for call in prompt.messages[latest].calls):

@@ -1,7 +1,7 @@
-"""The loop guard, which works from the history in the request.
+"""The loop guard finds loops in the history that a request carries.
 
 A *batch* is the calls of one assistant message, with their results. It *failed* if each of them
-did. A *loop* is a run of failed batches, or of identical rounds of batches, with no word from a
+did. A *loop* is a run of failed batches, or of identical rounds of batches, with no message from a
 person in between.
 """
 
@@ -46,7 +46,7 @@ class Guard(Feature):
 
 
 class GuardWarning(Feature):
-    """Appends a warning to the last result of each batch that earns one."""
+    """This feature appends a warning to the last result of each batch that is part of a loop."""
 
     name = "guard_warning"
     description = "Warned the model of a loop."
@@ -59,7 +59,7 @@ class GuardWarning(Feature):
             warning = earned.get(draft.start + index)
             return result.but(text=f"{result.text}\n\n{warning}") if warning else None
 
-        # After a break, older warnings are put back too, but they are no news.
+        # After a break, older warnings are put back too, but they don't count as new.
         if is_news := draft.each(warn) and max(earned) > next(draft.client.latest_turns()):
             draft.warned_by = Guard.name
         return is_news

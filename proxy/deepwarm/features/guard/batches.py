@@ -1,4 +1,4 @@
-"""Reads a history as batches, and tells when two of them are the same."""
+"""Read a history as batches, and tell when two of them are the same."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from deepwarm.settings import Guard
 
 STOP_OPENING = "[loop guard] deepwarm stopped"
 
-# What agents say in the user's name, outside any wrapper.
+# Agents send these reminders as user messages, outside any wrapper.
 _REMINDER = re.compile(
     r"\s*(?:tool call error|\[(?:system|loop guard)\]|repeated tool calls? detected"
     r"|you are repeating the (?:exact )?same tool call|(?:potential )?loop detected"
@@ -28,13 +28,13 @@ _WAIT_COMMAND = re.compile(r"(?:^|[;&|(\n]|\bdo )[ \t]*+(?:sleep|wait|start-slee
 # Tools such as `gh pr checks` report work in progress with an exit code.
 _UNFINISHED = re.compile(r"(?<!\d )\b(?:pending|in[ _]progress|queued|still running)\b", re.I)
 _EDIT_COMMAND = re.compile(r"\b(?:sed -i|perl -\w*i|cat ?>|tee |git apply|patch )")
-# What a harness adds that differs from call to call.
+# Agents add these details to a result, and they differ from call to call.
 _ENVELOPE = re.compile(
     r"^(?:chunk id|wall time|process group pgid|original token count):.*$"
     r"|\"duration_(?:seconds|ms)\": ?[\d.]+|(?<=\w) in \d+\.\d+s\b",
     re.I | re.M,
 )
-# What differs between two reports of one error: ids, times and line numbers.
+# Ids, times and line numbers differ between two reports of the same error.
 _INCIDENTAL = re.compile(
     r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+"
     r"|(?:(?<![a-z])(?:p?id|attempt)|(?-i:I[dD]))\b[\"':=# ]{1,4}[\w-]+|\b(?:req_|call_|tmp)\w{6,}"
@@ -43,14 +43,14 @@ _INCIDENTAL = re.compile(
     re.I,
 )
 _EDGE = 400  # characters
-_RIM = 10  # lines at each end of a result that may be the harness's
-_COMPARED = 20_000  # characters at each end of an error
+_RIM = 10  # The agent may have added this many lines at each end of a result.
+_COMPARED = 20_000  # This many characters at each end of an error are compared.
 
 
 @dataclass
 class Batch:
     pairs: list[tuple[Call, Message]]
-    last: int  # the index of its last result
+    last: int  # This is the index of its last result.
     settings: Guard
 
     @cached_property
@@ -68,7 +68,7 @@ class Batch:
 
     @cached_property
     def edits(self) -> bool:
-        """Whether a command changes a file and then runs something: an edit-and-test cycle."""
+        """Tell whether a command changes a file and then runs something, such as a test."""
         commands = (command_of(call) for call, _ in self.pairs)
         edits = filter(None, map(_EDIT_COMMAND.search, commands))
         return any(
@@ -76,7 +76,7 @@ class Batch:
         )
 
     def repeats(self, other: "Batch") -> bool:
-        """The same calls with the same results."""
+        """Tell whether both batches made the same calls and got the same results."""
         return self._calls == other._calls and self._results == other._results and not self.waits
 
     def fails_like(self, other: "Batch") -> bool:
@@ -103,12 +103,12 @@ class Batch:
 
 
 def runs(prompt: Prompt, start: int, settings: Guard, look_back: int) -> list[list[Batch]]:
-    """The unbroken runs of batches from message `start` on, and `look_back` batches before it.
+    """Return the runs of batches from message `start` on, and `look_back` batches before it.
 
     Everything is newest first. The first run is the one that is still going, and may be empty.
     """
     found: list[list[Batch]] = [[]]
-    end = len(prompt.messages)  # Where the results of the turn at hand end.
+    end = len(prompt.messages)  # The results of the current turn end here.
     for index, message in prompt.newest_first():
         if message.role == "tool":
             continue

@@ -1,4 +1,4 @@
-"""Is this a loop, and what is said about it?"""
+"""Decide whether batches form a loop, and write the warning or the stop message."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from deepwarm.features.guard.batches import STOP_OPENING, Batch, is_stop, runs
 from deepwarm.prompt import Prompt
 from deepwarm.settings import Guard
 
-_MAX_CYCLE = 4  # batches in one round
+_MAX_CYCLE = 4  # One round of a loop has at most this many batches.
 _NEAR = _MAX_CYCLE + 1
 _REMEMBERED_STOPS = 4096
 
@@ -22,7 +22,7 @@ REFUSAL = (
 
 @dataclass(frozen=True)
 class Loop:
-    batches: Sequence[Batch]  # newest first
+    batches: Sequence[Batch]  # The newest comes first.
     what: str
     stop: bool
 
@@ -44,7 +44,7 @@ class Loop:
 
 
 def current_loop(prompt: Prompt, settings: Guard) -> Loop | None:
-    """The loop that a request ends in."""
+    """Return the loop that a request ends in, if there is one."""
     end = len(prompt.messages)
     if not _may_loop(runs(prompt, end, settings, _NEAR)[0]):
         return None
@@ -52,7 +52,7 @@ def current_loop(prompt: Prompt, settings: Guard) -> Loop | None:
 
 
 def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
-    """The warning earned by each result from message `start` on, by its index."""
+    """Return the warnings for the results from message `start` on, by the result's index."""
 
     def stretches(length: int) -> Iterator[list[Batch]]:
         for run in runs(prompt, start, settings, length):
@@ -69,12 +69,12 @@ def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
 
 
 def _may_loop(run: Sequence[Batch]) -> bool:
-    """A look at the latest few batches, which spares most requests the longer one."""
+    """Check only the latest few batches, so that most requests skip the longer check."""
     return bool(run) and (run[0].failed or any(map(run[0].repeats, run[1:_NEAR])))
 
 
 def _reach(settings: Guard) -> int:
-    """How many batches back a verdict can depend on."""
+    """Return how many of the latest batches a verdict can depend on."""
     failures = max(settings.warn_after, settings.stop_after, settings.stop_after_varied)
     return max(failures, _MAX_CYCLE * max(settings.repeat_warn_after, settings.repeat_stop_after))
 
@@ -110,13 +110,13 @@ def _clip(text: str, limit: int) -> str:
 
 
 class Stops:
-    """The stops that were answered. Some agents drop the answer, so history alone can't tell."""
+    """This remembers earlier stops, because some agents leave them out of the history."""
 
     def __init__(self) -> None:
         self._lengths: OrderedDict[int, int] = OrderedDict()
 
     def ignored(self, scope: str, prompt: Prompt, loop: Loop) -> bool:
-        """Whether this loop was stopped before, and the client has carried on. Records the stop."""
+        """Record a stop, and tell whether the client went on after an earlier one in this loop."""
         keys = [
             hash((scope, batch.last, tuple((call, result.text) for call, result in batch.pairs)))
             for batch in loop.batches

@@ -1,4 +1,4 @@
-"""Labels the lines that the read tool returns with their hashes, and offers `edit_lines`.
+"""Label the lines that the read tool returns with their hashes, and offer `edit_lines`.
 
 The model edits by those labels. Each such call becomes one exact replacement by the agent's own
 editor, or a new read if a label is stale.
@@ -68,7 +68,7 @@ class Hashlines(Feature):
             return result.but(text=reads.annotated(read, native.words)) if read else None
 
         draft.each(label)
-        strict = all(tool.strict for tool in draft.tools)  # The API refuses a mix.
+        strict = all(tool.strict for tool in draft.tools)  # The API wants all or none strict.
         draft.tools += (
             new_tool(line_edits.NAME, line_edits.DESCRIPTION, line_edits.SCHEMA, strict),
         )
@@ -123,7 +123,7 @@ def _translate(prompt: Prompt, native: Toolbox, call: Call) -> Translation | Non
         return Translation(native.read(call.id, path, *window), _UNCHANGED.format(mismatch))
 
     def outcome(calls: Sequence[Call]) -> str:
-        """Beside another change to its file, an edit's line numbers would be wrong."""
+        """Give no labels if another call changes the file too: the line numbers would be wrong."""
         changed = [arguments_of(c).get(words.path) for c in calls if c.name != words.read]
         return f"[deepwarm] {labels}" if changed.count(path) == 1 else ""
 
@@ -144,7 +144,7 @@ def _events(draft: Draft, reply: Reply, native: Toolbox) -> Iterator[str]:
 
 
 def _line_edits(turn: Message | None) -> list[Call]:
-    """The calls that the client got in place of `edit_lines`."""
+    """Return the calls that the client got instead of `edit_lines`."""
     if turn is None:
         return []
     ids = {original.call.id for original in turn.originals if original.call.name == line_edits.NAME}

@@ -1,6 +1,6 @@
-"""A file's latest text, as far as the conversation holds it: its reads, with later changes applied.
+"""Rebuild a file's latest text from the conversation: take its reads, and apply later changes.
 
-Two checks stand between this text and the real file: the model's hashes must agree with it, and the
+Two checks protect the real file if this text is wrong: the model's hashes must match it, and the
 agent's editor must then find it.
 """
 
@@ -14,12 +14,12 @@ from deepwarm.reading.calls import arguments_of, pair_calls
 from deepwarm.reading.failures import changed_a_file
 from deepwarm.settings import Vocabulary
 
-UNKNOWN = "\0"  # stands for a line that hasn't been read; as the last one, for any number of them
+UNKNOWN = "\0"  # This stands for one unread line or, at the end, for any number of them.
 
 
 class Known(NamedTuple):
     lines: list[str]
-    as_read: list[str]  # before the changes since the last read
+    as_read: list[str]  # These are the lines at the last read, without later changes.
 
 
 def known_text(path: str, history: Sequence[Message], words: Vocabulary) -> Known:
@@ -46,7 +46,7 @@ def _overlaid(lines: list[str], read: reads.Read, words: Vocabulary) -> list[str
     start, end = read.first - 1, read.first - 1 + len(new)
     pairs = zip(lines[start:end], new, strict=False)
     if any(old != now and UNKNOWN not in (old, now) for old, now in pairs):
-        lines = [UNKNOWN]  # the file has changed, so the rest may have too
+        lines = [UNKNOWN]  # The file has changed, so the other lines may have changed too.
     rest = (lines[end:] or [UNKNOWN]) if read.partial else []
     return [*lines[:start], *[UNKNOWN] * (start - len(lines)), *new, *rest]
 
@@ -58,5 +58,5 @@ def _changed(lines: list[str], change: Any, words: Vocabulary) -> list[str]:
     text = "\n".join(lines)
     if "\r\n" in text and "\r" not in old + new:
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-    # An edit succeeds on text that recurs only if it was to replace all of it.
+    # If the text occurs several times and the edit succeeded, then it replaced all of them.
     return text.replace(old, new).split("\n") if old in text else [UNKNOWN]

@@ -1,4 +1,4 @@
-"""`edit_lines`: checks a batch of edits by their hashes, and makes one exact replacement of it."""
+"""Check the hashes in an `edit_lines` call, and turn its edits into one exact replacement."""
 
 import re
 import unicodedata
@@ -26,8 +26,8 @@ _EDIT = {
     "to_hash": {"type": "string"},
     "new_text": {"type": "string", "description": "The new lines, without labels. Empty deletes."},
 }
-_CONTEXT = 3  # lines, where the text might recur in a part of the file that hasn't been read
-_MAX_SHOWN = 30  # new lines that are labelled in the result
+_CONTEXT = 3  # These extra lines are quoted if the text might also be in an unread part.
+_MAX_SHOWN = 30  # The result labels at most this many new lines for each edit.
 _TRAILING = re.compile(r"(?<![ \t])[ \t]++(?=\r?$)", re.M)
 _TYPOGRAPHY = re.compile("['\"‘’‚‛“”„‟‐‑‒–—―−-]")
 
@@ -56,7 +56,7 @@ class Edit(Struct):
 
 
 class Mismatch(Exception):
-    """Why a batch changes nothing, in words for the model."""
+    """The message tells the model why its edits changed nothing."""
 
     def __init__(self, reason: str, line: int = 1) -> None:
         super().__init__(reason)
@@ -66,11 +66,11 @@ class Mismatch(Exception):
 class Replacement(NamedTuple):
     old: str
     new: str
-    outcome: str  # what the model needs to know to go on editing
+    outcome: str  # This tells the model what it needs to go on editing.
 
 
 def replacement(raw_edits: object, known: Known, trims: bool) -> Replacement:
-    """`trims`: the agent's editor drops the white space at the end of each line that it writes."""
+    """Merge the edits. `strips_line_ends` says that the editor drops trailing white space."""
     try:
         batch = msgspec.convert(raw_edits, Annotated[list[Edit], Meta(min_length=1)], strict=False)
     except msgspec.ValidationError as error:
@@ -150,11 +150,11 @@ def _unread(number: int) -> Mismatch:
 
 
 def _widened(lines: list[str], start: int, end: int) -> tuple[int, int]:
-    """A range that holds the given one, and whose text occurs once."""
+    """Widen a range of lines until its text occurs only once."""
     low = next((i + 1 for i in reversed(range(start)) if lines[i] == UNKNOWN), 0)
     high = next((i for i in range(end, len(lines)) if lines[i] == UNKNOWN), len(lines))
     if end < high < len(lines) and not lines[high - 1]:
-        high -= 1  # that may be the end of the file, and no line
+        high -= 1  # This empty line may only be the end of the file.
     # Editors count occurrences without regard to trailing white space or typography.
     loose = [_TYPOGRAPHY.sub("'", unicodedata.normalize("NFKC", line).rstrip()) for line in lines]
     text, margin = "\n".join(loose), _CONTEXT if UNKNOWN in lines else 0
@@ -169,12 +169,12 @@ def _widened(lines: list[str], start: int, end: int) -> tuple[int, int]:
 
 
 def _span(lines: list[str], start: int, end: int) -> str:
-    """Lines with the line breaks around them, so that they can't match part of a longer line."""
+    """Join lines with the line breaks around them, so they can't match part of a longer line."""
     return "\n" * (start > 0) + "\n".join(lines[start:end]) + "\n" * (end < len(lines))
 
 
 def _with_endings(edit: Edit, lines: list[str]) -> list[str]:
-    """An edit's lines, ended as those that they replace are."""
+    """Return an edit's lines, with the same line endings as the lines that they replace."""
     crlf = lines[min(edit.first, len(lines) - 1) - 1].endswith("\r")
     new = [line + "\r" * crlf for line in edit.lines]
     if new:

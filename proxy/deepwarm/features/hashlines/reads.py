@@ -1,4 +1,4 @@
-"""Finds a file's lines in the result of an agent's read tool, and labels each with its hash."""
+"""Find a file's lines in the result of an agent's read tool, and label each with its hash."""
 
 import re
 from hashlib import sha256
@@ -10,7 +10,7 @@ from deepwarm.reading.failures import failed
 from deepwarm.settings import Vocabulary
 
 LABEL = re.compile(r"\d+:[0-9a-f]{8}→")
-# One sentence without a line break is an agent's word on the read, and hardly ever a file.
+# One sentence without a line break is a notice from the agent, and almost never a file.
 _NOTICE = re.compile(r"\[[A-Z]\w* .*|[A-Z][a-z]+ [a-z]+ [a-z'].*")
 _REMINDERS = "\n\n<system-reminder>"
 _MAX_LINE_NUMBER = 1_000_000
@@ -19,9 +19,9 @@ _MAX_LINE_NUMBER = 1_000_000
 class Read(NamedTuple):
     before: str
     first: int
-    lines: list[str]  # split at "\n", so a final newline leaves an empty one
+    lines: list[str]  # A final newline in the file leaves an empty last line here.
     after: str
-    partial: bool  # there may be more lines
+    partial: bool  # The file may have more lines.
 
 
 def digest(line: str) -> str:
@@ -33,7 +33,7 @@ def label(number: int, line: str) -> str:
 
 
 def parse(call: Call, result: Message, words: Vocabulary) -> Read | None:
-    """None if the result is not a file's text."""
+    """Return the lines that a call read, or None if its result is not a file's text."""
     if call.name != words.read or result.media or result.flagged or LABEL.match(result.text):
         return None
     arguments = arguments_of(call)
@@ -90,7 +90,7 @@ def _plain(text: str, first: int, words: Vocabulary) -> Read | None:
         end = notice.start()
     lines = text[start:end].split("\n")
     if first == 1:
-        lines[0] = lines[0].removeprefix("\ufeff")  # which editors keep, and don't match
+        lines[0] = lines[0].removeprefix("\ufeff")  # Editors keep a BOM, but don't match it.
     return Read(text[:start], first, lines, text[end:], bool(notice))
 
 
@@ -99,7 +99,7 @@ def is_clipped(line: str, words: Vocabulary) -> bool:
 
 
 def annotated(read: Read, words: Vocabulary) -> str:
-    """The result with a label on each whole line. A line that was cut short has no true hash."""
+    """Return the result with labelled lines. A truncated line gets no hash: it would be wrong."""
     rows = [
         f"{number}:→{line}" if is_clipped(line, words) else label(number, line)
         for number, line in enumerate(read.lines, read.first)

@@ -1,4 +1,4 @@
-"""Sends a large tool result as a marker or a diff, when the prompt already holds it whole."""
+"""Send a large tool result as a marker or a diff, when the prompt already holds it in full."""
 
 from itertools import takewhile
 
@@ -48,7 +48,7 @@ class Rereads(Feature):
             if slot.client and slot.role == "tool":
                 amounts["result_tokens"] += (tokens := estimate(slot.client.text))
                 amounts["duplicate_tokens"] += tokens if self._repeat_in(slot).duplicate else 0
-        # Tokens that are spared would have missed once, and hit from then on.
+        # A saved token would have been a miss once, and a hit from then on.
         hit, miss = token_prices(draft.request.rates)
         hidden, first_time = hidden_by(draft.state.summary, slots), set(map(id, new))
         for index, slot in enumerate(slots):

@@ -1,16 +1,16 @@
-"""A diff between two results of one call, in which line numbers that only shifted are no change."""
+"""Compare two results of one call. A line whose number only shifted does not count as changed."""
 
 import re
 from difflib import SequenceMatcher
 
 _NUMBER = re.compile(r"( *\d{1,7})(\t|: ?|→|\| ?)")
 _CONTEXT = 2
-_MAX_LINES = 3000  # of the part that differs; matching more would hold the request up
+_MAX_LINES = 3000  # Comparing a longer changed part would delay the request.
 _MAX_CHANGED = 200
 
 
 def diff(old: str, new: str) -> str | None:
-    """Unified hunks over the results' own lines. None if they have too little in common."""
+    """Return the hunks of a unified diff, or None if the results have too little in common."""
     was, now = old.split("\n"), new.split("\n")
     before, after = _unnumbered(was), _unnumbered(now)
     keys = (before[1], after[1]) if before and after and before[0] == after[0] else (was, now)
@@ -37,7 +37,7 @@ def _common(one: list[str], other: list[str]) -> int:
 
 
 def _unnumbered(lines: list[str]) -> tuple[tuple[int, str], list[str]] | None:
-    """The style of a numbering that runs from 1 without a gap, and the lines without it."""
+    """Return the numbering style and the bare lines, if the numbers run from 1 without a gap."""
     found = [(index, match) for index, line in enumerate(lines) if (match := _NUMBER.match(line))]
     if len(found) < len(lines) / 2:
         return None
@@ -47,5 +47,5 @@ def _unnumbered(lines: list[str]) -> tuple[tuple[int, str], list[str]] | None:
         prefix = str(number).rjust(width, fill) + mark
         if index != first + number - 1 or not lines[index].startswith(prefix):
             return None
-        stripped[index] = "\n" + lines[index][len(prefix) :]  # like no line that had no number
+        stripped[index] = "\n" + lines[index][len(prefix) :]  # It can't equal an unnumbered line.
     return (width, fill + mark), stripped

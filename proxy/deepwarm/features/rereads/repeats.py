@@ -1,4 +1,4 @@
-"""Finds the results in a draft's tail that repeat an earlier one, and words the shorter form."""
+"""Find the results in a draft's tail that repeat an earlier one, and write their shorter form."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,34 +18,34 @@ from deepwarm.settings import Settings
 from deepwarm.tokens import estimate
 
 _AGAIN = "If you need it in full, make the same call again now."
-_DIFFED_TURNS = 3  # After a break, diffing the whole history again would hold the request up.
+_DIFFED_TURNS = 3  # After a break, diffing the whole history again would delay the request.
 
 
 class Repeat(Struct, frozen=True):
-    """What is remembered on the slot of a repeated result."""
+    """This is stored on the slot of a repeated result."""
 
-    spared: int = 0  # The tokens that shortening it spares, or would in a dry run.
+    spared: int = 0  # Shortening saves this many tokens, or would in a dry run.
     duplicate: bool = False
 
 
 class _Resident(NamedTuple):
     call: Call
     result: Message
-    occurrence: int  # It is counted among the calls with the same tool and arguments.
+    occurrence: int  # This is its number among the calls with the same tool and arguments.
 
 
 @dataclass
 class _Seen:
-    """What the prompt holds before the batch at hand."""
+    """This records what the prompt holds before the current batch."""
 
-    texts: set[str] = field(default_factory=set)  # These are of all results, resident or not.
+    texts: set[str] = field(default_factory=set)  # This includes shortened and truncated results.
     by_text: dict[str, _Resident] = field(default_factory=dict)
     by_call: dict[tuple[str, str], _Resident] = field(default_factory=dict)
     occurrences: Counter[tuple[str, str]] = field(default_factory=Counter)
     just_shortened: list[tuple[Call, Message]] = field(default_factory=list)
-    # These two are about the batch at hand.
+    # The next two fields describe the current batch.
     answered: list[tuple[Call, Message, bool]] = field(default_factory=list)
-    cut: bool = False  # Some agents say so in a message after the results.
+    cut: bool = False  # Some agents report truncation in a message after the results.
 
     def close_batch(self) -> None:
         for call, result, shortened in self.answered:
@@ -61,8 +61,8 @@ class _Seen:
 def repeats(
     draft: Draft, settings: Settings, recall: Callable[[Slot], Repeat]
 ) -> Iterator[tuple[int, Repeat, Message | None]]:
-    """Each repeated result's index in the tail, and its shorter form if it has one."""
-    shortest = 2 * settings.rereads.min_tokens  # Few texts have a token for every two characters.
+    """Yield each repeated result's index in the tail, and its shorter form if it has one."""
+    shortest = 2 * settings.rereads.min_tokens  # A token is rarely under two characters.
     large = {at: p.result for at, p in draft.pairs.items() if len(p.result.text) >= shortest}
     if not _may_repeat(list(large.values()), draft):
         return
@@ -95,7 +95,7 @@ def _as_the_model_knows_it(slot: Slot) -> Message:
 
 
 def _may_repeat(large: list[Message], draft: Draft) -> bool:
-    """A quick look, which spares most requests the walk through their history."""
+    """Do a quick check, so that most requests need no walk through their history."""
     if not large:
         return False
     messages = draft.client.messages
@@ -132,7 +132,7 @@ def _shorten(
 
 
 def _name(resident: _Resident, seen: _Seen) -> str:
-    """The model never sees call ids, so a call is named by what it asked."""
+    """Name a call by its tool and arguments, because the model never sees call ids."""
     call = resident.call
     arguments = call.arguments if len(call.arguments) <= 200 else call.arguments[:200] + "…"
     several = seen.occurrences[call.name, call.arguments] > 1
