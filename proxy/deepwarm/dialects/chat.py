@@ -129,7 +129,7 @@ def _read_choice(body: Json, key: str, into: Transcript) -> None:
         if choice.get("index"):
             continue
         if reason := choice.get("finish_reason"):
-            into.finished, into.natural = True, reason in ("stop", "tool_calls")
+            into.finished, into.chose_to_stop = True, reason in ("stop", "tool_calls")
             into.fault = reason if reason in _FAULTS else into.fault
         part = choice.get(key) or {}
         if text := part.get("content"):

@@ -17,8 +17,8 @@ from deepwarm.dialects import wire
 from deepwarm.dialects.wire import Json
 
 _T = TypeVar("_T")
-_WORTH_IT = 32_000  # A body with fewer bytes than this is simply parsed again.
-_TELLING_ITEM = 4  # Two conversations differ by the time their histories reach this item.
+_MIN_BODY_BYTES = 32_000  # A body with fewer bytes than this is simply parsed again.
+_KEY_ITEM = 4  # Two conversations differ by the time their histories reach this item.
 _fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
 
@@ -27,18 +27,18 @@ class Reads:
     """This caches what was read from a history's items, while they stay the same objects."""
 
     def __init__(self, earlier: "Reads | None" = None) -> None:
-        self._earlier = earlier._made if earlier else {}
-        self._made: dict[int, tuple[Any, Any]] = {}
+        self._earlier = earlier._results if earlier else {}
+        self._results: dict[int, tuple[Any, Any]] = {}
 
     def each(self, read: Callable[[Any, int], _T], sources: Iterable[tuple[int, Any]]) -> list[_T]:
         """Return `read(source, position)` for each source, which is an item or a list of items."""
-        earlier, made = self._earlier, self._made
+        earlier, results = self._earlier, self._results
         for position, source in sources:
             known = earlier.get(position)
             same = known and (known[0] is source or _same_items(known[0], source))
-            made[position] = known if known and same else (source, read(source, position))
+            results[position] = known if known and same else (source, read(source, position))
         self._earlier = {}
-        return [result for _, result in made.values()]
+        return [result for _, result in results.values()]
 
 
 def _same_items(old: Any, new: Any) -> bool:
@@ -59,7 +59,7 @@ class Memo:
 
     def decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
         """Do what `wire.decode` does, for a request whose history is the list in `field`."""
-        if len(body) >= _WORTH_IT:
+        if len(body) >= _MIN_BODY_BYTES:
             wire.check_size(body)
             try:
                 return self._decode(body, scope, field)
@@ -70,7 +70,7 @@ class Memo:
     def _decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
         fields, parse = _fields(body), msgspec.json.decode
         raws = _items(fields[field])
-        key = scope, hash(bytes(raws[_TELLING_ITEM]))
+        key = scope, hash(bytes(raws[_KEY_ITEM]))
         last = self._histories.pop(key, None) or _History([], [], Reads(), 0)
         pairs = zip(raws, last.raws, last.items, strict=False)
         items = [item if raw == old else parse(raw) for raw, old, item in pairs]

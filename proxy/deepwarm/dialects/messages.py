@@ -18,7 +18,7 @@ from deepwarm.prompt import Call, Message, Options, Prompt, Wire
 NAME = "messages"
 HISTORY = "messages"
 FINAL_STATUS = 402  # Claude Code tries a request five times if it gets a 400 or a 422.
-_NATURAL = ("end_turn", "tool_use")
+_NORMAL_STOPS = ("end_turn", "tool_use")
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
 
 
@@ -105,7 +105,7 @@ def _read_assistant(content: Any, source: Wire, malformed: bool) -> Message:
     calls: list[Call] = []
     for block in content:
         if block["type"] == "tool_use":
-            calls.append(Call(string(block["id"]), string(block["name"]), _arguments(block)))
+            calls.append(_read_call(block))
             continue
         malformed = malformed or bool(calls)  # The API allows only calls after a call.
         if block["type"] == "thinking":
@@ -117,8 +117,8 @@ def _read_assistant(content: Any, source: Wire, malformed: bool) -> Message:
     return Message("assistant", text, source, media, reasoning, tuple(calls), malformed=malformed)
 
 
-def _arguments(block: Json) -> str:
-    return wire.dumps(block.get("input") or {})
+def _read_call(block: Json) -> Call:
+    return Call(string(block["id"]), string(block["name"]), wire.dumps(block.get("input") or {}))
 
 
 def write(prompt: Prompt) -> Json:
@@ -184,7 +184,7 @@ def _write_message(message: Message) -> Json:
 
 def read_reply(reply: Json, into: Transcript) -> None:
     _read_usage(reply.get("usage") or {}, into)
-    into.natural = reply.get("stop_reason") in _NATURAL
+    into.chose_to_stop = reply.get("stop_reason") in _NORMAL_STOPS
     for index, block in enumerate(reply["content"]):
         _open_block(index, block, into)
 
@@ -208,16 +208,15 @@ def read_event(event: Json, into: Transcript) -> None:
         case "message_delta":
             into.finished = True
             _read_usage(event.get("usage") or {}, into)
-            into.natural = (event.get("delta") or {}).get("stop_reason") in _NATURAL
+            into.chose_to_stop = (event.get("delta") or {}).get("stop_reason") in _NORMAL_STOPS
         case "message_stop":
             into.finished = into.ended = True
 
 
 def _open_block(index: int, block: Json, into: Transcript) -> None:
     if block["type"] == "tool_use":
-        into.calls[index] = OpenCall(
-            string(block["id"]), string(block["name"]), [_arguments(block)]
-        )
+        call = _read_call(block)
+        into.calls[index] = OpenCall(call.id, call.name, [call.arguments])
     elif block["type"] in ("text", "thinking"):
         parts = into.text if block["type"] == "text" else into.reasoning
         parts.append(("\n\n" if parts else "") + block.get(block["type"], ""))

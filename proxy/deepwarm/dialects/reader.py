@@ -20,16 +20,16 @@ class ReplyReader:
     def __init__(self, dialect: Dialect, streamed: bool) -> None:
         self.transcript = Transcript()
         self.reading = True
-        self.flaw: str | None = None  # This names the fault if the body is not a JSON object.
+        self.body_fault: str | None = None  # This names the fault if the body is not a JSON object.
         self._dialect = dialect
         self._events = EventSplitter() if streamed else None
         self._body: list[bytes] = []
-        self._room = _MAX_STREAM if streamed else _MAX_BODY
+        self._bytes_left = _MAX_STREAM if streamed else _MAX_BODY
         self._unfinished = 0  # This counts the bytes since the last complete event.
 
     def feed(self, chunk: bytes) -> None:
-        self._room -= len(chunk)
-        if self._room < 0 or self._unfinished > _MAX_BODY:
+        self._bytes_left -= len(chunk)
+        if self._bytes_left < 0 or self._unfinished > _MAX_BODY:
             self.give_up()
         elif self._events is None:
             self._body.append(chunk)
@@ -41,7 +41,7 @@ class ReplyReader:
 
     def give_up(self) -> None:
         """Stop reading. A reply that the proxy cannot read is not reported as cut short."""
-        self._room, self.reading = -1, False
+        self._bytes_left, self.reading = -1, False
         self._events = self._events and EventSplitter()
         self._body.clear()
         self.transcript.damaged = self.transcript.finished = True
@@ -53,7 +53,7 @@ class ReplyReader:
             self._read(body := b"".join(self._body))
             self._body.clear()
             self.reading = False
-            self.flaw = _flaw(body) if self.transcript.damaged else None
+            self.body_fault = _body_fault(body) if self.transcript.damaged else None
         try:
             return self.transcript.reply()
         except WRONG_SHAPE:
@@ -76,7 +76,7 @@ class ReplyReader:
             into.damaged = True
 
 
-def _flaw(body: bytes) -> str | None:
+def _body_fault(body: bytes) -> str | None:
     """Name a body's fault. The parser is lenient, so a body that a client can read has none."""
     text = body.decode("utf-8-sig", errors="replace").lstrip()
     try:

@@ -18,7 +18,7 @@ from deepwarm.prompt import Call, Message, Options, Prompt, Wire
 
 NAME = "responses"
 HISTORY = "input"
-FINAL_STATUS = 400  # Codex retries a 402
+FINAL_STATUS = 400  # Codex would retry a 402.
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -65,16 +65,16 @@ def _role(item: Json) -> Any:
 
 def _group(items: list[Json]) -> list[tuple[int, list[Json]]]:
     groups: list[tuple[int, list[Json]]] = []
-    last_role, spoke = None, False
+    last_role, has_output = None, False
     for position, item in enumerate(items):
         role, thought = _role(item), item.get("type") == "reasoning"
-        same_turn = role == last_role == "assistant" and not (thought and spoke)
+        same_turn = role == last_role == "assistant" and not (thought and has_output)
         if groups and (role is None or same_turn):
             groups[-1][1].append(item)
         else:
             groups.append((position, [item]))
         if role is not None:
-            last_role, spoke = role, not thought
+            last_role, has_output = role, not thought
     return groups
 
 
@@ -162,8 +162,8 @@ def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
     texts = [item for item in sources if (item.get("type") or "message") == "message"]
     if texts or message.text:
         text = texts[0] if texts else {"type": "message", "role": "assistant"}
-        spoken = wire.write_content(text.get("content"), message.text, "output_text")
-        texts = [{**text, "content": spoken}]
+        parts = wire.write_content(text.get("content"), message.text, "output_text")
+        texts = [{**text, "content": parts}]
     by_id = {item["call_id"]: item for item in sources if item.get("type") in _ARGUMENTS}
     calls = [
         {**by_id[c.id], "name": c.name, _ARGUMENTS[by_id[c.id]["type"]]: c.arguments}
@@ -175,7 +175,7 @@ def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
 def read_reply(reply: Json, into: Transcript) -> None:
     if reply.get("error") or reply.get("status") == "failed":
         into.fail(reply.get("error") or "")
-    into.natural = reply.get("status") == "completed"
+    into.chose_to_stop = reply.get("status") == "completed"
     usage = reply.get("usage") or {}
     hit = (usage.get("input_tokens_details") or {}).get("cached_tokens")
     into.usage = wire.read_usage(hit, None, usage.get("output_tokens"), usage.get("input_tokens"))

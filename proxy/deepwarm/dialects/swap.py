@@ -18,7 +18,7 @@ class ReplySwapper:
     def __init__(self, dialect: Dialect, swap: Swap, streamed: bool) -> None:
         self._swapper, self._streamed = SWAPPERS[dialect.NAME](swap), streamed
         self._pending = bytearray()
-        self._swallowed = 0
+        self._held_events = 0
         self._passing = False
 
     def feed(self, chunk: bytes) -> bytes:
@@ -55,6 +55,6 @@ class ReplySwapper:
         except WRONG_SHAPE:
             return raw
         if events == []:
-            self._swallowed += 1
-            return b"" if self._swallowed % _KEEP_ALIVE_EVERY else b": keep-alive\n\n"
+            self._held_events += 1
+            return b"" if self._held_events % _KEEP_ALIVE_EVERY else b": keep-alive\n\n"
         return raw if events is None else wire.events(events)

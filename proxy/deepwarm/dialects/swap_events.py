@@ -41,13 +41,12 @@ class _Chat(Swapper):
         self._held: dict[tuple[int, int], tuple[Json, Json, list[str]]] = {}
 
     def in_reply(self, reply: Json) -> bool:
-        calls = [
-            c for choice in reply["choices"] for c in choice["message"].get("tool_calls") or ()
-        ]
+        messages = (choice["message"] for choice in reply["choices"])
+        calls = [call for message in messages for call in message.get("tool_calls") or ()]
         return sum(_swap_fields(self._swap, call["id"], call["function"]) for call in calls) > 0
 
     def in_event(self, event: Json) -> list[Json] | None:
-        out, took = [], False
+        out, held_a_part = [], False
         for choice in event["choices"]:
             delta, others = choice.get("delta") or {}, []
             for part in delta.get("tool_calls") or ():
@@ -59,16 +58,16 @@ class _Chat(Swapper):
                         self._held[key] = event, part, []
                 if key in self._held:
                     self._held[key][2].append(function.get("arguments") or "")
-                    took = True
+                    held_a_part = True
                 else:
                     others.append(part)
-            if took and delta.pop("tool_calls", None) and others:
+            if held_a_part and delta.pop("tool_calls", None) and others:
                 delta["tool_calls"] = others
             out += self._release() if choice.get("finish_reason") else []
-        if not (took or out):
+        if not (held_a_part or out):
             return None
         left = (c.get("finish_reason") or any(c["delta"].values()) for c in event["choices"])
-        return [*out, event] if not took or event.get("usage") or any(left) else out
+        return [*out, event] if not held_a_part or event.get("usage") or any(left) else out
 
     def at_end(self) -> list[Json]:
         return self._release()

@@ -22,7 +22,7 @@ class Transcript:
     fault: str | None = None
     detail: str = ""
     finished: bool = False  # The model has said why it stopped.
-    natural: bool = False  # The model chose to stop, and did not reach a limit.
+    chose_to_stop: bool = False  # The model chose to stop, and did not reach a limit.
     ended: bool = False  # Nothing more will follow.
     damaged: bool = False  # An event could not be read.
 
@@ -41,5 +41,5 @@ class Transcript:
             self.usage,
             self.fault,
             self.detail,
-            self.natural and not self.damaged,
+            self.chose_to_stop and not self.damaged,
         )

@@ -138,15 +138,15 @@ def read_effort(thinking: Any, effort: Any) -> Literal["none", "low", "high", "m
 
 
 def read_choice(choice: Any) -> str:
-    return "auto" if choice is None else choice if isinstance(choice, str) else _sorted(choice)
+    if choice is None:
+        return "auto"
+    if isinstance(choice, str):
+        return choice
+    return msgspec.json.encode(choice, order="sorted").decode()
 
 
 def read_format(form: Any) -> str:
     return "" if not form or form.get("type") == "text" else dumps(form)
-
-
-def _sorted(value: object) -> str:
-    return msgspec.json.encode(value, order="sorted").decode()
 
 
 def read_usage(hit: Any, miss: Any, output: Any, total: Any = None) -> Usage | None:

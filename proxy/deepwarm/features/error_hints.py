@@ -26,7 +26,7 @@ _HINTS = {
     ),
 }
 _COMPILED = [(re.compile(pattern, re.I), hint) for pattern, hint in _HINTS.items()]
-_LOOK_AT = 600  # After this many characters, a match is probably a program's output.
+_SEARCHED_CHARS = 600  # After this many characters, a match is probably a program's output.
 
 
 class ErrorHints(Feature):
@@ -40,7 +40,7 @@ class ErrorHints(Feature):
             if pair is None or not failed(pair.call, result, self.settings.guard):
                 return None
             for pattern, advice in _COMPILED:
-                if pattern.search(result.text, 0, _LOOK_AT):
+                if pattern.search(result.text, 0, _SEARCHED_CHARS):
                     return result.but(text=f"{result.text}\n\n[hint] {advice}")
             return None
 

@@ -8,7 +8,7 @@ from deepwarm.reading.drift import Drift
 from deepwarm.reading.kinds import TIME
 from deepwarm.tokens import estimate
 
-_WORTH = 10  # An added rule is held if a break would cost this many times its note.
+_MIN_COST_RATIO = 10  # An added rule is held if a break would cost this many times its note.
 
 
 class FreezeTimestamps(Feature):
@@ -30,11 +30,11 @@ class Hold(Feature):
 
     def hold(self, draft: Draft, differences: Sequence[Difference]) -> Iterator[Claim]:
         settings = self.settings.rewrites
-        carried = (text for d in differences if d.drift for text in d.drift.carried)
-        too_many_copies = estimate("".join(carried)) > settings.hold_max_note_tokens
+        moved = (text for d in differences if d.drift for text in d.drift.moved)
+        too_many_copies = estimate("".join(moved)) > settings.hold_max_note_tokens
         for difference in differences:
             drift = difference.drift
-            if drift is None or _is_only_the_time(drift) or (drift.carried and too_many_copies):
+            if drift is None or _is_only_the_time(drift) or (drift.moved and too_many_copies):
                 continue
             if TIME in drift.kinds and not settings.freeze_timestamps:
                 continue
@@ -46,16 +46,16 @@ class Hold(Feature):
         """Tell whether so much text follows a slot that a break there costs more than a note."""
         settings, prompt, match = self.settings.rewrites, draft.client, draft.request.match
         assert match
-        enough = max(settings.hold_min_tokens, _WORTH * estimate("".join(drift.news)))
-        behind = prompt.messages[match.start_of(slot) : match.consumed]
+        enough = max(settings.hold_min_tokens, _MIN_COST_RATIO * estimate("".join(drift.news)))
+        following = prompt.messages[match.start_of(slot) : match.consumed]
         texts = chain(
             (tool.definition for tool in (prompt.tools if slot < prompt.lead else ())),
-            (text for message in behind for text in (message.text, message.reasoning or "")),
-            (call.arguments for message in behind for call in message.calls),
+            (text for message in following for text in (message.text, message.reasoning or "")),
+            (call.arguments for message in following for call in message.calls),
         )
         totals = accumulate(map(estimate, texts))
         return settings.hold == "all" and any(total >= enough for total in totals)
 
 
 def _is_only_the_time(drift: Drift) -> bool:
-    return drift.kinds == {TIME} and not drift.adds_rules and not drift.carried
+    return drift.kinds == {TIME} and not drift.adds_rules and not drift.moved

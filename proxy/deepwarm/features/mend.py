@@ -45,12 +45,12 @@ def _put_results_after_their_calls(draft: Draft) -> None:
             draft.send(index, message.but(role="user", text=_NO_CALL + message.text, call_id=""))
     for turn, found in results.items():
         in_place = [index for place, index in enumerate(found, turn + 1) if index == place]
-        strays, answered = found[len(in_place) :], {messages[index].call_id for index in found}
+        misplaced, answered = found[len(in_place) :], {messages[index].call_id for index in found}
         missing = [call.id for call in messages[turn].calls if call.id not in answered]
-        added = [messages[index] for index in strays]
+        added = [messages[index] for index in misplaced]
         added += [Message("tool", _NO_RESULT, call_id=call_id) for call_id in missing]
         if added:
             last = turn + len(in_place)
             draft.send(last, messages[last], *added)
-        for index in strays:
+        for index in misplaced:
             draft.send(index)

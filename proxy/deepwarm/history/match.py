@@ -105,12 +105,11 @@ def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
     fits = [fit(match, prompt) for match in matches]
     top = max(fits, default=None)
     best = [match for match, found in zip(matches, fits, strict=True) if found == top]
-    rivals = (
-        m for m in best if m.parent.lineage.conversation != best[0].parent.lineage.conversation
-    )
-    if not best or any(_context(rival) != _context(best[0]) for rival in rivals):
+    if not best:
         return None
-    return best[0]
+    conversation = best[0].parent.lineage.conversation
+    others = (match for match in best if match.parent.lineage.conversation != conversation)
+    return None if any(_context(other) != _context(best[0]) for other in others) else best[0]
 
 
 def _context(match: Match) -> list[tuple[list[str], list[str]]]:

@@ -11,7 +11,7 @@ from deepwarm.reading.kinds import TIME
 from deepwarm.reading.timestamps import without_time_of_day
 
 _WHOLE_FACT_LINES = 60  # For a longer fact, a note gives only the lines that changed.
-_LANDMARK = 30  # The search for a unique rule that names a place goes this far back.
+_LOOK_BACK = 30  # The search for a unique rule that names a place goes this far back.
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
 
 
@@ -21,7 +21,7 @@ class Drift:
     adds_rules: bool = False
     news: list[str] = field(default_factory=list)  # The note tells the model these things.
     told: list[str] = field(default_factory=list)  # After the note, the model knows these blocks.
-    carried: list[str] = field(default_factory=list)  # The client moved these blocks elsewhere.
+    moved: list[str] = field(default_factory=list)  # The client moved these blocks elsewhere.
 
 
 def drift(
@@ -40,21 +40,20 @@ def drift(
         if block in current:
             continue
         old = outline(block)
-        heir = next((text for text, new in arrived.items() if _succeeds(old, new)), None)
-        if heir is not None:
-            if len(heir) - len(block) > max(_SMALL_BLOCK, len(block)) and (
-                len(arrived[heir].rules) > 2 * len(old.rules)
-            ):
+        successor = next((text for text, new in arrived.items() if _is_successor(old, new)), None)
+        if successor is not None:
+            much_longer = len(successor) - len(block) > max(_SMALL_BLOCK, len(block))
+            if much_longer and len(arrived[successor].rules) > 2 * len(old.rules):
                 return None
-            _compare(old, arrived.pop(heir), tell_time, result)
-        elif not _account_for(old, newer, result):
+            _compare(old, arrived.pop(successor), tell_time, result)
+        elif not _may_hold_removed(old, newer, result):
             return None
     for new in arrived.values():
         _compare(Outline(), new, tell_time, result)
     return result
 
 
-def _succeeds(old: Outline, new: Outline) -> bool:
+def _is_successor(old: Outline, new: Outline) -> bool:
     """Tell whether `new` is a later version of `old`, with all its rules in the same order."""
     if not old.rules:
         return not old.facts or bool({f.kind for f in old.facts} & {f.kind for f in new.facts})
@@ -62,28 +61,28 @@ def _succeeds(old: Outline, new: Outline) -> bool:
     return all(rule in remaining for rule in old.rules)
 
 
-def _account_for(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
+def _may_hold_removed(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
     """Record a block that the client removed, and tell whether it may still be held."""
     into.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
-    moved = next((new for new in newer() if _succeeds(old, new)), None)
+    moved = next((new for new in newer() if _is_successor(old, new)), None)
     if moved is None:
         into.news += map(_withdrawn, old.facts)
         return gives_only_facts(old) or not (old.rules or old.facts)
-    still = {fact.kind for fact in moved.facts}
-    lost = [fact for fact in old.facts if fact.kind not in still]
+    kinds_left = {fact.kind for fact in moved.facts}
+    lost = [fact for fact in old.facts if fact.kind not in kinds_left]
     into.news += map(_withdrawn, lost)
     into.told.append(moved.block if lost else old.block)
-    into.carried.append(old.block)
+    into.moved.append(old.block)
     return True
 
 
 def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> None:
-    block, fresh = new.block, _without_a_forerunner(old, new)
-    added = _added(old, new, fresh)
+    block, extra = new.block, _extra_facts(old, new)
+    added = _added_rules(old, new, extra)
     # A date or a tree inside added text is part of that text.
-    own = [f for f in new.facts if f not in fresh or not any(f.first in at for at in added)]
+    separate = [f for f in new.facts if f not in extra or not any(f.first in at for at in added)]
     versions: dict[tuple[str, str], tuple[list[Fact], list[Fact]]] = defaultdict(lambda: ([], []))
-    for side, facts in enumerate((old.facts, own)):
+    for side, facts in enumerate((old.facts, separate)):
         for fact in facts:
             versions[fact.kind, fact.label][side].append(fact)
     for (kind, _), (before, after) in versions.items():
@@ -124,13 +123,13 @@ def _withdrawn(fact: Fact) -> str:
     return f'The {fact.kind} that began "{_clip(fact.text)}" is out of date.'
 
 
-def _without_a_forerunner(old: Outline, new: Outline) -> set[Fact]:
+def _extra_facts(old: Outline, new: Outline) -> set[Fact]:
     before, after = (Counter((f.kind, f.label) for f in side.facts) for side in (old, new))
     surplus, known = after - before, {fact.text for fact in old.facts}
     return {f for f in new.facts if (f.kind, f.label) in surplus and f.text not in known}
 
 
-def _added(old: Outline, new: Outline, fresh: set[Fact]) -> list[range]:
+def _added_rules(old: Outline, new: Outline, extra: set[Fact]) -> list[range]:
     """Return the ranges of lines that hold the rules that `new` has added to those of `old`."""
     runs: dict[int, list[int]] = defaultdict(list)
     matched = 0
@@ -139,14 +138,14 @@ def _added(old: Outline, new: Outline, fresh: set[Fact]) -> list[range]:
             matched += 1
         else:
             runs[matched].append(new.rule_lines[index])
-    ends = {fact.first: fact.last for fact in fresh}
-    stretches = []
+    ends = {fact.first: fact.last for fact in extra}
+    ranges = []
     for lines in runs.values():
         last = lines[-1]
         while last + 1 in ends:  # A new fact right below the rules belongs to them.
             last = ends[last + 1]
-        stretches.append(range(lines[0], last + 1))
-    return stretches
+        ranges.append(range(lines[0], last + 1))
+    return ranges
 
 
 def _place(found: Outline, line: int) -> str:
@@ -154,7 +153,7 @@ def _place(found: Outline, line: int) -> str:
     before = found.rules[: bisect_left(found.rule_lines, line)]
     if not before:
         return ""
-    unique = next((r for r in before[:-_LANDMARK:-1] if found.rules.count(r) == 1), before[-1])
+    unique = next((r for r in before[:-_LOOK_BACK:-1] if found.rules.count(r) == 1), before[-1])
     below = f' below "{_clip(unique)}"' if unique != before[-1] else ""
     return f' after the line "{_clip(before[-1])}"{below}'
 

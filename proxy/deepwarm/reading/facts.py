@@ -101,10 +101,9 @@ def _continues(section: _Section, lines: list[str], number: int) -> bool:
         if bare.startswith("</") or (not bare and section.kind == FILES and not section.intro):
             section.item = None
         return True
-    spaced = (
-        section.kind == FILES and _SPACED_NAME.fullmatch(bare) and lines[number + 1 : number + 2]
-    )
-    if _is_item(section, line) or (spaced and _is_item(section, spaced[0].rstrip())):
+    may_be_a_name = section.kind == FILES and _SPACED_NAME.fullmatch(bare)
+    next_line = lines[number + 1 : number + 2] if may_be_a_name else []
+    if _is_item(section, line) or (next_line and _is_item(section, next_line[0].rstrip())):
         section.lines[number], section.intro = line, 0
         return True
     if section.intro == 0 or bare.startswith("#") or _is_demand_for_a_list(bare):

@@ -105,9 +105,8 @@ def command_of(call: Call) -> str:
     arguments = arguments_of(call)
     command = arguments.get("command", arguments.get("cmd"))
     if isinstance(command, list) and command:
-        command = (
-            command[-1] if command[0] in ("bash", "sh", "zsh") else " ".join(map(str, command))
-        )
+        runs_a_shell = command[0] in ("bash", "sh", "zsh")
+        command = command[-1] if runs_a_shell else " ".join(map(str, command))
     return command.strip() if isinstance(command, str) else ""
 
 
@@ -123,9 +122,8 @@ def _parse(text: str) -> Any:
 def _exit_code(text: str, value: Any) -> int | None:
     if isinstance(value, dict):
         holders = [held for held in (value, value.get("metadata")) if isinstance(held, dict)]
-        codes = [
-            held[key] for held in holders for key in _EXIT_FIELDS if type(held.get(key)) is int
-        ]
+        values = [held.get(key) for held in holders for key in _EXIT_FIELDS]
+        codes = [code for code in values if type(code) is int]
     else:
         head, tail = text[:_EDGE].rpartition("\n")[0], text[-_EDGE:].partition("\n")[2]
         edges = text if len(text) <= 2 * _EDGE else f"{head}\n{tail}"

@@ -27,7 +27,7 @@ from deepwarm.ledger.text import counts
 from deepwarm.prompt import INSTRUCTING, Call, Message, Reply
 from deepwarm.reading.vocabulary import UNKNOWN_AGENT, Toolbox, recognise
 
-_DORMANT = {"other-model": "this model is not in bootstrap.models", "unknown-agent": UNKNOWN_AGENT}
+_REASONS = {"other-model": "this model is not in bootstrap.models", "unknown-agent": UNKNOWN_AGENT}
 # Agents begin a compacted history with these words. Such a history is not a new conversation.
 _RESUMED = re.compile(
     r"being continued from a previous|before this point was compacted|<state_snapshot>"
@@ -54,7 +54,7 @@ class Bootstrap(Feature):
             self._profile = load_profile(path)
 
     def offer(self, draft: Draft) -> Offer | None:
-        if self._profile and self._is_first(draft) and not self._why_dormant(draft):
+        if self._profile and self._is_first(draft) and not self._why_inactive(draft):
             return Offer(self._profile.persona, exclusive=True)
         earlier = self._continued(draft)
         return earlier and Offer(earlier.system)
@@ -93,8 +93,8 @@ class Bootstrap(Feature):
     def count(self, draft: Draft, reply: Reply) -> Figures | None:
         if not (self._profile and self._is_first(draft)):
             return None
-        if reason := self._why_dormant(draft):
-            notice = f"{self.name} is dormant: {_DORMANT[reason]}."
+        if reason := self._why_inactive(draft):
+            notice = f"{self.name} is dormant: {_REASONS[reason]}."
             return Figures((f"dormant_{reason}",), notice=notice)
         return Figures(("started",)) if reply.message and not reply.fault else None
 
@@ -124,7 +124,7 @@ class Bootstrap(Feature):
         history = prompt.messages[prompt.lead :]
         return not any(m.role in ("assistant", "tool") or _RESUMED.search(m.text) for m in history)
 
-    def _why_dormant(self, draft: Draft) -> str | None:
+    def _why_inactive(self, draft: Draft) -> str | None:
         if {draft.model.name, draft.client.model}.isdisjoint(self.settings.bootstrap.models):
             return "other-model"
         native = recognise(draft.client.tools, self.settings.vocabularies)

@@ -66,7 +66,7 @@ class Compaction(Feature):
         if (match := draft.request.match) is None:
             return False
         parent, history = match.parent, self._history(draft)
-        draft.state = replace(draft.state, summary=self._standing_summary(draft))
+        draft.state = replace(draft.state, summary=self._inherited_summary(draft))
         asks = self._mode != "off" and match.reply_returned
         if asks and (todos := just_advanced(draft.client, self.settings)):
             rewritten = preview()
@@ -114,14 +114,14 @@ class Compaction(Feature):
     def _history(self, draft: Draft) -> CompactionHistory:
         return self.recall(draft.request.inherited.memory, CompactionHistory) or CompactionHistory()
 
-    def _standing_summary(self, draft: Draft) -> Summary | None:
+    def _inherited_summary(self, draft: Draft) -> Summary | None:
         """Keep the parent's summary, unless its turns were edited or the window is nearly full."""
         match, earlier = draft.request.match, draft.request.inherited.summary
         if not (match and earlier) or self._mode != ("on" if earlier.text else "dry-run"):
             return None
         turns = sum(slot.role == "assistant" for slot in match.parent.slots[: draft.holds.unedited])
-        stands = turns > earlier.turns_seen and full_tokens(match.parent) < _GIVE_BACK_TOKENS
-        return earlier if stands else None
+        still_valid = turns > earlier.turns_seen and full_tokens(match.parent) < _GIVE_BACK_TOKENS
+        return earlier if still_valid else None
 
     def _summarise(
         self, parent: str, rewritten: Draft, proposal: Proposal, history: CompactionHistory
@@ -138,19 +138,19 @@ class Compaction(Feature):
 
     def _saving(self, draft: Draft, decision: Decision | None) -> dict[str, float]:
         """Return this request's saving. The request for a real summary has its own entry."""
-        match, standing = draft.request.match, draft.state.summary
+        match, active = draft.request.match, draft.state.summary
         if match is None:
             return {}
         (hit, miss), full = token_prices(draft.request.rates), full_tokens(match.parent)
-        if standing:
-            saved = standing.removed_tokens * hit
+        if active:
+            saved = active.removed_tokens * hit
             if decision and decision.verdict in ("compact", "would-compact"):
-                saved -= (full - standing.removed_tokens) * (miss - hit)
-                saved -= 0 if standing.text else decision.summary_cost or 0
-        elif match.whole and (standing := match.parent.state.summary):
+                saved -= (full - active.removed_tokens) * (miss - hit)
+                saved -= 0 if active.text else decision.summary_cost or 0
+        elif match.whole and (active := match.parent.state.summary):
             # The summary was removed. The cache still has the prompt from before any compaction.
             cached = next((size for _, size in self._history(draft).rewrites), 0)
             saved = -max(full - cached, 0) * (miss - hit)
         else:
             return {}
-        return {"saved" if standing.text else "would_save": saved}
+        return {"saved" if active.text else "would_save": saved}

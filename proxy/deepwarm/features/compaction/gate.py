@@ -19,7 +19,7 @@ from deepwarm.ledger.tariffs import MILLION
 from deepwarm.settings import Compaction
 
 MAX_FAILURES = 3
-_PRIOR_SHRINK = 0.5
+_DEFAULT_SHRINK = 0.5
 _DEBT_REQUESTS = 5
 _LAST_CHANCE_TOKENS = 400_000  # A summary is removed when the client's history reaches 600,000.
 Verdict = Literal[
@@ -95,15 +95,16 @@ def propose(
     context = max(full_tokens(parent) - removed, 0)
     summary = span(parent, draft.slots, draft.model, todos.turns, config.keep_tokens)
     gain = summary.removed_tokens - removed
-    shrink = min(history.shrink or _PRIOR_SHRINK, max(gain, 0) / context) if context else 0
+    shrink = min(history.shrink or _DEFAULT_SHRINK, max(gain, 0) / context) if context else 0
     per_step = max(todos.requests / len(todos.ever_completed), 1)
     debt = sum(size for turn, size in history.rewrites if todos.requests - turn <= _DEBT_REQUESTS)
     pressure = context >= (config.window_pressure_tokens or float("inf"))
-    saved = rewrite = own = None
+    saved = rewrite = summary_cost = None
     if rates and context:
         saved = context * shrink * per_step * todos.pending * rates.hit / MILLION
         rewrite = (context + debt) * rates.miss / MILLION
-        own = (context * rates.hit + SUMMARY_TOKENS * rates.output) / MILLION
+        summary_cost = (context * rates.hit + SUMMARY_TOKENS * rates.output) / MILLION
+    cost = (rewrite or 0) + (summary_cost or 0)
     cooling = history.last_at is not None and now - history.last_at < config.cooldown_seconds
     refusals: dict[Verdict, bool] = {
         "no-pending-steps": not todos.pending,
@@ -113,7 +114,7 @@ def propose(
         "unsuitable-request": not _can_ask(draft, parent),
         "unknown-cost": not context or not (rates or pressure),
         "nothing-to-remove": gain <= 0,
-        "too-dear": not pressure and (saved or 0) <= config.margin * ((rewrite or 0) + (own or 0)),
+        "too-dear": not pressure and (saved or 0) <= config.margin * cost,
     }
     refusal = next((verdict for verdict, applies in refusals.items() if applies), None)
     verdict = refusal or ("compact" if config.mode == "on" else "would-compact")
@@ -128,7 +129,7 @@ def propose(
         window_pressure=pressure,
         saved=saved,
         rewrite=rewrite,
-        summary_cost=own,
+        summary_cost=summary_cost,
     )
     return Proposal(decision, todos.requests, None if refusal else summary, gain)
 

@@ -17,7 +17,7 @@ _OPENING, _ENDING = 200, 1000  # Only this many characters at a result's ends ar
 
 
 def span(
-    parent: Step, slots: Sequence[Slot], model: Model, plan: Iterable[int], keep_tokens: int
+    parent: Step, slots: Sequence[Slot], model: Model, todo_turns: Iterable[int], keep_tokens: int
 ) -> Summary:
     """Return a summary without its text. `todo_turns` are the turns that hold the todo list."""
     layout = lay_out(parent.upstream, model)
@@ -32,14 +32,15 @@ def span(
     end, room = len(turns) - 1, keep_tokens - _in_full(turns[-1], sizes[-1])
     while end and (room := room - _in_full(turns[end - 1], sizes[end - 1])) >= 0:
         end -= 1
-    spoken = (number for number in range(end) if any(map(_has_a_persons_words, turns[number])))
-    kept = sorted({*(number for number in plan if number < end), *spoken})
+    user_turns = (number for number in range(end) if any(map(_has_user_words, turns[number])))
+    kept = sorted({*(number for number in todo_turns if number < end), *user_turns})
     removed = sum(sizes[:end]) - sum(sizes[number] for number in kept)
-    regrown = _regrown([s for number in (*kept, *range(end, len(turns))) for s in turns[number]])
-    return Summary("", end, tuple(kept), round(removed) - regrown - SUMMARY_TOKENS, len(turns) - 1)
+    staying = [slot for number in (*kept, *range(end, len(turns))) for slot in turns[number]]
+    restored = _restored_tokens(staying)
+    return Summary("", end, tuple(kept), round(removed) - restored - SUMMARY_TOKENS, len(turns) - 1)
 
 
-def _spared(slot: Slot) -> int:
+def _saved_tokens(slot: Slot) -> int:
     """Count the tokens that a rewrite took out of a result."""
     if not (slot.client and slot.role == "tool" and slot.shortened):
         return 0
@@ -47,16 +48,16 @@ def _spared(slot: Slot) -> int:
 
 
 def _in_full(turn: list[Slot], size: float) -> float:
-    return size + sum(map(_spared, turn))
+    return size + sum(map(_saved_tokens, turn))
 
 
-def _regrown(staying: list[Slot]) -> int:
+def _restored_tokens(staying: list[Slot]) -> int:
     """Count the tokens that return: a shortened read is sent in full once its original is gone."""
     firsts = {slot.client.text: slot for slot in reversed(staying) if slot.client}
-    return sum(map(_spared, firsts.values()))
+    return sum(map(_saved_tokens, firsts.values()))
 
 
-def _has_a_persons_words(slot: Slot) -> bool:
+def _has_user_words(slot: Slot) -> bool:
     message = slot.client
     if message and message.role == "tool":
         return bool(_QUOTES.search(message.text[:_OPENING] + message.text[-_ENDING:]))

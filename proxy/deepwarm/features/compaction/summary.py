@@ -23,10 +23,10 @@ _FRAME = (
 )
 
 
-def request(sent: Prompt) -> Prompt:
+def request(upstream: Prompt) -> Prompt:
     """Add the instruction to the cached prompt, which ends before the latest turn."""
-    latest = next(sent.latest_turns())
-    return replace(sent, messages=(*sent.messages[:latest], Message("user", INSTRUCTION)))
+    latest = next(upstream.latest_turns())
+    return replace(upstream, messages=(*upstream.messages[:latest], Message("user", INSTRUCTION)))
 
 
 def conclude(proposal: Proposal, history: CompactionHistory, reply: Reply) -> Proposal:

@@ -53,13 +53,13 @@ class GuardWarning(Feature):
     switch = "guard.mode"
 
     def rewrite(self, draft: Draft) -> bool:
-        earned = warnings(draft.client, draft.start, self.settings.guard)
+        by_index = warnings(draft.client, draft.start, self.settings.guard)
 
         def warn(index: int, result: Message) -> Message | None:
-            warning = earned.get(draft.start + index)
+            warning = by_index.get(draft.start + index)
             return result.but(text=f"{result.text}\n\n{warning}") if warning else None
 
         # After a break, older warnings are put back too, but they don't count as new.
-        if is_news := draft.each(warn) and max(earned) > next(draft.client.latest_turns()):
+        if is_new := draft.each(warn) and max(by_index) > next(draft.client.latest_turns()):
             draft.warned_by = Guard.name
-        return is_news
+        return is_new

@@ -35,15 +35,15 @@ _ENVELOPE = re.compile(
     re.I | re.M,
 )
 # Ids, times and line numbers differ between two reports of the same error.
-_INCIDENTAL = re.compile(
+_VARYING = re.compile(
     r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+"
     r"|(?:(?<![a-z])(?:p?id|attempt)|(?-i:I[dD]))\b[\"':=# ]{1,4}[\w-]+|\b(?:req_|call_|tmp)\w{6,}"
     r"|\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d)?(?:\.\d+)?|\b\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds?)\b"
     r"|\b(?:lines?|col(?:umn)?|position|row) \d+|:\d+\b|\(\d+, ?\d+\)",
     re.I,
 )
-_EDGE = 400  # characters
-_RIM = 10  # The agent may have added this many lines at each end of a result.
+_OPENING = 400  # Work in progress is reported within this many characters of the start.
+_EDGE_LINES = 10  # The agent may have added this many lines at each end of a result.
 _COMPARED = 20_000  # This many characters at each end of an error are compared.
 
 
@@ -62,7 +62,7 @@ class Batch:
 
     @cached_property
     def failed(self) -> bool:
-        polls = (command_of(c) and _UNFINISHED.search(r.text, 0, _EDGE) for c, r in self.pairs)
+        polls = (command_of(c) and _UNFINISHED.search(r.text, 0, _OPENING) for c, r in self.pairs)
         all_failed = all(failed(*pair, self.settings) for pair in self.pairs)
         return all_failed and not self.waits and not any(polls)
 
@@ -90,8 +90,8 @@ class Batch:
     def _results(self) -> list[tuple[str, str, object]]:
         def ends(text: str) -> tuple[str, str]:
             lines = text.split("\n")
-            rim = "\n".join(lines[:_RIM] + lines[_RIM:][-_RIM:])
-            return _ENVELOPE.sub("", rim), "\n".join(lines[_RIM:-_RIM])
+            edges = "\n".join(lines[:_EDGE_LINES] + lines[_EDGE_LINES:][-_EDGE_LINES:])
+            return _ENVELOPE.sub("", edges), "\n".join(lines[_EDGE_LINES:-_EDGE_LINES])
 
         return [(*ends(split(result).words), result.media) for _, result in self.pairs]
 
@@ -99,7 +99,7 @@ class Batch:
     def _errors(self) -> list[str]:
         texts = (split(result).words for _, result in self.pairs)
         ends = (t if len(t) < 2 * _COMPARED else t[:_COMPARED] + t[-_COMPARED:] for t in texts)
-        return [_INCIDENTAL.sub("", _ENVELOPE.sub("", text)) for text in ends]
+        return [_VARYING.sub("", _ENVELOPE.sub("", text)) for text in ends]
 
 
 def runs(prompt: Prompt, start: int, settings: Guard, look_back: int) -> list[list[Batch]]:

@@ -10,7 +10,7 @@ from deepwarm.prompt import Prompt
 from deepwarm.settings import Guard
 
 _MAX_CYCLE = 4  # One round of a loop has at most this many batches.
-_NEAR = _MAX_CYCLE + 1
+_QUICK_CHECK = _MAX_CYCLE + 1
 _REMEMBERED_STOPS = 4096
 
 # Agents retry errors whose text sounds transient, so this one quotes nothing from the conversation.
@@ -44,11 +44,10 @@ class Loop:
 
 
 def current_loop(prompt: Prompt, settings: Guard) -> Loop | None:
-    """Return the loop that a request ends in, if there is one."""
     end = len(prompt.messages)
-    if not _may_loop(runs(prompt, end, settings, _NEAR)[0]):
+    if not _may_loop(runs(prompt, end, settings, _QUICK_CHECK)[0]):
         return None
-    return _judge(runs(prompt, end, settings, _reach(settings))[0], settings)
+    return _judge(runs(prompt, end, settings, _look_back(settings))[0], settings)
 
 
 def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
@@ -58,9 +57,9 @@ def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
         for run in runs(prompt, start, settings, length):
             yield from (run[age : age + length] for age, b in enumerate(run) if b.last >= start)
 
-    if not any(map(_may_loop, stretches(_NEAR))):
+    if not any(map(_may_loop, stretches(_QUICK_CHECK))):
         return {}
-    loops = (_judge(run, settings) for run in stretches(_reach(settings)) if _may_loop(run))
+    loops = (_judge(run, settings) for run in stretches(_look_back(settings)) if _may_loop(run))
     return {
         loop.batches[0].last: loop.warning()
         for loop in loops
@@ -70,10 +69,10 @@ def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
 
 def _may_loop(run: Sequence[Batch]) -> bool:
     """Check only the latest few batches, so that most requests skip the longer check."""
-    return bool(run) and (run[0].failed or any(map(run[0].repeats, run[1:_NEAR])))
+    return bool(run) and (run[0].failed or any(map(run[0].repeats, run[1:_QUICK_CHECK])))
 
 
-def _reach(settings: Guard) -> int:
+def _look_back(settings: Guard) -> int:
     """Return how many of the latest batches a verdict can depend on."""
     failures = max(settings.warn_after, settings.stop_after, settings.stop_after_varied)
     return max(failures, _MAX_CYCLE * max(settings.repeat_warn_after, settings.repeat_stop_after))

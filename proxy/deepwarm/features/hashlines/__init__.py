@@ -32,7 +32,7 @@ from deepwarm.reading.vocabulary import UNKNOWN_AGENT, Toolbox, recognise
 _AROUND = 100  # This many lines are read on each side of a mismatch that is far into a file.
 _UNCHANGED = "[deepwarm] edit_lines changed nothing. {}\nThe file was read instead:"
 _COUNTED = ("attempts", "mismatches", "successes")
-_DORMANT = {
+_REASONS = {
     "refused": "upstream refused it in this conversation",
     "unknown-agent": UNKNOWN_AGENT,
     "name-taken": f"this agent has an {line_edits.NAME} of its own",
@@ -55,7 +55,7 @@ class Hashlines(Feature):
     section = HashlinesSection
 
     def offer(self, draft: Draft) -> Offer | None:
-        return None if self._why_dormant(draft) else Offer(marks_lines=True)
+        return None if self._why_inactive(draft) else Offer(marks_lines=True)
 
     def rewrite(self, draft: Draft) -> bool:
         if self.name not in draft.state.offers or not (native := self._native(draft)):
@@ -69,9 +69,8 @@ class Hashlines(Feature):
 
         draft.each(label)
         strict = all(tool.strict for tool in draft.tools)  # The API wants all or none strict.
-        draft.tools += (
-            new_tool(line_edits.NAME, line_edits.DESCRIPTION, line_edits.SCHEMA, strict),
-        )
+        tool = new_tool(line_edits.NAME, line_edits.DESCRIPTION, line_edits.SCHEMA, strict)
+        draft.tools += (tool,)
         return True
 
     def translate(self, draft: Draft) -> dict[str, Translate]:
@@ -81,11 +80,11 @@ class Hashlines(Feature):
     def count(self, draft: Draft, reply: Reply) -> Figures | None:
         if not (self.enabled and draft.client.tools):
             return None
-        reason, native = self._why_dormant(draft), self._native(draft)
+        reason, native = self._why_inactive(draft), self._native(draft)
         events = tuple(_events(draft, reply, native)) if native else ()
         if reason is None:
             return Figures(events)
-        notice = f"{self.name} is dormant: {_DORMANT[reason]}."
+        notice = f"{self.name} is dormant: {_REASONS[reason]}."
         return Figures((f"dormant_{reason}", *events), notice=notice)
 
     def report(self, totals: FeatureTotals) -> HashlinesSection:
@@ -100,7 +99,7 @@ class Hashlines(Feature):
     def _native(self, draft: Draft) -> Toolbox | None:
         return recognise(draft.client.tools, self.settings.vocabularies)
 
-    def _why_dormant(self, draft: Draft) -> str | None:
+    def _why_inactive(self, draft: Draft) -> str | None:
         if self.name in draft.state.refused:
             return "refused"
         if (native := self._native(draft)) is None:
@@ -115,9 +114,9 @@ def _translate(prompt: Prompt, native: Toolbox, call: Call) -> Translation | Non
     if not isinstance(path := arguments.get("path"), str) or not path:
         return None
     known = known_text(path, prompt.messages, words)
-    trims = bool(words.trims and words.trims.search(path))
+    strips_line_ends = bool(words.trims and words.trims.search(path))
     try:
-        old, new, labels = line_edits.replacement(arguments.get("edits"), known, trims)
+        old, new, labels = line_edits.replacement(arguments.get("edits"), known, strips_line_ends)
     except line_edits.Mismatch as mismatch:
         window = (mismatch.line - _AROUND, 2 * _AROUND) if mismatch.line > 2 * _AROUND else ()
         return Translation(native.read(call.id, path, *window), _UNCHANGED.format(mismatch))

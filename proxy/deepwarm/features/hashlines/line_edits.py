@@ -19,7 +19,7 @@ DESCRIPTION = (
     "the file as it is before the call, must not overlap, and apply together or not at all. "
     "To insert, replace a line with itself and the new lines."
 )
-_EDIT = {
+_EDIT: dict[str, object] = {
     "from": {"type": "integer", "description": "The number of the first line to replace."},
     "from_hash": {"type": "string"},
     "to": {"type": "integer", "description": "The number of the last line to replace."},
@@ -37,9 +37,7 @@ def _object(properties: dict[str, object]) -> dict[str, object]:
     return {"type": "object", "properties": properties, **closed}
 
 
-SCHEMA = _object(
-    {"path": {"type": "string"}, "edits": {"type": "array", "items": _object({**_EDIT})}}
-)
+SCHEMA = _object({"path": {"type": "string"}, "edits": {"type": "array", "items": _object(_EDIT)}})
 
 
 class Edit(Struct):
@@ -69,7 +67,7 @@ class Replacement(NamedTuple):
     outcome: str  # This tells the model what it needs to go on editing.
 
 
-def replacement(raw_edits: object, known: Known, trims: bool) -> Replacement:
+def replacement(raw_edits: object, known: Known, strips_line_ends: bool) -> Replacement:
     """Merge the edits. `strips_line_ends` says that the editor drops trailing white space."""
     try:
         batch = msgspec.convert(raw_edits, Annotated[list[Edit], Meta(min_length=1)], strict=False)
@@ -90,8 +88,8 @@ def replacement(raw_edits: object, known: Known, trims: bool) -> Replacement:
     before, after = len("\n".join(lines[:start])), len("\n".join(lines[end:]))
     old, text = _span(lines, start, end), "\n".join(changed)
     new = text[before : len(text) - after]
-    if trims:
-        _check_nothing_is_trimmed(edits, lines, start, end)
+    if strips_line_ends:
+        _check_nothing_is_stripped(edits, lines, start, end)
         new = _TRAILING.sub("", new)
     return Replacement(old, new, _outcome(edits))
 
@@ -131,7 +129,7 @@ def _check_labels_are_current(edits: list[Edit], known: Known) -> None:
             raise Mismatch(f"Lines have moved, and its label fits both {both}.", edit.first)
 
 
-def _check_nothing_is_trimmed(edits: list[Edit], lines: list[str], start: int, end: int) -> None:
+def _check_nothing_is_stripped(edits: list[Edit], lines: list[str], start: int, end: int) -> None:
     for number, line in enumerate(lines[start:end], start + 1):
         if _TRAILING.search(line) and not any(e.first <= number <= e.last for e in edits):
             raise Mismatch(
@@ -170,15 +168,18 @@ def _widened(lines: list[str], start: int, end: int) -> tuple[int, int]:
 
 def _span(lines: list[str], start: int, end: int) -> str:
     """Join lines with the line breaks around them, so they can't match part of a longer line."""
-    return "\n" * (start > 0) + "\n".join(lines[start:end]) + "\n" * (end < len(lines))
+    before = "\n" if start > 0 else ""
+    after = "\n" if end < len(lines) else ""
+    return before + "\n".join(lines[start:end]) + after
 
 
 def _with_endings(edit: Edit, lines: list[str]) -> list[str]:
     """Return an edit's lines, with the same line endings as the lines that they replace."""
-    crlf = lines[min(edit.first, len(lines) - 1) - 1].endswith("\r")
-    new = [line + "\r" * crlf for line in edit.lines]
+    ending = "\r" if lines[min(edit.first, len(lines) - 1) - 1].endswith("\r") else ""
+    new = [line + ending for line in edit.lines]
     if new:
-        new[-1] = edit.lines[-1] + "\r" * lines[edit.last - 1].endswith("\r")
+        last_ending = "\r" if lines[edit.last - 1].endswith("\r") else ""
+        new[-1] = edit.lines[-1] + last_ending
     return new
 
 

@@ -42,9 +42,8 @@ def parse(call: Call, result: Message, words: Vocabulary) -> Read | None:
     elif not failed(call, result):
         offset = arguments.get(words.offset)
         known = isinstance(offset, int | float) and offset >= words.first_offset
-        found = _plain(
-            result.text, int(offset or 0) + 1 - words.first_offset if known else 1, words
-        )
+        first = int(offset or 0) + 1 - words.first_offset if known else 1
+        found = _plain(result.text, first, words)
     else:
         return None
     if found is None or found.first > _MAX_LINE_NUMBER:

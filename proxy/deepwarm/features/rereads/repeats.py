@@ -28,7 +28,7 @@ class Repeat(Struct, frozen=True):
     duplicate: bool = False
 
 
-class _Resident(NamedTuple):
+class _FullResult(NamedTuple):
     call: Call
     result: Message
     occurrence: int  # This is its number among the calls with the same tool and arguments.
@@ -39,8 +39,8 @@ class _Seen:
     """This records what the prompt holds before the current batch."""
 
     texts: set[str] = field(default_factory=set)  # This includes shortened and truncated results.
-    by_text: dict[str, _Resident] = field(default_factory=dict)
-    by_call: dict[tuple[str, str], _Resident] = field(default_factory=dict)
+    by_text: dict[str, _FullResult] = field(default_factory=dict)
+    by_call: dict[tuple[str, str], _FullResult] = field(default_factory=dict)
     occurrences: Counter[tuple[str, str]] = field(default_factory=Counter)
     just_shortened: list[tuple[Call, Message]] = field(default_factory=list)
     # The next two fields describe the current batch.
@@ -52,8 +52,8 @@ class _Seen:
             self.texts.add(result.text)
             self.occurrences[key := (call.name, call.arguments)] += 1
             if not (shortened or self.cut):
-                resident = _Resident(call, result, self.occurrences[key])
-                self.by_text[result.text] = self.by_call[key] = resident
+                original = _FullResult(call, result, self.occurrences[key])
+                self.by_text[result.text] = self.by_call[key] = original
         self.just_shortened = [(call, result) for call, result, short in self.answered if short]
         self.answered, self.cut = [], False
 
@@ -111,30 +111,30 @@ def _shorten(
     call: Call, result: Message, seen: _Seen, may_diff: bool, settings: Settings
 ) -> str | None:
     same = seen.by_text.get(result.text)
-    resident = same or (seen.by_call.get((call.name, call.arguments)) if may_diff else None)
-    if resident is None or estimate(result.text) < settings.rereads.min_tokens:
+    original = same or (seen.by_call.get((call.name, call.arguments)) if may_diff else None)
+    if original is None or estimate(result.text) < settings.rereads.min_tokens:
         return None
     for earlier, its_result in seen.just_shortened:
         asked_again = (earlier.name, parse_arguments(earlier)) == (call.name, parse_arguments(call))
         if asked_again or its_result.text == result.text:
             return None
     guard = settings.guard
-    if not (is_whole(call, result, guard) and is_whole(resident.call, resident.result, guard)):
+    if not (is_whole(call, result, guard) and is_whole(original.call, original.result, guard)):
         return None
     if same:
-        return f"[deepwarm] This result is identical to that of {_name(resident, seen)}. {_AGAIN}"
-    hunks = line_diff.diff(resident.result.text, result.text)
+        return f"[deepwarm] This result is identical to that of {_name(original, seen)}. {_AGAIN}"
+    hunks = line_diff.diff(original.result.text, result.text)
     text = (
-        f"[deepwarm] This result is that of {_name(resident, seen)}, with the changes below. "
+        f"[deepwarm] This result is that of {_name(original, seen)}, with the changes below. "
         f"Any line numbers shift to match. {_AGAIN}\n{hunks}"
     )
     return text if hunks and len(text) < len(result.text) / 2 else None
 
 
-def _name(resident: _Resident, seen: _Seen) -> str:
+def _name(original: _FullResult, seen: _Seen) -> str:
     """Name a call by its tool and arguments, because the model never sees call ids."""
-    call = resident.call
+    call = original.call
     arguments = call.arguments if len(call.arguments) <= 200 else call.arguments[:200] + "…"
     several = seen.occurrences[call.name, call.arguments] > 1
-    which = f"number {resident.occurrence} of your calls" if several else "your earlier call"
+    which = f"number {original.occurrence} of your calls" if several else "your earlier call"
     return f"{which} {call.name}({arguments}) above (id {call.id})"
