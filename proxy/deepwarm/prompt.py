@@ -59,8 +59,8 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def as_written(self) -> Self:
         """Return this turn with the calls that the model wrote."""
-        own = {original.call.id: original.call for original in self.originals}
-        return self.but(calls=tuple(own.get(c.id, c) for c in self.calls), originals=())
+        model_calls = {original.call.id: original.call for original in self.originals}
+        return self.but(calls=tuple(model_calls.get(c.id, c) for c in self.calls), originals=())
 
     def but(self, **changes: Any) -> Self:
         """Return a changed copy of this message, which the dialect will write again."""

@@ -23,6 +23,10 @@ class RecordedCall(Struct):
     name: str
     arguments: Any
 
+    def as_call(self) -> Call:
+        text = self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+        return Call(self.id, self.name, text)
+
 
 class RecordedReply(Struct):
     reasoning: str | None = ""
@@ -54,14 +58,7 @@ class Recorded(Struct, kw_only=True):
 
     def script(self, _: Prompt) -> Message:
         reply = self.reply or RecordedReply()
-        calls = tuple(
-            Call(
-                c.id,
-                c.name,
-                c.arguments if isinstance(c.arguments, str) else json.dumps(c.arguments),
-            )
-            for c in reply.tool_calls or ()
-        )
+        calls = tuple(call.as_call() for call in reply.tool_calls or ())
         return Message("assistant", reply.content or "", reasoning=reply.reasoning, calls=calls)
 
 
@@ -78,9 +75,8 @@ def read(path: Path) -> Iterator[Recorded]:
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise SetupError(f"{path}, line {number}: not a recorded exchange: {error}") from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise SetupError(
-            f"can't read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        reason = getattr(error, "strerror", None) or error
+        raise SetupError(f"can't read {path}: {reason}") from None
 
 
 def _unpacked(file: BufferedReader) -> BufferedIOBase:

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from string import Template
 from urllib.parse import urlsplit
 
-from deepwarm.agents.recipes import AGENTS, ANY_PROGRAM, Borrowed, Default, Launch
+from deepwarm.agents.recipes import AGENTS, ANY_PROGRAM, Default, Launch, Vendor
 from deepwarm.settings import Settings, SetupError
 
 _RUNNERS = {"npx", "bunx", "pnpx", "pnpm", "yarn", "uvx", "uv", "pipx"}
@@ -63,11 +63,11 @@ def with_keys(command: Command, user: Environment, settings: Settings) -> dict[s
     """Return the user's environment, without another vendor's key that would reach DeepSeek."""
     env, key = dict(user), user.get("DEEPSEEK_API_KEY")
     has_key = bool(key)
-    for borrowed in command.recipe.borrowed:
-        held = [name for name in (*borrowed.keys, *borrowed.rivals) if user.get(name)]
-        if held and _is_for_deepseek(borrowed, user, settings):
+    for vendor in command.recipe.vendors:
+        held = [name for name in (*vendor.keys, *vendor.other_keys) if user.get(name)]
+        if held and _is_for_deepseek(vendor, user, settings):
             has_key = True
-            env |= {name: user[held[0]] for name in borrowed.keys if name not in held}
+            env |= {name: user[held[0]] for name in vendor.keys if name not in held}
             continue
         if held and not key:
             raise SetupError(
@@ -76,7 +76,7 @@ def with_keys(command: Command, user: Environment, settings: Settings) -> dict[s
             )
         for name in held:
             del env[name]
-        env |= dict.fromkeys(borrowed.keys, key or _NO_KEY)
+        env |= dict.fromkeys(vendor.keys, key or _NO_KEY)
     if command.recipe.needs_key and not has_key:
         raise SetupError(
             f"set DEEPSEEK_API_KEY: {command.title}'s own login must not be sent to DeepSeek"
@@ -84,11 +84,11 @@ def with_keys(command: Command, user: Environment, settings: Settings) -> dict[s
     return env
 
 
-def _is_for_deepseek(borrowed: Borrowed, user: Environment, settings: Settings) -> bool:
+def _is_for_deepseek(vendor: Vendor, user: Environment, settings: Settings) -> bool:
     ours = {f"{host}:{settings.server.port}" for host in _LOOPBACK}
     ours |= {"api.deepseek.com", urlsplit(settings.upstream.url).netloc.lower()}
     try:
-        return urlsplit(user.get(borrowed.url, "")).netloc.lower() in ours
+        return urlsplit(user.get(vendor.url, "")).netloc.lower() in ours
     except ValueError:
         return False
 
@@ -106,18 +106,18 @@ def pointed_at(
     if recipe.file:
         file.write_text(fill(recipe.file[1]), encoding="utf-8")
     env |= {name: fill(value) for name, value in recipe.env.items()}
-    env |= {borrowed.url: url + borrowed.path for borrowed in recipe.borrowed}
+    env |= {vendor.url: url + vendor.path for vendor in recipe.vendors}
     env |= {name: _merge_json(name, user, fill(ours)) for name, ours in recipe.json_env.items()}
     env["NO_PROXY"] = env["no_proxy"] = _no_proxy(user)
-    if carried := recipe.carried:
-        for line in _lines(carried.files, user):
-            env |= dict(re.findall(carried.pattern, line))
+    if file_variables := recipe.file_variables:
+        for line in _lines(file_variables.files, user):
+            env |= dict(re.findall(file_variables.pattern, line))
     added = list(map(fill, recipe.args))
     for default in recipe.defaults:
         if not _is_chosen(default, command.arguments, user):
             env |= {name: value for name, value in default.env.items() if not env.get(name)}
             added += default.args
-    if command.arguments and command.arguments[0] in recipe.chores:
+    if command.arguments and command.arguments[0] in recipe.no_model:
         added = []
     return [*command.program, *added, *command.arguments], env
 

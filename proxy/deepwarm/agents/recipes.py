@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Borrowed:
-    """These are another vendor's variables. They hold a DeepSeek key only if the URL says so."""
+class Vendor:
+    """Another vendor's variables hold a DeepSeek key only if its URL variable says so."""
 
     url: str
     path: str
     keys: tuple[str, ...]  # These variables are given the DeepSeek key.
-    rivals: tuple[str, ...] = ()  # The agent could also send a key from these.
+    other_keys: tuple[str, ...] = ()  # The agent could also send a key from these.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Default:
 
 
 @dataclass(frozen=True)
-class Carried:
+class FileVariables:
     """The agent needs these variables from the user's files, but won't read them in this launch."""
 
     pattern: str  # Its two groups are a name and a value.
@@ -42,11 +42,11 @@ class Launch:
     json_env: dict[str, str] = field(default_factory=dict)  # This is merged into the current value.
     args: tuple[str, ...] = ()
     file: tuple[str, str] | None = None  # These are a scratch file's name and text.
-    borrowed: tuple[Borrowed, ...] = ()
+    vendors: tuple[Vendor, ...] = ()
     needs_key: bool = False  # Without a DeepSeek key, the agent could use another login.
-    carried: Carried | None = None
+    file_variables: FileVariables | None = None
     defaults: tuple[Default, ...] = ()
-    chores: tuple[str, ...] = ()  # These call no model, and get no added flags.
+    no_model: tuple[str, ...] = ()  # These subcommands call no model, and get no added flags.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Agent:
         return self.setting.replace("{url}", url)
 
 
-_OPENAI = Borrowed("OPENAI_BASE_URL", "/v1", ("OPENAI_API_KEY",))
+_OPENAI = Vendor("OPENAI_BASE_URL", "/v1", ("OPENAI_API_KEY",))
 _OPENCODE = '{"provider": {"deepseek": {"options": {"baseURL": "{url}/v1"}}}}'
 _IN_THE_SHELL = "In the shell, with DEEPSEEK_API_KEY set"
 _CHOOSE_IT = "set DEEPSEEK_API_KEY and pass --model deepseek/deepseek-v4-pro."
@@ -77,9 +77,9 @@ ANY_PROGRAM = Launch(
         "DEEPSEEK_BASE_URL": "{url}",
         "DEEPSEEK_API_BASE": "{url}/v1",
     },
-    borrowed=(
+    vendors=(
         _OPENAI,
-        Borrowed("ANTHROPIC_BASE_URL", "/anthropic", ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")),
+        Vendor("ANTHROPIC_BASE_URL", "/anthropic", ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")),
     ),
 )
 
@@ -97,7 +97,7 @@ AGENTS = (
                 "deepwarm.js",
                 'export default (pi) => { pi.registerProvider("deepseek", {baseUrl: "{url}"}); };',
             ),
-            chores=("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"),
+            no_model=("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"),
         ),
     ),
     Agent(
@@ -121,13 +121,13 @@ AGENTS = (
         launch=Launch(
             if_silent="A model under modelProviders in its settings.json keeps its own baseUrl, "
             "and only --auth-type openai is proxied.",
-            borrowed=(_OPENAI,),
+            vendors=(_OPENAI,),
             needs_key=True,
             defaults=(
                 Default(env={"OPENAI_MODEL": "deepseek-v4-pro"}),
                 Default(args=("--auth-type=openai",), unless_arg="--auth-type"),
             ),
-            chores=("auth", "channel", "extensions", "hooks", "mcp"),
+            no_model=("auth", "channel", "extensions", "hooks", "mcp"),
         ),
     ),
     Agent(
@@ -205,7 +205,7 @@ AGENTS = (
             if_silent="A CLAUDE_CODE_USE_ variable sends it to a cloud provider instead.",
             # Without this, it prefers the address in its settings.json and sends the keys there.
             env={"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1"},
-            carried=Carried(
+            file_variables=FileVariables(
                 r'"(\w+_MODEL)"\s*:\s*"(deepseek[^"]*)"',
                 files=(
                     "~/.claude/settings.json",
@@ -214,12 +214,12 @@ AGENTS = (
                     ".claude/settings.local.json",
                 ),
             ),
-            borrowed=(
-                Borrowed(
+            vendors=(
+                Vendor(
                     "ANTHROPIC_BASE_URL",
                     "/anthropic",
                     keys=("ANTHROPIC_AUTH_TOKEN",),
-                    rivals=("ANTHROPIC_API_KEY",),
+                    other_keys=("ANTHROPIC_API_KEY",),
                 ),
             ),
             needs_key=True,

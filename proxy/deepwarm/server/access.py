@@ -16,7 +16,7 @@ _LOCAL_NAMES = {"localhost", "host.docker.internal", "host.containers.internal",
 
 class Access:
     def __init__(self, settings: Server) -> None:
-        self._hosts = _LOCAL_NAMES | set(map(_name, (settings.host, *settings.allowed_hosts)))
+        self._hosts = _LOCAL_NAMES | set(map(_hostname, (settings.host, *settings.allowed_hosts)))
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         self._token = settings.token.get_secret_value().encode() if settings.token else b""
         bound = _address(settings.host)
@@ -25,7 +25,7 @@ class Access:
 
     def check(self, request: HttpRequest) -> None:
         host, origin = request.header(b"host").lower(), request.header(b"origin").lower()
-        if host and not self._is_ours(_name(host)):
+        if host and not self._is_ours(_hostname(host)):
             raise Refused(403, "foreign_host", "this Host is not in server.allowed_hosts.")
         if origin and origin != f"http://{host}" and not self._origins & {origin, "*"}:
             raise Refused(403, "foreign_origin", "this Origin is not in server.allowed_origins.")
@@ -43,8 +43,7 @@ class Access:
         return address is not None and (self._exposed or address.is_loopback)
 
 
-def _name(host: str) -> str:
-    """Return a host without its port."""
+def _hostname(host: str) -> str:
     if host.startswith("["):
         return host[1:].partition("]")[0]
     return (host if host.count(":") > 1 else host.partition(":")[0]).lower().rstrip(".")

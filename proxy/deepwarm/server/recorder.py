@@ -49,7 +49,9 @@ def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[
             except Exception as error:
                 reason = getattr(error, "strerror", None) or type(error).__name__
                 warn(f"can't write {path}: {reason}. It lacks a request.")
-                _cut(file, end)
+                # Remove a half-written line, so that the rest of the recording can be read.
+                with suppress(OSError, ValueError):
+                    file.truncate(end)
 
     with _open(path) as file:
         writer = threading.Thread(target=write, args=(file,), daemon=True)
@@ -57,10 +59,10 @@ def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[
         try:
             yield listen
         finally:
-            patience = None if file.seekable() else _PIPE_SECONDS
+            timeout = None if file.seekable() else _PIPE_SECONDS
             with suppress(queue.Full):
-                waiting.put(None, timeout=patience)
-                writer.join(patience)
+                waiting.put(None, timeout=timeout)
+                writer.join(timeout)
 
 
 def _open(path: Path) -> RawIOBase:
@@ -91,12 +93,6 @@ def _size(file: RawIOBase) -> int:
         return file.seek(0, os.SEEK_END)
     except (OSError, ValueError):  # A pipe has no size.
         return 0
-
-
-def _cut(file: RawIOBase, end: int) -> None:
-    """Remove a half-written line, so that the rest of the recording can be read."""
-    with suppress(OSError, ValueError):
-        file.truncate(end)
 
 
 def _line(served: Served, account: int) -> bytes:

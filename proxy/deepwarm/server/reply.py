@@ -48,8 +48,8 @@ class Copy:
         reply, transcript = self._reader.finish(), self._reader.transcript
         if self.streamed and self.status == 200 and not transcript.finished:
             fault = fault or "cut_short"
-        if self.status == 200 and self._reader.flaw and (self.ended or not fault):
-            return structs.replace(reply, fault=self._reader.flaw)
+        if self.status == 200 and self._reader.body_fault and (self.ended or not fault):
+            return structs.replace(reply, fault=self._reader.body_fault)
         over = self.ended or (reply.usage and transcript.finished)
         return reply if over or reply.fault else structs.replace(reply, fault=fault)
 

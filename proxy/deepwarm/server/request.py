@@ -91,8 +91,10 @@ class HttpRequest:
     async def write(self, chunk: bytes, more: bool = True) -> None:
         await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
 
-    async def respond(self, status: int, content_type: str, body: bytes, did: str = "none") -> None:
-        headers = {"content-type": content_type, "content-length": len(body), "x-deepwarm": did}
+    async def respond(
+        self, status: int, content_type: str, body: bytes, actions: str = "none"
+    ) -> None:
+        headers = {"content-type": content_type, "content-length": len(body), "x-deepwarm": actions}
         if 400 <= status < 500:
             headers["x-should-retry"] = "false"
         await self.start(status, [(k.encode(), str(v).encode()) for k, v in headers.items()])

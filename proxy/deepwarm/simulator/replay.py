@@ -39,8 +39,8 @@ def compare(
     advance: Callable[[], None] = lambda: None,
 ) -> Comparison:
     # A recording holds no summaries, so compaction can only do a dry run.
-    rehearsal = settings.compaction.model_copy(update={"mode": "dry-run"})
-    unlimited = settings.model_copy(update={"budget": Budget(), "compaction": rehearsal})
+    dry_run = settings.compaction.model_copy(update={"mode": "dry-run"})
+    unlimited = settings.model_copy(update={"budget": Budget(), "compaction": dry_run})
     direct, proxied = (
         _Side(Core(unlimited, FEATURES), Simulator(count=count, prices=settings.prices), [])
         for _ in range(2)
@@ -51,9 +51,8 @@ def compare(
             incoming = Incoming(dialect, recorded.raw, recorded.account.encode(), recorded.t)
             for side, bypass in ((direct, True), (proxied, False)):
                 side.upstream.script = recorded.script
+                request = incoming._replace(bypass=bypass)
                 with suppress(TooDeep):
-                    played = play(
-                        side.core, incoming._replace(bypass=bypass), side.upstream.complete
-                    )
+                    played = play(side.core, request, side.upstream.complete)
                     side.entries.extend(filter(None, [played.entry]))
     return Comparison(direct.upstream.bill, proxied.upstream.bill, direct.entries, proxied.entries)
