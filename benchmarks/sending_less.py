@@ -13,7 +13,7 @@ from deepwarm.core import Core
 from deepwarm.dialects import chat
 from deepwarm.features import FEATURES
 from deepwarm.features.compaction.summary import INSTRUCTION
-from deepwarm.ledger.report import View, select
+from deepwarm.ledger.report import View
 from deepwarm.ledger.schema import Report
 from deepwarm.prompt import Call, Message
 from deepwarm.reporting import report
@@ -81,7 +81,7 @@ def run(model: str, steps: int, setup: dict, count: Counter) -> tuple[float, Rep
         turn = {"role": "assistant", "reasoning_content": reply.reasoning, "tool_calls": [made]}
         messages += [turn, {"role": "tool", "tool_call_id": call.id, "content": result}]
     assert not upstream.bill.refused
-    return upstream.bill.cost, report(core, select(core.ledger, View()), START)
+    return upstream.bill.cost, report(core, core.ledger.select(View()), START)
 
 
 def main() -> None:

@@ -25,3 +25,4 @@ def _a_clean_environment(monkeypatch, tmp_path):
         if name.upper().startswith(("DEEPWARM_", "DEEPSEEK_")) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

@@ -15,7 +15,8 @@ from deepwarm import dialects
 from deepwarm.core import Core
 from deepwarm.features import FEATURES
 from deepwarm.features.compaction.summary import INSTRUCTION
-from deepwarm.ledger.report import View, select
+from deepwarm.ledger.entries import Origin
+from deepwarm.ledger.report import View
 from deepwarm.prompt import Call, Message
 from deepwarm.reporting import report
 from deepwarm.request import Incoming
@@ -109,7 +110,7 @@ class Proxy:
         self.upstream.script = lambda p: (
             self.summarise() if p.messages[-1].text == INSTRUCTION else reply or says()
         )
-        incoming = Incoming(getattr(dialects, dialect), raw, key, self.now, bypass)
+        incoming = Incoming(getattr(dialects, dialect), raw, key, self.now, bypass, self.origin)
         sent = Sent(incoming, play(self.core, incoming, self.upstream.complete))
         failed = [
             name for name, figures in sent.entry.figures.items() if "errors" in figures.events
@@ -122,13 +123,13 @@ class Proxy:
         response = Response(status, False, [json.dumps(body).encode()])
         self.upstream = SimpleNamespace(complete=lambda *_: response)
 
-    expects_errors = False
+    expects_errors, origin = False, Origin()
 
     def summarise(self):
         return says("What happened so far.")
 
     def stats(self, **view):
-        found = report(self.core, select(self.core.ledger, View(**view)), self.now)
+        found = report(self.core, self.core.ledger.select(View(**view)), self.now)
         return json.loads(msgspec.json.encode(found))
 
 
@@ -137,7 +138,7 @@ def started(file, limits=None, warn=pytest.fail, **settings):
     """A proxy with a state file."""
     proxy = Proxy(state={"file": file} | (limits or {}), **settings)
     proxy.now = time.time()
-    with keeping(proxy.core, proxy.core.settings.state, warn):
+    with keeping(proxy.core, file, warn):
         yield proxy
 
 

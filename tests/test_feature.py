@@ -8,6 +8,7 @@ import pytest
 from deepwarm.feature import Claim, Feature
 from deepwarm.features import FEATURES
 from deepwarm.ledger.entries import Figures
+from deepwarm.ledger.report import View
 from deepwarm.prompt import Message
 from tests.harness import SYSTEM, Agent
 
@@ -32,8 +33,9 @@ class Mood(Feature):
         return {"held": totals.events.get("held", 0)}
 
 
-def test_a_new_feature_holds_counts_and_reports_with_only_a_line_in_the_list(dialect):
-    agent = Agent(dialect, f"{SYSTEM}\nMood: calm.", features=[*FEATURES, Mood])
+@pytest.mark.parametrize("others", [FEATURES, []], ids=["with the others", "alone"])
+def test_a_new_feature_holds_counts_and_reports_with_only_a_line_in_the_list(dialect, others):
+    agent = Agent(dialect, f"{SYSTEM}\nMood: calm.", features=[*others, Mood])
     before = agent.work()
     agent.system = f"{SYSTEM}\nMood: brisk."
     after, later = agent.ask(), agent.ask()
@@ -81,7 +83,9 @@ def test_a_dry_run_cannot_change_a_request_even_by_raising(hook, monkeypatch):
     sent = agent.ask()
     assert (sent.actions, sent.extends(before)) == ("freeze_timestamps", True)
     assert agent.proxy.upstream.bill.requests == 3
-    assert agent.proxy.core.ledger.accounts.events == ({"reckless_errors": 3} if hook else {})
+    assert agent.proxy.core.ledger.select(View()).accounts.events == (
+        {"reckless_errors": 3} if hook else {}
+    )
 
 
 def test_memory_hangs_on_its_slot_so_a_rewind_takes_it_along():

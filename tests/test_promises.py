@@ -256,6 +256,7 @@ def test_they_hold_with_every_opt_in_on(dialect, hardship):
 def play_with_opt_ins(dialect, hardship, seed):
     setup = CHEAP_HOLDS | OPT_INS | ({"memory": {"max_mb": 0.45}} if hardship == "eviction" else {})
     proxy, rng = Proxy(**setup), random.Random(seed)
+    in_memory = proxy.core
     with TemporaryDirectory() as folder, ExitStack() as running:
 
         def restart():
@@ -264,7 +265,7 @@ def play_with_opt_ins(dialect, hardship, seed):
             proxy.core = running.enter_context(started(file, for_ever, **setup)).core
 
         def sometimes_restart():
-            if hardship == "restarts" and (not proxy.core.ledger.recorded or rng.random() < 0.3):
+            if hardship == "restarts" and (proxy.core is in_memory or rng.random() < 0.3):
                 restart()
 
         mischiefs, model = [HARMLESS, EVERYTHING][seed % 2], [FLASH, PRO][seed % 3 == 0]

@@ -2,19 +2,21 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
+from functools import partial
 from hashlib import blake2b
-from threading import Lock
 
 from msgspec.structs import replace
 
 from deepwarm import models
-from deepwarm.dialects import wire
+from deepwarm.dialects import Dialect, wire
 from deepwarm.dialects.memo import Memo
 from deepwarm.feature import Feature
+from deepwarm.history.step import Step
 from deepwarm.history.store import Store
 from deepwarm.keys import without_key
+from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.tariffs import Tariffs
-from deepwarm.ledger.totals import Ledger
+from deepwarm.prompt import Prompt
 from deepwarm.request import Incoming, Request
 from deepwarm.runner import Runner
 from deepwarm.settings import Settings
@@ -22,14 +24,24 @@ from deepwarm.settings import Settings
 _MAX_NAME = 128
 
 
+class Archive:
+    """Where steps outlive memory. This one keeps nothing, and the state file's takes its place."""
+
+    def keep(self, step: Step, parent: Step | None, dialect: Dialect) -> None:
+        """This must not wait for anything."""
+
+    def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
+        """Load the steps that ended in the reply at a position, unless they are in memory."""
+
+
 class Core:
     def __init__(self, settings: Settings, features: Sequence[type[Feature]]) -> None:
         self.settings = settings
         self.runner = Runner(settings, features)
         self.store = Store(int(settings.memory.max_mb * 2**20))
+        self.archive = Archive()
         self.ledger = Ledger()
         self.tariffs = Tariffs(settings.prices)
-        self.lock = Lock()  # It is held while the store and the ledger change.
         self._memo = Memo(int(settings.memory.max_mb * 2**20) // 4)
 
     def start(self) -> None:
@@ -63,4 +75,5 @@ class Core:
     def find_parent(self, request: Request) -> Request:
         if request.prompt is None:
             return request
-        return replace(request, match=self.store.find(request.scope, request.prompt))
+        recall = partial(self.archive.recall, self.store)
+        return replace(request, match=self.store.find(request.scope, request.prompt, recall))

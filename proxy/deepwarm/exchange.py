@@ -1,7 +1,7 @@
 """One request's whole path, without I/O.
 
 `exchange` yields what it needs done, and is sent the result. Everything up to its first yield
-changes no conversation, so that part may run in a thread.
+adds to no conversation, so that part may run in a thread.
 
 It fails open. If a feature raises, or upstream refuses a rewritten request, the client's own bytes
 are sent. A request that may have been billed is never sent again.
@@ -29,7 +29,7 @@ def exchange(core: Core, incoming: Incoming) -> Exchange:
     request = core.read(incoming)
     try:
         request = core.find_parent(request)
-        if answer := core.runner.admit(request, core.ledger.accounts):
+        if answer := core.runner.admit(request, core.ledger):
             yield answer
             yield settle_answer(core, request, answer)
             return
@@ -42,7 +42,9 @@ def exchange(core: Core, incoming: Incoming) -> Exchange:
     if attempt.rewritten and _may_be_our_fault(response):
         fallback = attempt.fallback()
         second: Response = yield Send(fallback.body)
-        if second.status is None:
+        if second.reply.fault in INTERRUPTIONS:
+            attempt, response = Attempt(request, fallback.body), second
+        elif second.status is None:
             # It may have been billed, so it gets an entry of its own.
             yield settle(core, Attempt(request, fallback.body), None, second.reply)
         elif second.status < 300:

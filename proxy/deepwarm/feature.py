@@ -15,15 +15,15 @@ from deepwarm.history.differences import Difference
 from deepwarm.history.step import Memory, Offer
 from deepwarm.ledger.breaks import Expected
 from deepwarm.ledger.entries import Figures
+from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.report import FeatureTotals
-from deepwarm.ledger.totals import Accounts
 from deepwarm.prompt import Prompt, Reply
 from deepwarm.request import Request
 from deepwarm.settings import Currency, Settings
 from deepwarm.translator import Translate, Translation
 
 # A feature can import all the types of its hooks from here.
-__all__ = ["Accounts", "Answer", "Claim", "Currency", "Difference", "Draft", "Expected", "Feature"]
+__all__ = ["Answer", "Claim", "Currency", "Difference", "Draft", "Expected", "Feature", "Ledger"]
 __all__ += ["FeatureTotals", "Figures", "Offer", "Request", "Translate", "Translation"]
 _T = TypeVar("_T")
 
@@ -74,7 +74,7 @@ class Feature:
     def start(self) -> None:
         """Read any file that its settings name. No other hook does I/O or reads a clock."""
 
-    def admit(self, request: Request, accounts: Accounts) -> Answer | None:
+    def admit(self, request: Request, ledger: Ledger) -> Answer | None:
         """Answer instead of upstream. This is also called for requests that aren't rewritten."""
         return None
 

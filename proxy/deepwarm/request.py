@@ -7,6 +7,7 @@ from msgspec import Struct
 from deepwarm.dialects import Dialect
 from deepwarm.history.match import Match
 from deepwarm.history.step import FeatureState
+from deepwarm.ledger.entries import Origin
 from deepwarm.models import Model
 from deepwarm.prompt import Prompt
 from deepwarm.settings import Rates
@@ -18,6 +19,7 @@ class Incoming(NamedTuple):
     key: bytes
     at: float
     bypass: bool = False
+    origin: Origin = Origin()
 
 
 class Request(Struct, frozen=True):

@@ -12,7 +12,7 @@ from deepwarm.feature import Answer, Feature
 from deepwarm.holding import hold
 from deepwarm.ledger.breaks import Expected
 from deepwarm.ledger.entries import Figures
-from deepwarm.ledger.totals import Accounts
+from deepwarm.ledger.ledger import Ledger
 from deepwarm.prompt import Prompt, Reply
 from deepwarm.request import Request
 from deepwarm.settings import Settings
@@ -29,8 +29,8 @@ class Runner:
         self._live = [feature for feature in self._enabled if not feature.dry_run]
         self._max_note_tokens = settings.rewrites.hold_max_note_tokens
 
-    def admit(self, request: Request, accounts: Accounts) -> Answer | None:
-        return next(filter(None, (f.admit(request, accounts) for f in self._live)), None)
+    def admit(self, request: Request, ledger: Ledger) -> Answer | None:
+        return next(filter(None, (f.admit(request, ledger) for f in self._live)), None)
 
     def draft(self, request: Request) -> Generator[Question, Reply, Draft]:
         """Take a request through the hooks from `offer` to `rewrite`."""

@@ -172,6 +172,7 @@ class Budget(Section):
 
 class State(Section):
     file: Path | None = None
+    remember: bool = True
     max_mb: Positive = 512
     max_days: Positive = 30
 

@@ -11,7 +11,7 @@ from deepwarm.core import Core
 from deepwarm.draft import Draft
 from deepwarm.effects import Booked, Response
 from deepwarm.feature import Answer
-from deepwarm.history.step import Lineage, Step, Units, assemble
+from deepwarm.history.step import Units
 from deepwarm.keys import quoted_in
 from deepwarm.ledger import faults
 from deepwarm.ledger.breaks import changes_since, find_break
@@ -19,9 +19,10 @@ from deepwarm.ledger.entries import CacheEffect, Entry, Figures, Handling, Outco
 from deepwarm.ledger.layout import compare
 from deepwarm.ledger.savings import saving
 from deepwarm.ledger.tariffs import cost
-from deepwarm.prompt import Prompt, Reply, Wire
+from deepwarm.prompt import Prompt, Reply
 from deepwarm.reading.wrappers import split
 from deepwarm.request import Request
+from deepwarm.stepping import next_step
 
 log = logging.getLogger("deepwarm")
 _MAX_NOTE = 1000  # The ledger keeps this many characters of a note.
@@ -50,10 +51,10 @@ def settle(core: Core, attempt: Attempt, status: int | None, reply: Reply) -> Bo
     if draft and attempt.prompt and entry.outcome.answered:
         try:
             entry, units = _analyse(core, draft, attempt.prompt, reply, entry)
-            step = _step(draft, reply, entry, units, has_key)
-            extends = bool(request.match and request.match.reply_returned and not entry.cache.churn)
-            with core.lock:
-                core.store.add(step, extends)
+            step = next_step(draft, reply, entry, units, has_key)
+            core.store.add(step)
+            latest = request.match.latest if request.match else None
+            core.archive.keep(step, latest, request.incoming.dialect)
         except Exception:
             log.debug("a conversation could not be recorded", exc_info=True)
             entry = replace(entry, handling=replace(entry.handling, failed=True))
@@ -61,8 +62,7 @@ def settle(core: Core, attempt: Attempt, status: int | None, reply: Reply) -> Bo
 
 
 def _book(core: Core, request: Request, reply: Reply, entry: Entry) -> Booked:
-    with core.lock:
-        core.ledger.record(entry)
+    core.ledger.record(entry)
     return Booked(request, reply, entry)
 
 
@@ -81,6 +81,7 @@ def _entry(request: Request, status: int | None, reply: Reply, handling: Handlin
         dialect=request.incoming.dialect.NAME,
         conversation=request.conversation,
         continues=request.match is not None,
+        origin=request.incoming.origin,
         outcome=outcome,
         handling=handling,
     )
@@ -113,41 +114,9 @@ def _analyse(
             broke, changed = expected.instead_of(broke), expected.prefix_changed
             cache = replace(cache, broke=broke, churn=(), prefix_changed=changed)
     else:
-        entry = replace(entry, conversation=secrets.token_hex(4), title=_title(draft.client))
+        entry = replace(entry, conversation=secrets.token_hex(8), title=_title(draft.client))
     figures = {} if skipped else core.runner.count(draft, reply)
     return replace(entry, cache=cache, figures=figures), saved.units
-
-
-def _step(draft: Draft, reply: Reply, entry: Entry, units: Units, has_key: bool) -> Step:
-    assert entry.conversation
-    client, match, slots = draft.client, draft.request.match, draft.slots
-    messages, tools, upstream_tools = list(client.messages), client.tools, draft.tools
-    if match:
-        # What equals the parent's becomes the parent's object, so that this copy can be freed.
-        before = match.parent
-        for index, old in enumerate(before.client.messages[: len(messages)]):
-            if old is not messages[index] and old == messages[index]:
-                messages[index] = old
-        tools = before.client.tools if before.client.tools == tools else tools
-        if before.upstream.tools == upstream_tools:
-            upstream_tools = before.upstream.tools
-    written = reply.message
-    if written and client.prefill:
-        written = written.but(text=client.prefill.text + written.text)
-    parent, sent = match.parent.id if match else None, assemble(slots, draft.state.summary)
-    client = replace(client, messages=tuple(messages), tools=tools, wire=Wire())
-    return Step(
-        id=secrets.token_hex(8),
-        lineage=Lineage(entry.conversation, draft.request.scope, parent, draft.holds.kept, has_key),
-        at=entry.at,
-        model=entry.model,
-        client=client,
-        upstream=replace(client, messages=sent, tools=upstream_tools, malformed=draft.malformed),
-        slots=slots,
-        reply=Reply(written, reply.usage, reply.fault),
-        units=units,
-        state=draft.state,
-    )
 
 
 def _has_key(attempt: Attempt, reply: Reply) -> bool:

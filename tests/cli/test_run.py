@@ -15,7 +15,7 @@ from deepwarm.effects import Booked
 from deepwarm.features import FEATURES
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import CacheEffect, Entry, Outcome
-from deepwarm.ledger.totals import MAX_ENTRIES
+from deepwarm.ledger.ledger import MAX_ENTRIES
 from deepwarm.server.driver import Served
 from deepwarm.settings import Settings, SetupError
 from tests.sockets import HELLO, PATIENCE, deepwarm, upstream
@@ -79,10 +79,41 @@ def test_the_agent_keeps_the_terminal_and_its_status_and_a_receipt_follows():
 
     assert (done.returncode, done.stdout) == (3, "typed\n")
     assert visits[0].headers["authorization"] == "Bearer sk-deepseek"
-    before, during, _, after, receipt = done.stderr.split("\n", 4)
+    _, before, during, _, after, receipt = done.stderr.split("\n", 5)
     assert before.startswith("deepwarm: the dashboard is at http://127.0.0.1:")
     assert (during, after) == ("working", "deepwarm: receipt for this run")
     assert all(row in receipt for row in ("Cost", "80% (80 hit", "Saved by the proxy"))
+
+
+def test_it_remembers_by_default_and_says_where_once(tmp_path):
+    (tmp_path / "shop" / ".git").mkdir(parents=True)
+    (folder := tmp_path / "shop" / "src").mkdir()
+    with upstream() as (url, _):
+        first, second = (run(*fake("ask()"), url=url, cwd=folder) for _ in range(2))
+
+    file = tmp_path / "state" / "deepwarm" / "state.db"
+    assert (str(file) in first.stderr, str(file) in second.stderr) == (True, False)
+    assert file.stat().st_mode & 0o777 == 0o600
+    (row,) = json.loads(deepwarm("report", "--by", "project", "--format", "json").stdout)
+    assert (row["project"], row["requests"]) == (str(tmp_path / "shop"), 2)
+
+
+@pytest.mark.parametrize("how", ["flag", "setting"])
+def test_remembering_can_be_turned_off(how, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEEPWARM_STATE__REMEMBER", str(how != "setting"))
+    with upstream() as (url, _):
+        done = run(*fake("ask()"), url=url, flags=["--no-state"] if how == "flag" else [])
+
+    assert ("(80 hit" in done.stderr, (tmp_path / "state").exists()) == (True, False)
+
+
+def test_with_a_state_file_that_cannot_be_used_it_says_so_and_works_from_memory(tmp_path):
+    (file := tmp_path / "notes.txt").write_text("My notes. " * 50)
+    with upstream() as (url, _):
+        done = run(*fake("ask()"), url=url, flags=("--state", file))
+
+    assert (done.returncode, file.read_text()) == (0, "My notes. " * 50)
+    assert "works from memory" in done.stderr and "(80 hit" in done.stderr
 
 
 def test_with_a_state_file_the_receipt_leaves_out_earlier_runs(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 
 from deepwarm.features.compaction.summary import INSTRUCTION
 from deepwarm.features.compaction.todos import just_advanced
+from deepwarm.ledger.report import View
 from deepwarm.prompt import Prompt
 from deepwarm.settings import Settings
 from tests.harness import (
@@ -59,7 +60,7 @@ class Worker(Agent):
 def test_a_completed_step_compacts_when_that_pays_and_the_summary_then_stands(dialect):
     agent = Worker(dialect)
     before, after = agent.step()
-    asked = agent.proxy.core.ledger.entries[-2]
+    asked = agent.proxy.core.ledger.select(View()).entries[-2]
     assert asked.handling.asked_by == "compaction"
     assert asked.outcome.usage.hit >= before.entry.outcome.usage.input - 2
     assert after.entry.outcome.usage.input < 0.6 * before.entry.outcome.usage.input

@@ -135,7 +135,7 @@ def test_a_side_request_each_turn_costs_only_its_own_tail(dialect, prompt):
     assert other.ask().entry.continues
 
 
-@pytest.mark.parametrize("length", [1, 20], ids=["a side request", "a sub-agent"])
+@pytest.mark.parametrize("length", [1, 70], ids=["a side request", "a sub-agent"])
 def test_a_miss_after_a_fork_is_reported(dialect, length):
     agent = Agent(dialect)
     agent.work(LONG)
@@ -145,6 +145,14 @@ def test_a_miss_after_a_fork_is_reported(dialect, length):
     agent.proxy.upstream = Simulator()  # Its cache is cold.
     broke = agent.ask("Go on.").entry.cache.broke
     assert (broke.kind, broke.rebilled_tokens > 10_000) == ("unexplained", True)
+
+
+def test_a_held_clock_costs_no_more_memory_as_the_steps_go_by():
+    agent = Agent()
+    for minute in range(40):
+        agent.system = f"{LONG}\nCurrent date and time is: 2026-03-01 10:{minute:02}"
+        agent.give("text", calls()) if minute else agent.ask(reply=calls())
+    assert agent.proxy.core.store.size < 12 * len(LONG)
 
 
 def test_a_lookup_aligns_one_branch_however_many_are_stored(monkeypatch):

@@ -6,6 +6,7 @@ import ssl
 import threading
 import tracemalloc
 import zlib
+from base64 import b64encode
 
 import httpx
 import pytest
@@ -287,6 +288,17 @@ def test_https_proxy_is_used_unless_no_proxy_says_otherwise(
         with proxy(url) as client:
             assert client.post(CHAT, json=HELLO).json() == ANSWER
     assert len(connects) == tunnels
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_an_http_proxy_gets_its_credentials_as_utf_8(scheme, monkeypatch):
+    with upstream(lambda visit: visit.answer({}, 407)) as (gateway, visits):
+        monkeypatch.setenv("ALL_PROXY", gateway.replace("//", "//me:%E5%AF%86@"))
+        with proxy(f"{scheme}://127.0.0.1:{free_port()}") as client:
+            client.post(CHAT, json=HELLO)
+    assert (
+        visits[0].headers["proxy-authorization"] == f"Basic {b64encode('me:密'.encode()).decode()}"
+    )
 
 
 def test_a_dead_https_proxy_is_named_without_its_password(monkeypatch):

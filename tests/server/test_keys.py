@@ -38,7 +38,7 @@ def test_wherever_either_credential_is_quoted_it_is_not_kept(tmp_path, changes, 
     assert "REDACTED" in record.read_text()
     assert KEY[:16] not in stats + log + record.read_text()
     with closing(sqlite3.connect(state)) as database:
-        assert database.execute("SELECT * FROM pieces").fetchall() == []
+        assert database.execute("SELECT * FROM texts").fetchall() == []
 
 
 def test_one_shared_credential_does_not_join_two_accounts():

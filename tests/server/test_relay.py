@@ -15,8 +15,12 @@ from tests.sockets import (
     LAST,
     PATIENCE,
     SSE,
+    connect,
+    eventually,
+    faults,
     free_port,
     proxy,
+    raw_post,
     through,
     upstream,
 )  # fmt: skip
@@ -190,6 +194,27 @@ def test_a_second_try_that_gets_no_answer_is_booked_as_perhaps_billed():
         stats = client.get("/stats").json()
     assert stats["faults"] == {"invalid_request": 1, "no_answer": 1}
     assert (stats["totals"]["usage_missing"], stats["totals"]["cost"]) == (1, None)
+
+
+def test_a_hang_up_during_the_second_try_is_booked_once():
+    def refuse_then_stall(visit):
+        visit.answer(b"{}", 400) if len(visits) == 1 else visit.wait_for_hang_up()
+
+    with through(refuse_then_stall) as (client, visits):
+        with connect(client) as connection:
+            connection.sendall(raw_post(json.dumps(unsorted()).encode()))
+            eventually(lambda: len(visits) == 2)
+        assert faults(client) == {"client_closed": 1}
+
+
+def test_a_refusal_that_breaks_off_still_reaches_the_client_as_one():
+    def half_a_refusal(visit):
+        visit.start(400, {}, length=100)
+        visit.socket.sendall(b'{"error"')
+        visit.hang_up()
+
+    with through(half_a_refusal) as (client, _):
+        assert client.post(CHAT, json=unsorted()).status_code == 400
 
 
 def test_a_refusal_for_length_is_not_tried_again():

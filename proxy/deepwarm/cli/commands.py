@@ -1,13 +1,14 @@
 """Every command and flag. Each imports its work when it runs, so that serving starts quickly."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from deepwarm import __version__
-from deepwarm.cli.config import load
+from deepwarm.cli.config import load, state_path
+from deepwarm.ledger.spending import Grouping
 from deepwarm.server import hosting
 from deepwarm.settings import Settings, SetupError
 
@@ -33,6 +34,12 @@ Upstream = Annotated[
 Observe = Annotated[bool, Option("--observe", help="Only measure: no rewrites and no guard.")]
 State = Annotated[
     Path | None, Option(metavar="FILE", help="Keep conversations and the ledger over a restart.")
+]
+UsersState = Annotated[
+    Path | None, Option(metavar="FILE", help="The state file.  [default: the user's own]")
+]
+Moment = Annotated[
+    str | None, Option(metavar="WHEN", help="2026-03-01, 2026-03-01T14:30, 7d or 12h.")
 ]
 Tokenizer = Annotated[
     Path | None, Option(metavar="FILE", help="A tokenizer.json. Without it, tokens are estimated.")
@@ -85,7 +92,8 @@ def run(
     ],
     upstream: Upstream = None,
     observe: Observe = False,
-    state: State = None,
+    state: UsersState = None,
+    no_state: Annotated[bool, Option("--no-state", help="Read and write no state file.")] = False,
     config: Config = None,
 ) -> None:
     """Launch an agent through a proxy of its own, then print a receipt."""
@@ -93,7 +101,10 @@ def run(
 
     server = {"host": "127.0.0.1", "observe": observe or None}
     settings = load(config, server=server, upstream={"url": upstream}, state={"file": state})
-    raise typer.Exit(run(command, settings))
+    if state and no_state:
+        raise SetupError("give --state or --no-state, not both")
+    remembers = not no_state and (settings.state.remember or settings.state.file)
+    raise typer.Exit(run(command, settings, state_path(settings) if remembers else None))
 
 
 @app.command()
@@ -127,6 +138,33 @@ def stats(
         raise SetupError("give --json or --line, not both")
     settings = load(config, server={"host": host, "port": port})
     stats(_url(settings), settings, "json" if json else "line" if line else "text", watch)
+
+
+@app.command()
+def report(
+    by: Annotated[Grouping, Option(help="One row for each of these.")] = "day",
+    since: Moment = None,
+    until: Moment = None,
+    format: Annotated[Literal["table", "json", "csv"], Option()] = "table",
+    state: UsersState = None,
+    config: Config = None,
+) -> None:
+    """Show where the money went, from the state file."""
+    from deepwarm.cli.report import report
+
+    report(state_path(load(config, state={"file": state})), by, since, until, format)
+
+
+@app.command()
+def forget(
+    all: Annotated[bool, Option("--all", help="Remove the figures too.")] = False,
+    state: UsersState = None,
+    config: Config = None,
+) -> None:
+    """Remove the stored prompts from the state file."""
+    from deepwarm.cli.forget import forget
+
+    forget(state_path(load(config, state={"file": state})), figures_too=all)
 
 
 @app.command()

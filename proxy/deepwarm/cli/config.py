@@ -55,6 +55,15 @@ def load(file: Path | None = None, **flags: Layer) -> Settings:
     return settings
 
 
+def state_path(settings: Settings) -> Path:
+    """The state file that the settings name, or else the user's own."""
+    from platformdirs import user_state_path
+
+    return expanded(
+        settings.state.file or user_state_path("deepwarm", appauthor=False) / "state.db"
+    )
+
+
 def _check_models(settings: Settings) -> None:
     billable = [*KNOWN, *(tariff.model for tariff in settings.prices.tariffs)]
     for name, target in settings.models.items():

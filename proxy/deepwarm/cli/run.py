@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from deepwarm.agents.launch import pointed_at, recognise, with_keys
 from deepwarm.cli.receipt import Receipt
 from deepwarm.cli.running import running
+from deepwarm.ledger.entries import Origin
 from deepwarm.ledger.text import printable
 from deepwarm.server import hosting
 from deepwarm.settings import Settings
@@ -24,7 +25,7 @@ _PASSED_ON = ("SIGTERM", "SIGHUP")
 _CANNOT_START, _NOT_FOUND = 126, 127
 
 
-def run(command: list[str], settings: Settings) -> int:
+def run(command: list[str], settings: Settings, state: Path | None) -> int:
     # Unlike Popen, `which` finds the .cmd files that npm installs on Windows.
     program = shutil.which(command[0]) or command[0]
     if not (os.path.dirname(program) and os.path.exists(program)):  # noqa: PTH110, PTH120
@@ -34,11 +35,21 @@ def run(command: list[str], settings: Settings) -> int:
     env = with_keys(agent, os.environ, settings)
     logging.getLogger().addHandler(logging.NullHandler())  # the terminal is the agent's
     warnings: list[str] = []
+    is_new = state is not None and not os.path.exists(state)  # noqa: PTH110
+
+    def forget_state(problem: str) -> None:
+        nonlocal is_new
+        is_new = False
+        _say(printable(f"deepwarm: {problem}. This run works from memory, and remembers nothing."))
+
     with (
-        running(settings, warnings.append) as app,
+        running(settings, warnings.append, state, if_state_fails=forget_state) as app,
         hosting.in_background(app) as url,
         TemporaryDirectory(prefix="deepwarm-") as scratch,
     ):
+        if is_new:
+            _say(printable(f"deepwarm: prompts and figures are kept in {state}; see --no-state."))
+        app.relay.origin = Origin(_project(), printable(Path(agent.title).name))
         receipt = Receipt(app.core)
         app.relay.listeners.append(receipt.add)
         words, env = pointed_at(url, agent, env, Path(scratch))
@@ -52,6 +63,17 @@ def run(command: list[str], settings: Settings) -> int:
     for warning in dict.fromkeys(warnings):
         _say(printable(f"deepwarm: {warning}"))
     return status
+
+
+def _project() -> str:
+    """The root of the git repository that this is run in, or else the folder."""
+    try:
+        here = Path.cwd()
+        return printable(
+            str(next((p for p in (here, *here.parents) if (p / ".git").exists()), here))
+        )
+    except OSError:
+        return ""
 
 
 def _attend(words: list[str], env: dict[str, str]) -> int:

@@ -7,21 +7,36 @@ from pathlib import Path
 from deepwarm.server.app import App
 from deepwarm.settings import Settings, SetupError
 
+Say = Callable[[str], None]
+
 
 @contextmanager
 def running(
-    settings: Settings, warn: Callable[[str], None], record: Path | None = None
+    settings: Settings,
+    warn: Say,
+    state: Path | None,
+    record: Path | None = None,
+    if_state_fails: Say | None = None,
 ) -> Iterator[App]:
-    """The application, ready to be served. `warn` is told of trouble that stops no request."""
+    """The application, ready to be served. `warn` is told of trouble that stops no request.
+
+    A state file that can't be used stops the start, unless `if_state_fails` is there to be told.
+    """
     app = App(settings)
-    for feature in app.core.runner.features:
-        if feature.needs_state_file and not settings.state.file:
-            raise SetupError(feature.needs_state_file)
     with ExitStack() as stack:
-        if settings.state.file:
+        if state:
             from deepwarm.storage import keeping
 
-            stack.enter_context(keeping(app.core, settings.state, warn))
+            try:
+                stack.enter_context(keeping(app.core, state, warn))
+            except SetupError as error:
+                if if_state_fails is None:
+                    raise
+                if_state_fails(str(error))
+                state = None
+        for feature in app.core.runner.features:
+            if feature.needs_state_file and not state:
+                raise SetupError(feature.needs_state_file)
         if record:
             from deepwarm.server.recorder import recording_to
 

@@ -10,14 +10,15 @@ from deepwarm import __version__
 from deepwarm.cli.running import running
 from deepwarm.server import hosting
 from deepwarm.server.log import Log
-from deepwarm.settings import Settings
+from deepwarm.settings import Settings, expanded
 
 
 def serve(settings: Settings, record: Path | None) -> None:
+    state = settings.state.file and expanded(settings.state.file)
     with (
         hosting.listen(settings.server.host, settings.server.port) as listener,
         closing(Log(settings, sys.stdout)) as log,
-        running(settings, log.say, record) as app,
+        running(settings, log.say, state, record) as app,
     ):
         app.relay.listeners.append(log.request)
         logging.getLogger().addHandler(log)

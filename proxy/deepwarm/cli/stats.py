@@ -30,7 +30,8 @@ def stats(url: str, settings: Settings, form: Form, watch: bool) -> None:
                 text = _render(fetch(url, "/stats", settings), form, url, one_line=True)
             except SetupError as error:
                 text = json.dumps({"error": str(error)}) if form == "json" else str(error)
-            print(_CLEAR * (form == "text" and sys.stdout.isatty()) + text, flush=True)
+            clear = _CLEAR if form == "text" and sys.stdout.isatty() else ""
+            print(clear + text, flush=True)
             time.sleep(_WATCH_SECONDS)
 
 
@@ -42,7 +43,7 @@ def fetch(url: str, path: str, settings: Settings) -> bytes:
         with build_opener(ProxyHandler({})).open(request, timeout=5) as reply:
             return bytes(reply.read())
     except HTTPError as error:
-        hint = "; set DEEPWARM_SERVER__TOKEN" * (error.code == 401)
+        hint = "; set DEEPWARM_SERVER__TOKEN" if error.code == 401 else ""
         raise SetupError(f"{url}{path} answered {error.code}{hint}") from None
     except (OSError, ValueError, HTTPException):
         raise SetupError(f"no proxy answers at {url}; start one with `deepwarm serve`") from None

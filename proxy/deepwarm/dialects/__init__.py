@@ -4,13 +4,13 @@ A *dialect* is one of DeepSeek's three request formats, and one module here. Not
 between them. A *transcript* holds the part of a reply that has arrived so far.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from deepwarm.dialects import chat, messages, responses
 from deepwarm.dialects.memo import Reads
 from deepwarm.dialects.transcript import Transcript
 from deepwarm.dialects.wire import Json
-from deepwarm.prompt import Prompt
+from deepwarm.prompt import Message, Prompt, Tool
 
 
 class Dialect(Protocol):
@@ -19,6 +19,11 @@ class Dialect(Protocol):
     FINAL_STATUS: int  # Agents of this dialect don't retry a refusal with this status.
 
     def read(self, request: Json, reads: Reads | None = None) -> Prompt: ...
+
+    def read_message(self, source: Any, position: int, /) -> Message:
+        """Read a message again from its wire value."""
+
+    def read_tool(self, raw: Json) -> Tool: ...
 
     def write(self, prompt: Prompt) -> Json: ...
 
@@ -36,6 +41,7 @@ class Dialect(Protocol):
     def error_event(self, code: str, message: str) -> bytes: ...
 
 
+BY_NAME: dict[str, Dialect] = {"chat": chat, "messages": messages, "responses": responses}
 _ROUTES: dict[str, Dialect] = {
     "/chat/completions": chat,
     "/v1/chat/completions": chat,

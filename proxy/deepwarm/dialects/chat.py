@@ -17,15 +17,13 @@ _FAULTS = ("insufficient_system_resource", "aborted")
 
 def read(request: Json, reads: Reads | None = None) -> Prompt:
     raws = request["messages"]
-    messages = (reads or Reads()).each(_read_message, enumerate(raws))
+    messages = (reads or Reads()).each(read_message, enumerate(raws))
     prefill = messages.pop() if raws[-1].get("prefix") else None
     stream = bool(request.get("stream"))
     return Prompt(
         model=string(request["model"]),
         messages=wire.in_call_order(messages),
-        tools=tuple(
-            wire.read_tool(raw, raw["function"], "parameters") for raw in request.get("tools") or ()
-        ),
+        tools=tuple(map(read_tool, request.get("tools") or ())),
         options=Options(
             effort=wire.read_effort(request.get("thinking"), request.get("reasoning_effort")),
             response_format=wire.read_format(request.get("response_format")),
@@ -39,7 +37,11 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
     )
 
 
-def _read_message(raw: Json, position: int) -> Message:
+def read_tool(raw: Json) -> Tool:
+    return wire.read_tool(raw, raw["function"], "parameters")
+
+
+def read_message(raw: Json, position: int) -> Message:
     role, content, source = raw["role"], raw.get("content"), Wire(raw, position, True)
     text, media = wire.read_content(content, role)
     if role == "tool":

@@ -13,7 +13,7 @@ from deepwarm.dialects import wire
 from deepwarm.dialects.memo import Reads
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
-from deepwarm.prompt import Call, Message, Options, Prompt, Wire
+from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
 
 NAME = "messages"
 HISTORY = "messages"
@@ -25,8 +25,7 @@ _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "requ
 def read(request: Json, reads: Reads | None = None) -> Prompt:
     messages = []
     if system := request.get("system"):
-        text, media = wire.read_content(system, "system")
-        messages.append(Message("system", text, Wire(system, intact=True), media))
+        messages.append(read_message(system, -1))
     for found in (reads or Reads()).each(_read_message, enumerate(request["messages"])):
         messages += found
     unfinished = messages[-1].role == "assistant" and not messages[-1].calls
@@ -36,7 +35,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
     return Prompt(
         model=string(request["model"]),
         messages=wire.in_call_order(messages),
-        tools=tuple(wire.read_tool(raw, raw, "input_schema") for raw in request.get("tools") or ()),
+        tools=tuple(map(read_tool, request.get("tools") or ())),
         options=Options(
             effort=wire.read_effort(request.get("thinking"), config.get("effort")),
             response_format=wire.read_format(config.get("format")),
@@ -57,6 +56,21 @@ def _results_are_scattered(messages: list[Message]) -> bool:
         for start, turn in enumerate(messages, 1)
         if len(turn.calls) > 1
     )
+
+
+def read_tool(raw: Json) -> Tool:
+    return wire.read_tool(raw, raw, "input_schema")
+
+
+def read_message(source: Any, position: int) -> Message:
+    """Read the system prompt, a result's block, or a message without results."""
+    if not isinstance(source, dict):
+        text, media = wire.read_content(source, "system")
+        return Message("system", text, Wire(source, intact=True), media)
+    if source.get("type") == "tool_result":
+        return _read_result(source, position, late=False)
+    (message,) = _read_message(source, position)
+    return message
 
 
 def _read_message(raw: Json, position: int) -> list[Message]:

@@ -14,7 +14,7 @@ from deepwarm.dialects import chat, wire
 from deepwarm.dialects.memo import Reads
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
-from deepwarm.prompt import Call, Message, Options, Prompt, Wire
+from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
 
 NAME = "responses"
 HISTORY = "input"
@@ -33,7 +33,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
     items = request["input"]
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
-    messages = (reads or Reads()).each(_read_message, _group(items))
+    messages = (reads or Reads()).each(read_message, _group(items))
     if request.get("previous_response_id") and all(m.role != "assistant" for m in messages):
         raise Unreadable(_STATEFUL)
     if instructions := request.get("instructions"):
@@ -41,7 +41,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
     return Prompt(
         model=string(request["model"]),
         messages=wire.in_call_order(messages),
-        tools=tuple(wire.read_tool(raw, raw, "parameters") for raw in request.get("tools") or ()),
+        tools=tuple(map(read_tool, request.get("tools") or ())),
         options=Options(
             effort=wire.read_effort(None, (request.get("reasoning") or {}).get("effort")),
             response_format=wire.read_format((request.get("text") or {}).get("format")),
@@ -78,7 +78,11 @@ def _group(items: list[Json]) -> list[tuple[int, list[Json]]]:
     return groups
 
 
-def _read_message(items: list[Json], position: int) -> Message:
+def read_tool(raw: Json) -> Tool:
+    return wire.read_tool(raw, raw, "parameters")
+
+
+def read_message(items: list[Json], position: int) -> Message:
     if any(item.get("type") == "item_reference" for item in items):
         raise Unreadable(_STATEFUL)
     first, source = items[0], Wire(items, position, True)

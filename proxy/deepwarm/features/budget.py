@@ -1,8 +1,9 @@
 """Enforce spending limits. Only a reply shows the cost, so the request that crosses one runs."""
 
-from deepwarm.feature import Accounts, Answer, Currency, Feature, FeatureTotals, Request
+from collections.abc import Callable
+
+from deepwarm.feature import Answer, Currency, Feature, FeatureTotals, Ledger, Request
 from deepwarm.ledger.text import counts, money
-from deepwarm.ledger.totals import day_of
 
 
 class Budget(Feature):
@@ -10,15 +11,19 @@ class Budget(Feature):
     description = "Refused the request, because a budget is spent."
     section = dict[str, int]
 
-    def admit(self, request: Request, accounts: Accounts) -> Answer | None:
-        limits, row = self.settings.budget, accounts.conversations.get(request.conversation or "")
-        today = accounts.spend_by_day.get(day_of(request.incoming.at), 0)
-        budgets = [
-            ("day", limits.day, today, "wait for midnight"),
-            ("conversation", limits.conversation, row.totals.cost if row else 0, "start anew"),
+    def admit(self, request: Request, ledger: Ledger) -> Answer | None:
+        limits, at, conversation = self.settings.budget, request.incoming.at, request.conversation
+        budgets: list[tuple[str, float | None, Callable[[], float], str]] = [
+            ("day", limits.day, lambda: ledger.spent_on_the_day_of(at), "wait for midnight"),
+            (
+                "conversation",
+                limits.conversation,
+                lambda: ledger.spent_in(conversation or ""),
+                "start anew",
+            ),
         ]
         for name, limit, spent, way_out in budgets:
-            if request.model and limit is not None and spent >= limit:
+            if request.model and limit is not None and spent() >= limit:
                 message = (
                     f"deepwarm: the budget of {money(limit, self.settings.prices.currency)} for "
                     f"one {name} is spent. To go on, {way_out}, or restart the proxy with a higher "

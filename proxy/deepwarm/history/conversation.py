@@ -1,54 +1,56 @@
 """The steps of one conversation that are kept in memory, and the bytes that they keep alive.
 
-Steps share most of their objects, so each object is charged once, to the first step that has it.
+Only *tips* are kept, which are the steps that no later one extends. Tips share most of their
+objects, so each object is counted by its uses, and charged once.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 
 import msgspec
 
-from deepwarm.history.step import Step
+from deepwarm.history.step import Ancestor, Slot, Step
 from deepwarm.history.turns import fingerprint
-from deepwarm.prompt import Message
+from deepwarm.prompt import Message, Tool
 
-# The newest steps are kept, and as many tips. Older ones go in batches of this size.
-_KEPT_STEPS = 32
+_MAX_TIPS = 32
 # These are bytes of bookkeeping, measured with tracemalloc and rounded up.
-_STEP_COST, _SLOT_COST, _POINTERS_COST, _MESSAGE_COST, _TOOL_COST = 2500, 300, 32, 1200, 600
+_STEP_COST, _POINTERS_COST, _ANCESTOR_COST = 4000, 32, 300
+_SLOT_COST, _MESSAGE_COST, _TOOL_COST, _TEXT_COST = 400, 1100, 600, 100
+
+_Part = Slot | Ancestor | Message | Tool | str
 
 
 class Conversation:
     def __init__(self) -> None:
-        # A tip is a step that no later one extends. The newest comes first.
-        self.tips: tuple[Step, ...] = ()
+        self.tips: tuple[Step, ...] = ()  # The newest comes first.
         self.keys: dict[tuple[str, int], None] = {}  # These find it in the store's index.
         self.size = 0
-        self._steps: dict[str, Step] = {}
-        self._extending: set[str] = set()  # These steps contain all of their parents.
-        self._charged: set[int] = set()  # The ids of objects, which the steps keep alive.
-        self._added = 0
+        self._uses: dict[int, int] = {}  # By the id of the object.
 
-    def add(self, step: Step, extends_parent: bool) -> None:
-        parent = step.lineage.parent
-        others = (tip for tip in self.tips if not (extends_parent and tip.id == parent))
-        self.tips = (step, *others)[:_KEPT_STEPS]
-        if extends_parent:
-            self._extending.add(step.id)
-        self._charge(step)
-        self._added += 1
-        if self._added % _KEPT_STEPS == 0:
-            steps = list(self._steps.values())
-            older = [step for step in steps[:-_KEPT_STEPS] if step in self.tips]
-            self.keep_only(older + steps[-_KEPT_STEPS:])
+    def add(self, step: Step) -> None:
+        """Add a tip, in place of its parent if it extends that."""
+        extended = self.tip(step.lineage.parent) if step.lineage.extends else None
+        self._count_step(step, extended, 1)
+        tips = [step, *(tip for tip in self.tips if tip is not extended)]
+        tips.sort(key=lambda tip: tip.at, reverse=True)
+        if extended:
+            self._count_step(extended, step, -1)
+        self.tips = tuple(tips)
+        self.keep_newest(_MAX_TIPS)
 
-    def keep_only(self, steps: Sequence[Step]) -> None:
-        """Drop all other steps, and charge these afresh. They come oldest first."""
-        self.tips = tuple(tip for tip in self.tips if tip in steps)
-        self._extending &= {step.id for step in steps}
-        self._steps, self._charged, self.size = {}, set(), 0
-        for step in steps:
-            self._charge(step)
+    def keep_newest(self, count: int) -> None:
+        for tip in self.tips[count:]:
+            self._count_step(tip, None, -1)
+        self.tips = self.tips[:count]
+
+    def tip(self, step_id: str | None) -> Step | None:
+        return next((tip for tip in self.tips if tip.id == step_id), None)
+
+    def has(self, step_id: str) -> bool:
+        """Whether a step is a tip, or is contained in one."""
+        contained = (ancestor for tip in self.tips for ancestor in reversed(tip.lineage.ancestors))
+        return bool(self.tip(step_id)) or any(ancestor.id == step_id for ancestor in contained)
 
     def tips_since(self, reply: Message) -> Sequence[Step]:
         """The steps worth aligning: those that ended in `reply`, and any made since."""
@@ -57,42 +59,46 @@ class Conversation:
         ends = [age for age, message in replies if message and fingerprint(message) == mark]
         return tips[: ends[-1] + 1] if ends else tips
 
-    def ancestors(self, step: Step) -> Iterator[Step]:
-        """The steps that this one contains whole, nearest first."""
-        while step.id in self._extending and (found := self._steps.get(step.lineage.parent or "")):
-            yield (step := found)
+    def _count_step(self, step: Step, other: Step | None, change: int) -> None:
+        """Count a step's uses, apart from those that it hands to or takes from another step."""
+        units = len(step.units.upstream) + len(step.units.direct)
+        self.size += change * (_STEP_COST + _POINTERS_COST * (len(step.slots) + units))
+        for ours, theirs in zip_longest(_parts_of(step), _parts_of(other) if other else ()):
+            pairs = zip_longest(ours, theirs or ())
+            self._count([part for part, same in pairs if part is not same], change)
 
-    def _charge(self, step: Step) -> None:
-        parent = self._steps.get(step.lineage.parent or "")
-        tail = step.slots[step.lineage.kept if parent else 0 :]
-        self._steps[step.id] = step
-        self.size += _STEP_COST + _POINTERS_COST * len(step.slots) + _SLOT_COST * len(tail)
-        self.size += 8 * (len(step.units.upstream) + len(step.units.direct))
-        in_tail = chain.from_iterable((s.client, s.model, *s.upstream) for s in tail)
-        for message in (*step.client.messages, *in_tail, step.reply.message):
-            if message and id(message) not in self._charged:
-                self._charged.add(id(message))
-                self._charge_message(message)
-        for slot in tail:
-            self._charge_texts(*chain.from_iterable((slot.told or {}).values()))
-        self._charge_texts(step.state.summary.text if step.state.summary else "")
-        for tool in (*step.client.tools, *step.upstream.tools):
-            if id(tool.definition) not in self._charged:
-                self._charged.add(id(tool.definition))
-                self.size += _TOOL_COST + 6 * len(tool.definition)
+    def _count(self, parts: Iterable[_Part | None], change: int) -> None:
+        for part in filter(None, parts):
+            before = self._uses.pop(id(part), 0)
+            if before + change:
+                self._uses[id(part)] = before + change
+            if not before or not before + change:
+                size, inner = _weigh(part)
+                self.size += change * size
+                self._count(inner, change)
 
-    def _charge_message(self, message: Message) -> None:
-        self.size += _MESSAGE_COST + (
-            len(msgspec.json.encode(message.media)) if message.media else 0
-        )
-        # Text that came in several parts is there twice: joined, and on the wire. So are arguments.
-        self._charge_texts(message.text, copies=1 if message.role in ("tool", "assistant") else 2)
-        self._charge_texts(*(call.arguments for call in message.calls), copies=2)
-        originals = (text for o in message.originals for text in (o.call.arguments, o.outcome))
-        self._charge_texts(message.reasoning or "", *originals)
 
-    def _charge_texts(self, *texts: str, copies: int = 1) -> None:
-        for text in texts:
-            if id(text) not in self._charged:
-                self._charged.add(id(text))
-                self.size += copies * text.__sizeof__()
+def _parts_of(step: Step) -> Iterator[Sequence[_Part | None]]:
+    yield from (step.slots, step.client.messages, step.client.tools, step.upstream.tools)
+    yield step.lineage.ancestors
+    yield step.reply.message, step.state.summary.text if step.state.summary else None
+
+
+def _weigh(part: _Part) -> tuple[int, Iterable[_Part | None]]:
+    """The bytes of the object itself, and the objects that it holds."""
+    if isinstance(part, str):
+        return _TEXT_COST + part.__sizeof__(), ()
+    if isinstance(part, Ancestor):
+        return _ANCESTOR_COST, ()
+    if isinstance(part, Tool):
+        return _TOOL_COST + 6 * len(part.definition), ()
+    if isinstance(part, Slot):
+        told = chain.from_iterable((part.told or {}).values())
+        return _SLOT_COST, (part.client, part.model, *part.upstream, *told)
+    # Arguments are on the wire a second time, and so is text that came in several parts.
+    again = [call.arguments for call in part.calls]
+    again += [] if part.role in ("tool", "assistant") else [part.text]
+    size = _MESSAGE_COST + sum(map(str.__sizeof__, again))
+    size += len(msgspec.json.encode(part.media)) if part.media else 0
+    originals = (text for o in part.originals for text in (o.call.arguments, o.outcome))
+    return size, (part.text, part.reasoning, *(c.arguments for c in part.calls), *originals)

@@ -40,6 +40,9 @@ class Difference(msgspec.Struct, frozen=True, eq=False):
     slot: int = 0
     old: Message | None = None  # The message as the client first sent it.
     new: Message | None = None  # The message now, or None if it is gone.
+    known: tuple[
+        str, ...
+    ] = ()  # The blocks of its context, as the model knows them from notes too.
     drift: Drift | None = None  # What the model has yet to learn, in a change of context.
 
 
@@ -91,7 +94,9 @@ class Differences:
                 # On some models the latest instruction replaces the others, so none may linger.
                 if found and old.role in INSTRUCTING and len(found.told) != 1:
                     found = None
-                yield Difference("context" if found else "edit", index, old, new, found)
+                if index in told and found == Drift(told=list(known)):
+                    continue  # The notes have said all that there is to say.
+                yield Difference("context" if found else "edit", index, old, new, known, found)
 
     def _blocks_after(self, slot: int) -> list[Outline]:
         after = self.match.start_of(slot + 1)

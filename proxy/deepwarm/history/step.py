@@ -1,12 +1,14 @@
 """What is remembered of one request. Any prefix of a step's slots is a true earlier state."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from deepwarm.prompt import Message, Prompt, Reply
+from deepwarm.prompt import Message, Prompt, Reply, Usage
 
 Memory = dict[str, Any]  # What features remember, by their names. It is always safe to lose.
 
@@ -75,14 +77,6 @@ class Offer(Struct, frozen=True):
     marks_lines: bool = False  # It marks the lines of results, so no result may go as a diff.
 
 
-class Lineage(Struct, frozen=True):
-    conversation: str
-    scope: str  # A hash of the API key and the dialect.
-    parent: str | None = None
-    kept: int = 0  # The step begins with this many of its parent's slots.
-    has_key: bool = False  # The API key is in the conversation, so it may not go to disk.
-
-
 class FeatureState(Struct, frozen=True):
     """What the features leave for the next request."""
 
@@ -95,6 +89,25 @@ class FeatureState(Struct, frozen=True):
     def real_summary(self) -> Summary | None:
         """The summary, unless it is only that of a dry run."""
         return self.summary if self.summary and self.summary.text else None
+
+
+class Ancestor(Struct, frozen=True):
+    """An earlier step that a later one contains whole, so this is enough to bring it back."""
+
+    id: str
+    length: int  # It had this many slots. The slot after them has its reply.
+    input_tokens: int
+    state: FeatureState
+
+
+class Lineage(Struct, frozen=True):
+    conversation: str
+    scope: str  # A hash of the API key and the dialect.
+    parent: str | None = None
+    kept: int = 0  # The step begins with this many of its parent's slots.
+    extends: bool = False  # It has all of its parent, reply included, and takes its place.
+    ancestors: tuple[Ancestor, ...] = ()  # The oldest comes first.
+    has_key: bool = False  # The API key is in the conversation, so it may not go to disk.
 
 
 class Units(Struct, frozen=True):
@@ -122,3 +135,20 @@ class Step(Struct, frozen=True, eq=False):
     def input_tokens(self) -> int:
         """The size of the upstream prompt, or 0 if that is unknown."""
         return self.reply.usage.input if self.reply.usage else 0
+
+    def rewound(self, length: int) -> "Step | None":
+        """The last ancestor with at most `length` slots. Its client prompt is still this step's."""
+        ancestors = self.lineage.ancestors
+        if not (count := bisect_right(ancestors, length, key=lambda ancestor: ancestor.length)):
+            return None
+        ancestor = ancestors[count - 1]
+        slots = self.slots[: ancestor.length]
+        return replace(
+            self,
+            id=ancestor.id,
+            lineage=replace(self.lineage, ancestors=ancestors[: count - 1]),
+            upstream=replace(self.upstream, messages=assemble(slots, ancestor.state.summary)),
+            slots=slots,
+            reply=Reply(self.slots[ancestor.length].model, Usage(0, ancestor.input_tokens, 0)),
+            state=ancestor.state,
+        )

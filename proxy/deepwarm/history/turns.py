@@ -11,12 +11,12 @@ _INLINE_REASONING = re.compile(r"\s*<(think[\w-]*)>.*?</\1>", re.S)
 _NO_DEFAULT = object()
 
 
-def fingerprint(turn: Message) -> int:
-    """Hash the parts of a reply that agents do not change."""
+def fingerprint(turn: Message) -> str | tuple[tuple[str, str], ...]:
+    """The parts of a reply that agents do not change. Stored steps are found by it."""
     if turn.calls:
-        return hash(frozenset((call.id, call.name) for call in turn.calls))
+        return tuple(sorted({(call.id, call.name) for call in turn.calls}))
     inline = _INLINE_REASONING.match(turn.text)
-    return hash(turn.text[inline.end() if inline else 0 :].strip())
+    return turn.text[inline.end() if inline else 0 :].strip()
 
 
 def same_turn(known: Message, returned: Message, tools: Sequence[Tool]) -> bool:

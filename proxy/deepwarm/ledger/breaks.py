@@ -20,7 +20,7 @@ WASTE = (*CLASSES, "unexplained")  # A break is counted under one of these, unle
 CACHE_BLOCK = 256  # The cache may round a hit down by this many tokens.
 _COMPACTED = 0.7  # A history that shrank below this share was compacted.
 
-_ADVICE = {
+ADVICE = {
     "model": "Each model has its own cache. Switch models between conversations, not within one.",
     "settings": "Effort, thinking, format, tool choice and user id are part of the prefix. "
     "Keep them the same through a conversation.",
@@ -99,12 +99,12 @@ def find_break(
         found = [change for change in found if change.kind != "settings"]
     if found:
         first, expected = found[0], _why_expected(match, compared)
-        lost_rewrites = client_bytes and parent.upstream != parent.client
-        advice = _ADVICE["own-bytes" if lost_rewrites else expected or first.kind]
+        lost_rewrites = client_bytes and match.latest.upstream != match.latest.client
+        advice = ADVICE["own-bytes" if lost_rewrites else expected or first.kind]
         result = Break(first.kind, expected, first.place, first.before, first.after, advice, idle)
         rebilled = _rebilled(compared.now, usage) if usage else None
     elif usage and match.whole and parent.input_tokens - usage.hit > CACHE_BLOCK:
-        result = Break("unexplained", None, "", "", "", _ADVICE["unexplained"], idle)
+        result = Break("unexplained", None, "", "", "", ADVICE["unexplained"], idle)
         rebilled = min(parent.input_tokens - usage.hit, usage.miss)
     else:
         return None

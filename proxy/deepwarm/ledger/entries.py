@@ -9,6 +9,13 @@ from deepwarm.ledger.tariffs import Cost
 from deepwarm.prompt import Usage
 
 
+class Origin(Struct, frozen=True):
+    """Whose work a request was. Either part is empty if it is unknown."""
+
+    project: str = ""
+    agent: str = ""
+
+
 class Outcome(Struct, frozen=True):
     """What upstream made of a request."""
 
@@ -69,10 +76,19 @@ class Entry(Struct, frozen=True):
     conversation: str | None = None
     title: str = ""  # The start of a new conversation's first message.
     continues: bool = False
+    origin: Origin = Origin()
     outcome: Outcome = Outcome()
     handling: Handling = Handling()
     cache: CacheEffect = CacheEffect()
     figures: dict[str, Figures] = {}
+
+    @property
+    def cause(self) -> str:
+        """Why the request missed more than its new part, or "none"."""
+        if broke := self.cache.broke:
+            return broke.expected or broke.kind
+        is_first = self.conversation and self.outcome.accepted and not self.continues
+        return "new-conversation" if is_first else "none"
 
     def without_excerpts(self) -> "Entry":
         broke = self.cache.broke and structs.replace(self.cache.broke, before="", after="")

@@ -24,11 +24,11 @@ from deepwarm.ledger.schema import (
     RequestReport,
 )
 from deepwarm.ledger.tariffs import Tariffs
-from deepwarm.ledger.totals import Accounts, Conversation, Ledger, Tally, Totals
+from deepwarm.ledger.totals import Accounts, Conversation, Tally, Totals
 from deepwarm.settings import Settings
 
 _T = TypeVar("_T")
-_RECENT = 50
+RECENT = 50
 _RECENT_CONVERSATIONS = 100
 
 
@@ -73,7 +73,7 @@ class Selection(NamedTuple):
         )
         events, amounts = self.accounts.events, self.accounts.amounts
         return FeatureTotals(
-            under(feature, events), under(feature, amounts), islice(details, _RECENT)
+            under(feature, events), under(feature, amounts), islice(details, RECENT)
         )
 
 
@@ -81,15 +81,6 @@ def under(prefix: str, figures: Mapping[str, _T]) -> dict[str, _T]:
     """The figures whose names start with a prefix and an underscore, by the rest of their names."""
     start = f"{prefix}_"
     return {name[len(start) :]: value for name, value in figures.items() if name.startswith(start)}
-
-
-def select(ledger: Ledger, view: View) -> Selection:
-    if (view.conversation, view.since, view.until) == (None, None, None):
-        return Selection(view, ledger.accounts, list(ledger.entries))
-    entries, accounts = list(filter(view.covers, ledger.entries)), Accounts()
-    for entry in entries:
-        accounts.add(entry)
-    return Selection(view, accounts, entries, _reaches_back(ledger, view))
 
 
 def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, now: float) -> Report:
@@ -102,8 +93,8 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
         peak=tariffs.is_peak(now),
         peak_changes_at=tariffs.next_change(now),
         complete=complete,
-        totals=_figures(accounts.totals),
-        models={name: _figures(totals) for name, totals in accounts.models.items()},
+        totals=figures_of(accounts.totals),
+        models={name: figures_of(totals) for name, totals in accounts.models.items()},
         churn={name: accounts.churn.get(name, 0) for name in CLASSES},
         rewrites={
             **accounts.rewrites,
@@ -115,23 +106,14 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
         breaks=Breaks(
             waste={k: _tally(tally) for k, tally in accounts.breaks.items() if k in WASTE},
             expected={k: _tally(tally) for k, tally in accounts.breaks.items() if k not in WASTE},
-            recent=list(islice(broken, _RECENT)),
+            recent=list(islice(broken, RECENT)),
         ),
         conversations=[_conversation(name, row, view) for name, row in rows],
         history=[_request(entry, view) for entry in entries] if view.conversation else None,
     )
 
 
-def _reaches_back(ledger: Ledger, view: View) -> bool:
-    """Whether every entry that a view asks for is still kept."""
-    if ledger.recorded == len(ledger.entries):
-        return True
-    row = ledger.accounts.conversations.get(view.conversation or "")
-    start = max(view.since or 0, row.first_at if row else 0)
-    return bool(ledger.entries) and start > ledger.entries[0].at
-
-
-def _figures(totals: Totals) -> Figures:
+def figures_of(totals: Totals) -> Figures:
     unknown = not totals.priced and (totals.unpriced or totals.usage_missing)
 
     def amount(value: float) -> float | None:
@@ -188,7 +170,7 @@ def _tally(tally: Tally) -> BreakFigures:
 
 def _conversation(name: str, row: Conversation, view: View) -> ConversationFigures:
     return ConversationFigures(
-        **structs.asdict(_figures(row.totals)),
+        **structs.asdict(figures_of(row.totals)),
         id=name,
         title=row.title if view.excerpts else None,
         model=row.model,

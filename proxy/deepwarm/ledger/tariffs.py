@@ -19,6 +19,7 @@ class Cost(Struct, frozen=True):
     input: float
     output: float
     cache_savings: float  # The hits would have cost this much more as misses.
+    peak_extra: float | None = None  # It would have cost this much less at off-peak prices.
 
     @property
     def total(self) -> float:
@@ -26,11 +27,11 @@ class Cost(Struct, frozen=True):
 
 
 def cost(usage: Usage, rates: Rates) -> Cost:
-    return Cost(
-        input=(usage.hit * rates.hit + usage.miss * rates.miss) / MILLION,
-        output=usage.output * rates.output / MILLION,
-        cache_savings=usage.hit * (rates.miss - rates.hit) / MILLION,
-    )
+    input = (usage.hit * rates.hit + usage.miss * rates.miss) / MILLION
+    output = usage.output * rates.output / MILLION
+    off_peak = rates.off_peak if isinstance(rates, Tariff) else None
+    peak_extra = input + output - cost(usage, off_peak).total if off_peak else 0
+    return Cost(input, output, usage.hit * (rates.miss - rates.hit) / MILLION, peak_extra)
 
 
 def token_prices(rates: Rates | None) -> tuple[float, float]:

@@ -1,16 +1,14 @@
-"""Running totals. They cover every entry, while only the recent entries are kept."""
+"""Running totals of entries."""
 
-from collections import deque
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 
 from msgspec import Struct, field
 
 from deepwarm.ledger.entries import Entry
 
-MAX_ENTRIES = 5000
-_MAX_CONVERSATIONS = 2000
-_MAX_MODELS = 50  # A client chooses the names, so further ones share a row.
+MAX_CONVERSATIONS = 2000
+MAX_MODELS = 50  # A client chooses the names, so further ones share a row.
 
 
 class Totals(Struct):
@@ -30,6 +28,8 @@ class Totals(Struct):
     turns: int = 0  # Side requests don't count as turns.
     continuations: int = 0
     prefix_changes: int = 0
+    peak_extra: float = 0
+    peak_known: int = 0  # `peak_extra` covers this many of the priced requests.
 
     @property
     def cost(self) -> float:
@@ -51,6 +51,8 @@ class Totals(Struct):
             self.input_cost += cost.input
             self.output_cost += cost.output
             self.cache_savings += cost.cache_savings
+            self.peak_extra += cost.peak_extra or 0
+            self.peak_known += cost.peak_extra is not None
         self.proxy_saved_tokens += cache.saved_tokens or 0
         self.proxy_savings += cache.saved or 0
         aside = entry.handling.asked_by or (cache.broke and cache.broke.expected == "side-request")
@@ -91,7 +93,7 @@ class Accounts(Struct):
 
     def add(self, entry: Entry) -> None:
         self.totals.add(entry)
-        known = entry.model in self.models or len(self.models) < _MAX_MODELS
+        known = entry.model in self.models or len(self.models) < MAX_MODELS
         self.models.setdefault(entry.model if known else "other", Totals()).add(entry)
         if entry.conversation:
             self._add_to_conversation(entry.conversation, entry)
@@ -121,47 +123,30 @@ class Accounts(Struct):
         row = self.conversations[name] = row or Conversation(entry.title, "", entry.at, entry.at)
         row.model, row.last_at = entry.model, entry.at
         row.totals.add(entry)
-        if len(self.conversations) > _MAX_CONVERSATIONS:
+        if len(self.conversations) > MAX_CONVERSATIONS:
             del self.conversations[next(iter(self.conversations))]
 
     def _add_break(self, entry: Entry) -> None:
-        if broke := entry.cache.broke:
-            kind, tokens, cost = broke.expected or broke.kind, broke.rebilled_tokens, broke.cost
-        elif entry.conversation and entry.outcome.accepted and not entry.continues:
-            kind, tokens, cost = "new-conversation", 0, 0
-        else:
+        if (cause := entry.cause) == "none":
             return
-        tally = self.breaks.setdefault(kind, Tally())
+        broke = entry.cache.broke
+        tokens, cost = (broke.rebilled_tokens, broke.cost) if broke else (0, 0)
+        tally = self.breaks.setdefault(cause, Tally())
         tally.count += 1
         tally.rebilled_tokens += tokens or 0
         tally.cost += cost or 0
         tally.unpriced += cost is None
 
 
-class Ledger:
-    def __init__(self) -> None:
-        self.accounts = Accounts()
-        self.entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
-        self.recorded = 0  # This counts the entries that have been dropped too.
-
-    def record(self, entry: Entry) -> None:
-        self.accounts.add(entry)
-        self.entries.append(entry)
-        self.recorded += 1
-
-    def forget_before(self, oldest: float) -> None:
-        """Drop old entries and conversations, which quote prompts. The totals stay."""
-        while self.entries and self.entries[0].at < oldest:
-            self.entries.popleft()
-        rows = self.accounts.conversations
-        self.accounts.conversations = {
-            name: rows[name] for name in rows if rows[name].last_at >= oldest
-        }
-
-
 def day_of(at: float) -> str:
     """The calendar day of a moment, in this machine's time zone."""
     return datetime.fromtimestamp(at, UTC).astimezone().date().isoformat()
+
+
+def day_bounds(at: float) -> tuple[float, float]:
+    """When that day begins and ends."""
+    midnight = datetime.combine(datetime.fromtimestamp(at), time())
+    return midnight.timestamp(), (midnight + timedelta(days=1)).timestamp()
 
 
 def _count(counts: dict[str, int], names: Iterable[str]) -> None:

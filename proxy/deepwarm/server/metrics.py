@@ -7,6 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from deepwarm.core import Core
+from deepwarm.ledger.report import View
 from deepwarm.ledger.totals import Totals
 from deepwarm.models import KNOWN
 
@@ -30,7 +31,7 @@ class _Ledger(Collector):
         self._core = core
 
     def collect(self) -> Iterator[Metric]:
-        accounts, settings = self._core.ledger.accounts, self._core.settings
+        accounts, settings = self._core.ledger.select(View()).accounts, self._core.settings
         named = {*KNOWN, *settings.models.values()}
         models: dict[str, list[Totals]] = {}
         for name, totals in accounts.models.items():

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from deepwarm.core import Core
-from deepwarm.ledger.report import View, select
+from deepwarm.ledger.report import View
 from deepwarm.ledger.schema import Report
 from deepwarm.reporting import overview, report, report_type
 from deepwarm.server.access import Access
@@ -26,8 +26,7 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
             raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
 
     def current(view: View) -> Report:
-        with core.lock:
-            return report(core, select(core.ledger, view), clock())
+        return report(core, core.ledger.select(view), clock())
 
     router, guarded, features = APIRouter(), [Depends(check_token)], core.runner.features
 
@@ -35,8 +34,9 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
     async def healthz() -> dict[str, str]:
         return {"status": "ok", "service": "deepwarm"}
 
+    # FastAPI runs the two that are not `async` in threads, as they may read the state file.
     @router.get("/stats", dependencies=guarded)
-    async def stats(
+    def stats(
         format: Literal["json", "text"] = "json",
         conversation: str | None = None,
         since: datetime | None = None,
@@ -52,7 +52,7 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
         return _json(msgspec.json.schema(report_type(features)))
 
     @router.get("/metrics", dependencies=guarded)
-    async def metrics() -> Response:
+    def metrics() -> Response:
         from deepwarm.server.metrics import exposition
 
         return Response(exposition(core), media_type="text/plain; version=0.0.4")

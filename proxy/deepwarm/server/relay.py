@@ -10,6 +10,8 @@ from deepwarm.dialects import Dialect
 from deepwarm.dialects.wire import TooDeep
 from deepwarm.effects import Effect, Exchange
 from deepwarm.exchange import exchange
+from deepwarm.keys import without_key
+from deepwarm.ledger.entries import Origin
 from deepwarm.request import Incoming
 from deepwarm.server.compression import READABLE, decoded
 from deepwarm.server.driver import Driver, Served
@@ -18,6 +20,7 @@ from deepwarm.server.upstream import Broken, Upstream, end_to_end
 
 # From this many bytes, or JSON objects, reading a request would hold up other streams.
 _HEAVY_BYTES, _HEAVY_OBJECTS = 5 << 20, 10_000
+_MAX_NAME = 200
 _SAMPLE = 1 << 14
 _DECODED_AT_ONCE = 2  # However small it is, a compressed body may grow to the limit.
 
@@ -26,6 +29,7 @@ class Relay:
     def __init__(self, core: Core, upstream: Upstream, clock: Callable[[], float]) -> None:
         self._core, self._upstream, self._clock = core, upstream, clock
         self.listeners: list[Callable[[Served], None]] = []
+        self.origin: Origin | None = None  # Without one, each request's headers say it.
         self._turnstile = asyncio.Lock()
         self._decoding = asyncio.Semaphore(_DECODED_AT_ONCE)
 
@@ -44,12 +48,12 @@ class Relay:
     async def _drive(self, request: HttpRequest, dialect: Dialect, as_received: bytes) -> None:
         encoding = request.header(b"content-encoding")
         bypass = request.header(b"x-deepwarm-bypass").lower() in ("1", "true", "yes")
+        origin = self.origin or _origin_of(request)
         async with self._decoding if encoding else nullcontext():
             plain = await asyncio.to_thread(decoded, as_received, encoding) if encoding else None
             body = as_received if plain is None else plain
-            steps = exchange(
-                self._core, Incoming(dialect, body, request.key, self._clock(), bypass)
-            )
+            incoming = Incoming(dialect, body, request.key, self._clock(), bypass, origin)
+            steps = exchange(self._core, incoming)
             first = await self._begin(steps, body)
         headers = [
             (name, _readable(value) if name == b"accept-encoding" else value)
@@ -86,6 +90,13 @@ class Relay:
             pass  # Without its last chunk, the client's connection is cut too.
         finally:
             self._publish(Served(request, status))
+
+
+def _origin_of(request: HttpRequest) -> Origin:
+    """The agent is the first product in `User-Agent`, without its version."""
+    agent = request.header(b"user-agent").partition("/")[0].partition(" (")[0]
+    project = request.header(b"x-deepwarm-project").encode("latin-1").decode(errors="replace")
+    return Origin(*(without_key(name, request.key)[:_MAX_NAME] for name in (project, agent)))
 
 
 def _is_heavy(body: bytes) -> bool:

@@ -8,6 +8,7 @@ import asyncio
 import os
 import re
 import ssl
+from base64 import b64encode
 from contextlib import suppress
 from ipaddress import IPv4Address
 from urllib.parse import quote_from_bytes, urlsplit
@@ -35,7 +36,13 @@ _HOP_BY_HOP = {
     b"transfer-encoding",
     b"upgrade",
 }
-_NOT_FORWARDED = {b"host", b"content-length", b"expect", b"x-deepwarm-bypass"}
+_NOT_FORWARDED = {
+    b"host",
+    b"content-length",
+    b"expect",
+    b"x-deepwarm-bypass",
+    b"x-deepwarm-project",
+}
 _PRINTABLE = bytes(range(0x21, 0x7F)).replace(b"#", b"")
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
@@ -63,13 +70,14 @@ class UpstreamResponse:
         self.status = source.status
         self.headers: Headers = list(source.raw_headers)
         self._source, self._waiting, self._peeked = source, False, b""
+        self._cut = False
         self._watchdog = self._watch_later()
 
     async def read(self) -> bytes:
         """The next chunk, still encoded. It is empty at the end."""
         chunk, self._peeked, self._waiting = self._peeked, b"", True
         try:
-            return chunk or await self._source.content.read(_CHUNK)
+            return chunk if chunk or self._cut else await self._source.content.read(_CHUNK)
         except _CLIENT_ERRORS as error:
             raise Broken(
                 "idle_timeout" if isinstance(error, TimeoutError) else "cut_short"
@@ -78,11 +86,14 @@ class UpstreamResponse:
             self._waiting = False
 
     async def peek(self, limit: int) -> bytes:
-        """The start of the body, which `read` will then give again."""
+        """The start of the body, which `read` gives again. If it breaks off, it ends there."""
         start = bytearray()
-        with suppress(Broken):
+        try:
             while len(start) <= limit and (chunk := await self.read()):
                 start += chunk
+        except Broken:
+            self._cut = True
+            self.headers = [pair for pair in self.headers if pair[0].lower() != b"content-length"]
         self._peeked = bytes(start)
         return self._peeked
 
@@ -115,6 +126,7 @@ class Upstream:
             raise settings.SetupError(f"upstream.url is not a valid URL: {config.url}") from None
         self._trust = _trust(self._base)
         self._proxy = _http_proxy(self._base) if use_http_proxy else None
+        self._proxy_login = _login(self._proxy) if self._proxy else {}
         self._session: aiohttp.ClientSession | None = None
 
     async def send(
@@ -129,6 +141,8 @@ class Upstream:
             for name, value in end_to_end(headers)
             if name not in _NOT_FORWARDED
         ]
+        if self._base.scheme == "http":  # There is no CONNECT request to carry it.
+            forwarded += self._proxy_login.items()
         # A session can only be made inside the event loop.
         session = self._session = self._session or self._new_session()
         try:
@@ -141,6 +155,7 @@ class Upstream:
                     data=body or None,
                     allow_redirects=False,
                     ssl=self._trust,
+                    proxy_headers=self._proxy_login,
                 )
         except _CLIENT_ERRORS as error:
             raise self._describe(error) from None
@@ -164,7 +179,7 @@ class Upstream:
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
             auto_decompress=False,
-            proxy=self._proxy,
+            proxy=self._proxy and self._proxy.with_user(None),
         )
 
     def _describe(self, error: Exception) -> Refused:
@@ -215,6 +230,13 @@ def _http_proxy(url: URL) -> URL | None:
             return URL(proxy)
     # The message doesn't quote the value, which may hold a password.
     raise settings.SetupError(f"{scheme.upper()}_PROXY must be an http:// or https:// URL")
+
+
+def _login(proxy: URL) -> dict[str, str]:
+    """aiohttp would encode the URL's credentials as Latin-1."""
+    credentials = f"{proxy.user or ''}:{proxy.password or ''}".encode()
+    header = {"Proxy-Authorization": f"Basic {b64encode(credentials).decode()}"}
+    return header if proxy.user or proxy.password else {}
 
 
 def _trust(url: URL) -> ssl.SSLContext:

@@ -1,74 +1,176 @@
-"""Opens the state file: private, for one process, and never written unless it is ours and sound."""
+"""Opens the state file. It is private, and is never written unless it is ours."""
 
 import os
 import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Lock
 
 from deepwarm.settings import SetupError
+from deepwarm.storage import format2
 
+VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"dpwm")
-
-# Version N is the result of the first N of these. Append to the list; never change an entry.
-MIGRATIONS = [
-    """
-    CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
-    CREATE TABLE entries (number INTEGER PRIMARY KEY, at REAL NOT NULL, data BLOB NOT NULL);
-    CREATE TABLE pieces (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
-    CREATE TABLE branches (id TEXT PRIMARY KEY, at REAL NOT NULL, data BLOB NOT NULL);
-    """,
-]
+_BUSY_SECONDS = 10
+_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4194304"
 
 
-def open_state(path: Path) -> sqlite3.Connection:
+def connect(path: Path) -> sqlite3.Connection:
+    """Connect to a file that exists."""
+    with explained(path):
+        address = f"{path.absolute().as_uri()}?mode=rw"
+        database = sqlite3.connect(
+            address, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+        )
+        database.row_factory = sqlite3.Row
+        # SQLite would raise on text that is damaged, and so fail the rows beside it too.
+        database.text_factory = lambda data: data.decode(errors="replace")
+        return database
+
+
+@contextmanager
+def transaction(database: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[None]:
+    """A `DEFERRED` one only reads, and sees the file as it was at one moment."""
+    database.execute(f"BEGIN {kind}")
     try:
+        yield
+        database.commit()
+    finally:
+        database.rollback()
+
+
+class Reader:
+    """A connection that requests share. With WAL, reading never waits for a writer."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database, self._lock = database, Lock()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, transaction(self._database, "DEFERRED"):
+            yield self._database
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+
+def open_state(path: Path, currency: str | None) -> sqlite3.Connection:
+    """Open a file for writing. It is made or upgraded in one transaction, or not at all."""
+    with explained(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             path.touch(0o600)
         if not path.is_file() or not os.access(path, os.R_OK | os.W_OK):
             raise SetupError(f"can't keep state in {path}: it is no file that can be written")
-        database = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    with _closed_on_error(connect(path)) as database, explained(path):
+        database.executescript(_PRAGMAS)
+        version = _check(database, path, currency)
+        path.chmod(0o600)
+        if version < VERSION:
+            if version == 0:
+                database.execute("PRAGMA auto_vacuum = FULL")
+            with transaction(database):
+                # Another process may have got here first.
+                _upgrade(database, _check(database, path, currency), currency)
+        _use_wal(database)
+        return database
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    """Open a file without changing it. An older format is upgraded in memory."""
+    if not path.is_file():
+        raise SetupError(f"there is no state file at {path}; `deepwarm run` makes one")
+    with _closed_on_error(connect(path)) as database, explained(path):
+        if (version := _check(database, path, None)) == VERSION:
+            return database
+        copy = sqlite3.connect(":memory:", isolation_level=None)
+        copy.row_factory = sqlite3.Row
+        with transaction(database, "DEFERRED"):
+            _check(database, path, None)  # This takes the lock, which `backup` would wait for.
+            database.backup(copy)
+        database.close()
+        _upgrade(copy, version, None)
+        return copy
+
+
+def meta(database: sqlite3.Connection, key: str) -> object:
+    found = database.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
+    return found[0] if found else None
+
+
+def _check(database: sqlite3.Connection, path: Path, currency: str | None) -> int:
+    """The file's format, or 0 if it has nothing in it yet."""
+    owner, version, tables = database.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) "
+        "FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    # SQLite takes a file of one byte for an empty one.
+    if (owner, version, tables) == (0, 0, 0) and path.stat().st_size != 1:
+        return 0
+    if owner != _APPLICATION_ID:
+        raise SetupError(f"{path} is not a deepwarm state file, and is left as it is")
+    if version > VERSION:
+        raise SetupError(f"{path} is from a newer deepwarm, and is left as it is: upgrade")
+    if currency and (used := meta(database, "currency") or currency) != currency:
+        raise SetupError(f"{path} is left as it is: its figures are in {used}, not in {currency}")
+    return int(version)
+
+
+def _upgrade(database: sqlite3.Connection, version: int, currency: str | None) -> None:
+    if version == VERSION:
+        return
+    for statement in format2.SCHEMA.split(";"):  # `executescript` would commit.
+        database.execute(statement)
+    if version == 1:
+        from deepwarm.storage.importer import import_format_1
+
+        import_format_1(database)
+    if currency:
+        database.execute("INSERT OR IGNORE INTO meta VALUES ('currency', ?)", (currency,))
+    database.execute(f"PRAGMA user_version = {VERSION}")
+    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+
+
+def _use_wal(database: sqlite3.Connection) -> None:
+    """SQLite doesn't wait for other processes when it changes the journal's mode."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _is_busy(error: Exception) -> bool:
+    return str(getattr(error, "sqlite_errorname", "")).startswith("SQLITE_BUSY")
+
+
+@contextmanager
+def _closed_on_error(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    try:
+        yield database
+    except BaseException:
+        with suppress(sqlite3.Error):
+            database.close()
+        raise
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
-        raise SetupError(f"can't keep state in {path}: {reason}") from None
-    try:
-        _prepare(database, path)
-    except SetupError:
-        database.close()
-        raise
-    except (sqlite3.Error, OSError) as error:
-        database.close()
-        raise SetupError(_explain(error, path)) from None
-    return database
-
-
-def _prepare(database: sqlite3.Connection, path: Path) -> None:
-    def pragma(name: str) -> object:
-        return database.execute(f"PRAGMA {name}").fetchone()[0]
-
-    empty = path.stat().st_size == 0
-    database.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA secure_delete = ON")
-    version = pragma("user_version")
-    assert isinstance(version, int)
-    if pragma("application_id") != _APPLICATION_ID and not empty:
-        raise SetupError(f"{path} is not a deepwarm state file, and is left as it is")
-    if version > len(MIGRATIONS):
-        raise SetupError(f"{path} is from a newer deepwarm, and is left as it is: upgrade")
-    if pragma("quick_check") != "ok":
-        raise sqlite3.DatabaseError("it fails SQLite's check")
-    path.chmod(0o600)
-    if empty:
-        database.execute("PRAGMA auto_vacuum = FULL")
-    # The lock that this takes is held until the process ends, however it ends.
-    database.executescript("BEGIN EXCLUSIVE; COMMIT")
-    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
-        marks = f"PRAGMA user_version = {number}; PRAGMA application_id = {_APPLICATION_ID};"
-        database.executescript(f"BEGIN; {script} {marks} COMMIT")
-
-
-def _explain(error: sqlite3.Error | OSError, path: Path) -> str:
-    name = getattr(error, "sqlite_errorname", "")
-    if name.startswith("SQLITE_BUSY"):
-        return f"{path} is in use by another deepwarm; give each its own --state"
-    if isinstance(error, OSError | sqlite3.OperationalError):
-        return f"can't keep state in {path}: {error}"
-    return f"{path} is damaged or no state file ({error}), and is left as it is: move it away"
+        if _is_busy(error):
+            problem = f"{path} is locked by another program, such as an older deepwarm"
+        elif isinstance(error, OSError | sqlite3.OperationalError):
+            problem = f"can't keep state in {path}: {reason}"
+        else:
+            problem = f"{path} is damaged or no state file ({reason}), and is left as it is"
+        raise SetupError(problem) from None

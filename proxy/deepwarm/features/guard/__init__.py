@@ -6,7 +6,7 @@ person in between.
 """
 
 from deepwarm.dialects import wire
-from deepwarm.feature import Accounts, Answer, Currency, Draft, Feature, FeatureTotals, Request
+from deepwarm.feature import Answer, Currency, Draft, Feature, FeatureTotals, Ledger, Request
 from deepwarm.features.guard.loops import REFUSAL, Stops, current_loop, warnings
 from deepwarm.ledger.text import counts
 from deepwarm.prompt import Message
@@ -23,7 +23,7 @@ class Guard(Feature):
         super().__init__(settings)
         self._stops = Stops()
 
-    def admit(self, request: Request, accounts: Accounts) -> Answer | None:
+    def admit(self, request: Request, ledger: Ledger) -> Answer | None:
         settings, dialect, prompt = self.settings.guard, request.incoming.dialect, request.prompt
         if prompt is None or request.skipped_because or settings.mode == "warn":
             return None

@@ -1,0 +1,20 @@
+"""`deepwarm forget`."""
+
+from contextlib import closing
+from pathlib import Path
+
+from deepwarm.ledger.text import printable
+from deepwarm.storage import retention
+from deepwarm.storage.file import explained, open_state
+
+
+def forget(path: Path, figures_too: bool) -> None:
+    if not path.exists():
+        return print(printable(f"There is no state file at {path}, so nothing is stored."))
+    with closing(open_state(path, None)) as database, explained(path):
+        count = retention.forget(database, figures_too)
+    conversations = f"{count:,} conversation{'' if count == 1 else 's'}"
+    figures = (
+        "The figures are gone too." if figures_too else "The figures stay; --all removes them."
+    )
+    print(printable(f"Removed the prompts of {conversations} from {path}. {figures}"))

@@ -1,0 +1,129 @@
+"""`deepwarm report`: where the money went, from the state file alone."""
+
+import csv
+import json
+import re
+import sys
+import time
+from collections import defaultdict
+from contextlib import closing
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from deepwarm.ledger import spending
+from deepwarm.ledger.spending import CALENDAR, UNKNOWN, Grouping, Row
+from deepwarm.ledger.text import counts, money, percent, printable
+from deepwarm.ledger.totals import Accounts
+from deepwarm.settings import Currency, SetupError
+from deepwarm.storage import format2
+from deepwarm.storage.file import explained, meta, open_for_reading, transaction
+from deepwarm.storage.queries import Share, Span
+from deepwarm.storage.sums import accounts_of
+
+Form = Literal["table", "json", "csv"]
+_HEADINGS = (
+    "Requests",
+    "Hit",
+    "Miss",
+    "Output",
+    "Hit rate",
+    "Cost",
+    "Proxy saved",
+    "Wasted",
+    "Peak added",
+)
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")  # A spreadsheet would run a cell that starts so.
+_INCOMPLETE = "Some older requests are known only by their day or in total, and are left out."
+
+
+def report(path: Path, by: Grouping, since: str | None, until: str | None, form: Form) -> None:
+    start, end = _moment("--since", since), _moment("--until", until, whole_day=True)
+    if start is not None and end is not None and start >= end:
+        raise SetupError("--since must be earlier than --until")
+    groups: defaultdict[str, format2.Sums] = defaultdict(dict)
+    with (
+        closing(open_for_reading(path)) as database,
+        explained(path),
+        transaction(database, "DEFERRED"),
+    ):
+        span = Span(database, start, end)
+        for share in span.shares():
+            format2.add(groups[_group(share, by)], share.sums)
+        complete = span.complete
+        currency: Currency = "CNY" if meta(database, "currency") == "CNY" else "USD"
+    rows = {name: spending.row_of(accounts_of(sums)) for name, sums in sorted(groups.items())}
+    if by not in CALENDAR:
+        rows = dict(sorted(rows.items(), key=lambda item: -(item[1].cost or 0)))
+    if form == "json":
+        print(json.dumps([{by: name, **row._asdict()} for name, row in rows.items()], indent=2))
+    elif form == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow([by, *Row._fields])
+        writer.writerows([_as_text(name), *row] for name, row in rows.items())
+    else:
+        everything: format2.Sums = {}
+        for sums in groups.values():
+            format2.add(everything, sums)
+        _print_table(by, rows, accounts_of(everything), currency)
+    if not complete:
+        print(f"deepwarm: {_INCOMPLETE}", file=sys.stderr)
+
+
+def _group(share: Share, by: Grouping) -> str:
+    if by in CALENDAR:
+        return UNKNOWN if share.at is None else CALENDAR[by](date.fromtimestamp(share.at))
+    return getattr(share, by) or UNKNOWN
+
+
+def _moment(flag: str, text: str | None, whole_day: bool = False) -> float | None:
+    """A date or a time without a zone is the machine's. With `whole_day`, a date means its end."""
+    if text is None:
+        return None
+    try:
+        if ago := re.fullmatch(r"(\d+)([hd])", text):
+            return max(time.time() - int(ago[1]) * (3600 if ago[2] == "h" else 86_400), 0)
+        if re.fullmatch(r"\d{9,11}(\.\d+)?", text):
+            return float(text)
+        is_a_date = re.fullmatch(r"\d{4}-?\d\d-?\d\d", text)
+        return (
+            datetime.fromisoformat(text) + timedelta(1 if whole_day and is_a_date else 0)
+        ).timestamp()
+    except (ValueError, OverflowError, OSError):
+        examples = "2026-03-01, 2026-03-01T14:30, 7d or 12h"
+        raise SetupError(f"{flag} must be like {examples}, and not {text[:40]!r}") from None
+
+
+def _as_text(name: str) -> str:
+    return ("'" if name.lstrip(" ").startswith(_FORMULA) else "") + printable(name)
+
+
+def _print_table(by: Grouping, rows: dict[str, Row], total: Accounts, currency: Currency) -> None:
+    if not rows:
+        return print("The state file has no requests in that time.")
+
+    def cells(row: Row) -> list[str]:
+        amounts = (money(amount, currency) for amount in row[5:])
+        return [*(f"{count:,}" for count in row[:4]), percent(row.hit_rate), *amounts]
+
+    table = Table(by.title(), box=box.SIMPLE, pad_edge=False, show_edge=False, show_footer=True)
+    table.columns[0].footer = "Total"
+    for heading, footer in zip(_HEADINGS, cells(spending.row_of(total)), strict=True):
+        table.add_column(heading, footer, justify="right")
+    for name, row in rows.items():
+        table.add_row(Text(printable(name)), *cells(row))
+    # A narrow terminal wraps the lines, which is better than rich cutting the figures short.
+    Console(width=1000).print(table)
+    if left_out := counts(
+        {"no usage": total.totals.usage_missing, "no price": total.totals.unpriced}
+    ):
+        print(f"\nRequests that are not in that cost: {left_out}")
+    changes = spending.advice(total, currency)
+    print("\nWhat would have saved most:" if changes else "\nNo change would have saved much.")
+    for change in changes:
+        print(f"  {change}")

@@ -1,0 +1,51 @@
+"""The ledger in memory. Its totals cover every entry, while only the recent entries are kept."""
+
+from collections import deque
+from threading import Lock
+
+import msgspec
+
+from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.report import Selection, View
+from deepwarm.ledger.totals import Accounts, day_of
+
+MAX_ENTRIES = 5000
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._accounts = Accounts()
+        self._entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
+        self._recorded = 0
+        self._lock = Lock()
+
+    def record(self, entry: Entry) -> None:
+        with self._lock:
+            self._accounts.add(entry)
+            self._entries.append(entry)
+            self._recorded += 1
+
+    def spent_on_the_day_of(self, at: float) -> float:
+        return self._accounts.spend_by_day.get(day_of(at), 0)
+
+    def spent_in(self, conversation: str) -> float:
+        row = self._accounts.conversations.get(conversation)
+        return row.totals.cost if row else 0
+
+    def select(self, view: View) -> Selection:
+        """A copy, which later entries don't change. It may be asked for from any thread."""
+        with self._lock:
+            entries, complete = list(self._entries), self._reaches_back(view)
+            if (view.conversation, view.since, view.until) == (None, None, None):
+                copy = msgspec.convert(msgspec.to_builtins(self._accounts), Accounts)
+                return Selection(view, copy, entries)
+        entries, accounts = list(filter(view.covers, entries)), Accounts()
+        for entry in entries:
+            accounts.add(entry)
+        return Selection(view, accounts, entries, complete)
+
+    def _reaches_back(self, view: View) -> bool:
+        """Whether every entry that a view asks for is still kept."""
+        row = self._accounts.conversations.get(view.conversation or "")
+        start = max(view.since or 0, row.first_at if row else 0)
+        return self._recorded == len(self._entries) or start > self._entries[0].at

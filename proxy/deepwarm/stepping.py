@@ -1,0 +1,70 @@
+"""Makes the step for a finished request. It shares all that it can with the step before it."""
+
+import secrets
+
+from msgspec.structs import replace
+
+from deepwarm.draft import Draft
+from deepwarm.history.match import Match
+from deepwarm.history.step import Ancestor, Lineage, Step, Units, assemble
+from deepwarm.ledger.entries import CacheEffect, Entry
+from deepwarm.prompt import Reply, Wire
+
+
+def next_step(draft: Draft, reply: Reply, entry: Entry, units: Units, has_key: bool) -> Step:
+    assert entry.conversation
+    client, written = replace(draft.client, wire=Wire()), reply.message
+    if written and client.prefill:
+        written = written.but(text=client.prefill.text + written.text)
+    step = Step(
+        id=secrets.token_hex(8),
+        lineage=Lineage(entry.conversation, draft.request.scope, has_key=has_key),
+        at=entry.at,
+        model=entry.model,
+        client=client,
+        upstream=replace(client, tools=draft.tools, malformed=draft.malformed),
+        slots=draft.slots,
+        reply=Reply(written, reply.usage, reply.fault),
+        units=units,
+        state=draft.state,
+    )
+    if match := draft.request.match:
+        step = _sharing(step, match.latest, draft)
+        step = replace(step, lineage=_descending(step.lineage, match, entry.cache))
+    messages = assemble(step.slots, step.state.summary)
+    return replace(step, upstream=replace(step.upstream, messages=messages))
+
+
+def _sharing(step: Step, before: Step, draft: Draft) -> Step:
+    """What equals a part of the step before becomes that object, so that this copy can be freed."""
+    messages, kept = list(step.client.messages), draft.holds.kept
+    for index, old in enumerate(before.client.messages[: len(messages)]):
+        if old is not messages[index] and old == messages[index]:
+            messages[index] = old
+    if draft.request.skipped_because:  # All its slots were made anew, and most are as they were.
+        pairs = enumerate(zip(step.slots, before.slots, strict=False))
+        kept = next(
+            (at for at, (new, old) in pairs if new != old), min(len(step.slots), len(before.slots))
+        )
+    client_tools, upstream_tools = (
+        old.tools if old.tools == new.tools else new.tools
+        for old, new in ((before.client, step.client), (before.upstream, step.upstream))
+    )
+    return replace(
+        step,
+        lineage=replace(step.lineage, parent=before.id, kept=kept),
+        client=replace(step.client, messages=tuple(messages), tools=client_tools),
+        upstream=replace(step.upstream, tools=upstream_tools),
+        slots=before.slots[:kept] + step.slots[kept:],
+        state=before.state if before.state == step.state else step.state,
+    )
+
+
+def _descending(lineage: Lineage, match: Match, cache: CacheEffect) -> Lineage:
+    """A step that only appends to its parent contains that one, and all of its ancestors."""
+    parent = match.parent
+    if not match.reply_returned or cache.churn or (cache.broke and cache.broke.expected):
+        return lineage
+    ancestor = Ancestor(parent.id, len(parent.slots), parent.input_tokens, parent.state)
+    ancestors = (*parent.lineage.ancestors, ancestor)
+    return replace(lineage, extends=parent is match.latest, ancestors=ancestors)

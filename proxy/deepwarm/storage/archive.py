@@ -1,0 +1,109 @@
+"""What a core reads from the state file. If that fails, it goes on with what is in memory."""
+
+import logging
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from deepwarm.core import Archive
+from deepwarm.dialects import Dialect
+from deepwarm.history.anchors import Anchor, anchors_at
+from deepwarm.history.step import Step
+from deepwarm.history.store import MAX_TWINS, Store
+from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.ledger import Ledger
+from deepwarm.ledger.report import Selection, View
+from deepwarm.ledger.totals import day_bounds
+from deepwarm.prompt import Prompt
+from deepwarm.settings import SetupError
+from deepwarm.storage import format2, queries
+from deepwarm.storage.file import Reader, connect, transaction
+from deepwarm.storage.steps import read_step
+from deepwarm.storage.writer import Writer
+
+log = logging.getLogger("deepwarm")
+_UNREADABLE = (sqlite3.Error, SetupError, *format2.DAMAGE)
+
+
+class StoredSteps(Archive):
+    def __init__(self, reader: Reader, writer: Writer) -> None:
+        self._reader, self._writer = reader, writer
+
+    def keep(self, step: Step, parent: Step | None, dialect: Dialect) -> None:
+        if not step.lineage.has_key:
+            self._writer.add_step(step, parent, dialect)
+
+    def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
+        anchors = anchors_at(prompt, position, prompt.messages[position])
+        newest = "SELECT id FROM steps WHERE conversation = ? ORDER BY at DESC LIMIT 1"
+        with suppress(*_UNREADABLE), self._reader.snapshot() as database:
+            for name, step in reversed(_anchored(database, scope, anchors)):
+                if not into.conversation(name).has(step):
+                    # A retry or a rewind is compared with what the cache saw last.
+                    _load(database, name, database.execute(newest, (name,)).fetchone()[0], into)
+                    _load(database, name, step, into)
+
+
+def _anchored(database: sqlite3.Connection, scope: str, anchors: list[Anchor]) -> list[Any]:
+    """The conversations and steps under the most exact anchor that has any, newest first."""
+    query = "SELECT conversation, step FROM anchors WHERE key = ? ORDER BY at DESC LIMIT ?"
+    keys = (format2.anchor_key(scope, anchor) for anchor in anchors)
+    found = (database.execute(query, (key, MAX_TWINS)).fetchall() for key in keys)
+    return next(filter(None, found), [])
+
+
+def _load(database: sqlite3.Connection, name: str, step: str, into: Store) -> None:
+    conversation = into.conversation(name)
+    try:
+        if not conversation.has(step):
+            into.restore(read_step(database, step, conversation.tip))
+    except _UNREADABLE:
+        log.debug("a stored step is damaged", exc_info=True)
+
+
+class StoredLedger(Ledger):
+    """The figures of all processes, and with them this one's entries that are still unwritten."""
+
+    def __init__(self, path: Path, reader: Reader, writer: Writer) -> None:
+        super().__init__()
+        self._path, self._reader, self._writer = path, reader, writer
+
+    def record(self, entry: Entry) -> None:
+        super().record(entry)
+        self._writer.add_entry(entry)
+
+    def select(self, view: View) -> Selection:
+        try:
+            # It has a connection of its own, so that no request waits for it.
+            with closing(connect(self._path)) as database, transaction(database, "DEFERRED"):
+                unwritten = self._writer.missing_from(database)
+                selection = queries.select(database, view)
+        except _UNREADABLE:
+            return super().select(view)._replace(complete=False)
+        for entry in filter(view.covers, unwritten):
+            selection.accounts.add(entry)
+            selection.entries.append(entry)
+        return selection
+
+    def spent_on_the_day_of(self, at: float) -> float:
+        start, end = day_bounds(at)
+        try:
+            with self._reader.snapshot() as database:
+                unwritten = [e for e in self._writer.missing_from(database) if start <= e.at < end]
+                return _cost(unwritten) + queries.spent_between(database, start, end)
+        except _UNREADABLE:
+            return super().spent_on_the_day_of(at)
+
+    def spent_in(self, conversation: str) -> float:
+        try:
+            with self._reader.snapshot() as database:
+                unwritten = self._writer.missing_from(database)
+                ours = [entry for entry in unwritten if entry.conversation == conversation]
+                return _cost(ours) + queries.spent_in(database, conversation)
+        except _UNREADABLE:
+            return super().spent_in(conversation)
+
+
+def _cost(entries: list[Entry]) -> float:
+    return sum(entry.outcome.cost.total for entry in entries if entry.outcome.cost)

@@ -1,0 +1,131 @@
+"""The ledger's entries, to and from their rows."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from deepwarm.ledger.breaks import Break
+from deepwarm.ledger.entries import CacheEffect, Entry, Figures, Handling, Origin, Outcome
+from deepwarm.ledger.tariffs import Cost
+from deepwarm.ledger.totals import MAX_MODELS, Accounts
+from deepwarm.prompt import Usage
+from deepwarm.storage import format2
+from deepwarm.storage.format2 import PERIOD_SECONDS, Excerpts, More, add_sums, insert
+from deepwarm.storage.sums import sums_of, totals_sums
+
+_HANDLING = ("rewrites", "skipped_because", "failed", "warned_by", "stopped_by", "asked_by")
+
+
+def write_entries(database: sqlite3.Connection, entries: Sequence[Entry], run: str) -> None:
+    """Write each entry's row, and add it to the sums of its period, model and conversation."""
+    models = {model for (model,) in database.execute("SELECT model FROM models")}
+    periods: defaultdict[tuple[int, str, str, str, str], Accounts] = defaultdict(Accounts)
+    for entry in entries:
+        _write_row(database, entry, run)
+        if len(models) < MAX_MODELS:
+            models.add(entry.model)
+        start = int(entry.at // PERIOD_SECONDS * PERIOD_SECONDS)
+        model = entry.model if entry.model in models else "other"
+        periods[start, entry.origin.project, entry.origin.agent, model, entry.cause].add(entry)
+    for (start, project, agent, model, cause), accounts in periods.items():
+        key = {"project": project, "agent": agent, "model": model, "cause": cause}
+        sums = sums_of(accounts)
+        add_sums(database, "periods", {"start": start, "seconds": PERIOD_SECONDS, **key}, sums)
+        add_sums(database, "models", {"model": model}, sums)
+        for name, row in accounts.conversations.items():
+            database.execute(
+                "INSERT INTO conversations VALUES (:id, :model, :first, :last, '{}') "
+                "ON CONFLICT (id) DO UPDATE SET model = iif(:last >= last_at, :model, model), "
+                "first_at = min(first_at, :first), last_at = max(last_at, :last)",
+                {"id": name, "model": row.model, "first": row.first_at, "last": row.last_at},
+            )
+            add_sums(database, "conversations", {"id": name}, totals_sums(row.totals))
+
+
+def _write_row(database: sqlite3.Connection, entry: Entry, run: str) -> None:
+    outcome, cache, figures = entry.outcome, entry.cache, entry.figures.items()
+    more = More(
+        continues=entry.continues,
+        explanation=outcome.explanation,
+        **{name: getattr(entry.handling, name) for name in _HANDLING},
+        churn=cache.churn,
+        prefix_changed=cache.prefix_changed,
+        events={name: of.events for name, of in figures if of.events},
+        amounts={name: of.amounts for name, of in figures if of.amounts},
+        details={name: of.detail for name, of in figures if of.detail},
+    )
+    row: format2.Plain = {"at": entry.at, "run": run, "conversation": entry.conversation}
+    row |= {"project": entry.origin.project, "agent": entry.origin.agent, "model": entry.model}
+    row |= {"dialect": entry.dialect, "status": outcome.status, "fault": outcome.fault}
+    row |= {"saved_tokens": cache.saved_tokens, "saved": cache.saved}
+    excerpts = Excerpts(entry.handling.note)
+    if usage := outcome.usage:
+        row |= {"hit_tokens": usage.hit, "miss_tokens": usage.miss, "output_tokens": usage.output}
+    if cost := outcome.cost:
+        row |= {"input_cost": cost.input, "output_cost": cost.output}
+        row |= {"cache_savings": cost.cache_savings, "peak_extra": cost.peak_extra}
+    if broke := cache.broke:
+        row |= {"break_class": broke.kind, "break_expected": broke.expected}
+        row |= {"rebilled_tokens": broke.rebilled_tokens, "break_cost": broke.cost}
+        more.place, more.advice, more.idle_seconds = broke.place, broke.advice, broke.idle_seconds
+        excerpts.before, excerpts.after = broke.before, broke.after
+    row |= {"has_details": bool(more.details), "more": format2.text(more)}
+    number = insert(database, "requests", row)
+    if excerpts != Excerpts():
+        insert(database, "excerpts", {"request": number, "data": format2.encode(excerpts)})
+    if entry.title:
+        insert(database, "titles", {"conversation": entry.conversation, "title": entry.title})
+
+
+def read_entries(database: sqlite3.Connection, where: str, *values: object) -> dict[int, Entry]:
+    """The entries that an SQL condition selects, by number. A damaged row is left out."""
+    query = f"SELECT * FROM requests LEFT JOIN excerpts ON request = id WHERE {where}"
+    entries = {}
+    for row in database.execute(query, values):
+        with suppress(*format2.DAMAGE):
+            entries[row["id"]] = _entry(row)
+    return entries
+
+
+def _entry(row: sqlite3.Row) -> Entry:
+    more = msgspec.json.decode(row["more"], type=More)
+    excerpts = msgspec.json.decode(row["data"] or "{}", type=Excerpts)
+    usage = cost = broke = None
+    if row["hit_tokens"] is not None:
+        usage = Usage(row["hit_tokens"], row["miss_tokens"], row["output_tokens"])
+    if row["input_cost"] is not None:
+        cost = Cost(row["input_cost"], row["output_cost"], row["cache_savings"], row["peak_extra"])
+    if row["break_class"]:
+        broke = Break(
+            kind=row["break_class"],
+            expected=row["break_expected"],
+            place=more.place,
+            before=excerpts.before,
+            after=excerpts.after,
+            advice=more.advice,
+            idle_seconds=more.idle_seconds,
+            rebilled_tokens=row["rebilled_tokens"],
+            cost=row["break_cost"],
+        )
+    return Entry(
+        at=float(row["at"]),
+        model=row["model"],
+        dialect=row["dialect"],
+        conversation=row["conversation"],
+        continues=more.continues,
+        origin=Origin(row["project"], row["agent"]),
+        outcome=Outcome(row["status"], usage, cost, row["fault"], more.explanation),
+        handling=Handling(note=excerpts.note, **{name: getattr(more, name) for name in _HANDLING}),
+        cache=CacheEffect(
+            more.churn, more.prefix_changed, broke, row["saved_tokens"], row["saved"]
+        ),
+        figures={
+            name: Figures(
+                more.events.get(name, ()), more.amounts.get(name, {}), more.details.get(name)
+            )
+            for name in {*more.events, *more.amounts, *more.details}
+        },
+    )

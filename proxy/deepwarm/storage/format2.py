@@ -1,0 +1,225 @@
+"""State file format 2. Once it is released, nothing here may change its meaning.
+
+It has room to grow without a migration. Readers ignore keys that they don't know, a new key has a
+default, and sums and feature memory are open maps.
+"""
+
+import json
+import sqlite3
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+import msgspec
+import zstandard
+from msgspec import Struct
+
+PERIOD_SECONDS = 900  # Every time zone's days begin on a quarter of an hour.
+UNKNOWN_PERIOD = 0  # It holds what is known of format 1's oldest requests, apart from their times.
+# These tables quote prompts.
+PROMPT_TABLES = ("histories", "steps", "texts", "anchors")
+EXCERPT_TABLES = ("excerpts", "titles")
+FIGURE_TABLES = ("requests", "periods", "models", "conversations")
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE runs (id TEXT PRIMARY KEY, at REAL NOT NULL, written INTEGER NOT NULL);
+
+CREATE TABLE histories (conversation TEXT PRIMARY KEY, at REAL NOT NULL, bytes INTEGER NOT NULL);
+CREATE INDEX histories_by_time ON histories (at);
+CREATE TABLE steps (
+    id TEXT PRIMARY KEY, conversation TEXT NOT NULL, parent TEXT, at REAL NOT NULL, data BLOB);
+CREATE INDEX steps_by_conversation ON steps (conversation, at);
+CREATE TABLE texts (conversation TEXT, digest TEXT, data BLOB, PRIMARY KEY (conversation, digest));
+CREATE TABLE anchors (
+    key INTEGER, at REAL, step TEXT, conversation TEXT, PRIMARY KEY (key, at, step)) WITHOUT ROWID;
+CREATE INDEX anchors_by_conversation ON anchors (conversation);
+CREATE TABLE excerpts (request INTEGER PRIMARY KEY, data BLOB);
+CREATE TABLE titles (conversation TEXT PRIMARY KEY, title TEXT);
+
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY, at REAL NOT NULL, run TEXT, project TEXT, agent TEXT, conversation TEXT,
+    model TEXT, dialect TEXT, status INTEGER, fault TEXT,
+    hit_tokens INTEGER, miss_tokens INTEGER, output_tokens INTEGER,
+    input_cost REAL, output_cost REAL, cache_savings REAL, peak_extra REAL,
+    saved_tokens INTEGER, saved REAL,
+    break_class TEXT, break_expected TEXT, rebilled_tokens INTEGER, break_cost REAL,
+    has_details INTEGER, more TEXT);
+CREATE INDEX requests_by_time ON requests (at);
+CREATE INDEX requests_by_conversation ON requests (conversation, at);
+CREATE INDEX requests_with_breaks ON requests (at) WHERE break_class IS NOT NULL;
+CREATE INDEX requests_with_details ON requests (at) WHERE has_details;
+CREATE TABLE periods (
+    start INTEGER, seconds INTEGER, project TEXT, agent TEXT, model TEXT, cause TEXT, sums TEXT,
+    PRIMARY KEY (start, seconds, project, agent, model, cause)) WITHOUT ROWID;
+CREATE TABLE models (model TEXT PRIMARY KEY, sums TEXT);
+CREATE TABLE conversations (
+    id TEXT PRIMARY KEY, model TEXT, first_at REAL, last_at REAL, sums TEXT);
+CREATE INDEX conversations_by_time ON conversations (last_at);
+"""
+# What reading a damaged row can raise.
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zstandard.ZstdError)
+
+_T = TypeVar("_T")
+Plain = dict[str, Any]
+Sums = dict[str, float]  # A name is that of a total, or a path such as "faults/timeout".
+Reference = tuple[str, int]  # A message's digest, and its position in the request that it came in.
+
+
+class Piece(Struct, omit_defaults=True):
+    """A message or a tool. With a dialect, it is only its wire JSON, which is parsed again."""
+
+    wire: Any = None
+    dialect: str = ""
+    intact: bool = False
+    fields: Plain = {}  # What the proxy made of it, if parsing wouldn't give that.
+
+
+class Slot(Struct, array_like=True, omit_defaults=True):
+    client: Reference | None
+    upstream: list[Reference]
+    model: Reference | None = None
+    told: dict[int, tuple[str, ...]] | None = None
+    memory: Plain = {}
+
+
+class State(Struct, omit_defaults=True):
+    offers: dict[str, tuple[str, bool, bool]] = {}  # Each is a system prompt and two flags.
+    summary: tuple[str, int, tuple[int, ...], int, int] | None = None
+    memory: Plain = {}
+    refused: list[str] = []
+
+
+class Step(Struct, omit_defaults=True):
+    """Its slots are the first `kept` of its parent's, and then its tail."""
+
+    scope: str
+    model: str
+    requested_model: str
+    options: tuple[Any, str, str, str]  # The effort, response format, tool choice and user id.
+    kept: int
+    tail: list[Slot]
+    length: int  # The client sent this many messages.
+    messages: dict[int, Reference]  # These are not the parent's messages at the same places.
+    client_tools: str  # This and the next two are digests.
+    upstream_tools: str
+    state: str
+    units: tuple[tuple[int, ...], tuple[int, ...]]
+    reply: Reference | None = None
+    usage: tuple[int, int, int] | None = None
+    fault: str | None = None
+    extends: bool = False
+    # Its ancestors are so many of its parent's, and then these: an id, slots, tokens and a state.
+    kept_ancestors: int = 0
+    ancestors: list[tuple[str, int, int, str]] = []
+
+
+class More(Struct, omit_defaults=True):
+    """The part of a request's row that needs no column."""
+
+    continues: bool = False
+    explanation: str = ""
+    rewrites: tuple[str, ...] = ()
+    skipped_because: str = ""
+    failed: bool = False
+    warned_by: str | None = None
+    stopped_by: str | None = None
+    asked_by: str | None = None
+    churn: tuple[str, ...] = ()
+    prefix_changed: bool = False
+    place: str = ""
+    advice: str = ""
+    idle_seconds: float = 0
+    events: dict[str, tuple[str, ...]] = {}  # This and the next two are by feature.
+    amounts: dict[str, dict[str, float]] = {}
+    details: Plain = {}
+
+
+class Excerpts(Struct, omit_defaults=True):
+    note: str = ""
+    before: str = ""
+    after: str = ""
+
+
+def encode(value: object) -> bytes:
+    """A feature's memory is safe to lose, so whatever JSON can't hold becomes null."""
+    return msgspec.json.encode(value, enc_hook=lambda _: None)
+
+
+def pack(text: bytes) -> bytes:
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(text)
+
+
+def unpack(data: bytes, kind: type[_T]) -> _T:
+    return msgspec.json.decode(zstandard.decompress(data), type=kind)
+
+
+def anchor_key(scope: str, anchor: object) -> int:
+    text = json.dumps([scope, anchor]).encode()
+    return int.from_bytes(blake2b(text, digest_size=8).digest(), signed=True)
+
+
+def insert(database: sqlite3.Connection, table: str, row: Mapping[str, object]) -> int:
+    """Write a row, in place of any with the same key, and give its number."""
+    statement = f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    return database.execute(statement, tuple(row.values())).lastrowid or 0
+
+
+def add_sums(database: sqlite3.Connection, table: str, key: Plain, more: Sums) -> None:
+    """Add to the sums of a row, which is made if need be."""
+    where = " AND ".join(f"{column} = ?" for column in key)
+    found = database.execute(f"SELECT sums FROM {table} WHERE {where}", (*key.values(),)).fetchone()
+    sums = read_sums(found[0]) if found else {}
+    add(sums, more)
+    if found:
+        database.execute(f"UPDATE {table} SET sums = ? WHERE {where}", (text(sums), *key.values()))
+    else:
+        insert(database, table, key | {"sums": text(sums)})
+
+
+def add(sums: Sums, more: Sums) -> None:
+    for name, amount in more.items():
+        sums[name] = sums.get(name, 0) + amount
+
+
+def text(value: object) -> str:
+    return encode(value).decode()
+
+
+_decode_sums = msgspec.json.Decoder(dict[str, int | float]).decode
+
+
+def read_sums(stored: str) -> Sums:
+    try:
+        return _decode_sums(stored)
+    except DAMAGE:
+        return {"usage_missing": 1}  # The figures then say that something is left out.
+
+
+class History:
+    """Writes the rows of one conversation's steps."""
+
+    def __init__(self, database: sqlite3.Connection, conversation: str) -> None:
+        self._database, self._conversation, self._bytes = database, conversation, 0
+
+    def piece(self, value: object) -> str:
+        """Store a value unless it is there already, and give its digest."""
+        key = self._conversation, blake2b(plain := encode(value), digest_size=12).hexdigest()
+        query = "SELECT 1 FROM texts WHERE conversation = ? AND digest = ?"
+        if not self._database.execute(query, key).fetchone():
+            self._database.execute(
+                "INSERT INTO texts VALUES (?, ?, ?)", (*key, data := pack(plain))
+            )
+            self._bytes += len(data)
+        return key[1]
+
+    def step(self, id: str, parent: str | None, at: float, row: Step, anchors: list[Any]) -> None:
+        execute, name, data = self._database.execute, self._conversation, pack(encode(row))
+        execute("REPLACE INTO steps VALUES (?, ?, ?, ?, ?)", (id, name, parent, at, data))
+        keys = [(anchor_key(row.scope, anchor), at, id, name) for anchor in anchors]
+        self._database.executemany("REPLACE INTO anchors VALUES (?, ?, ?, ?)", keys)
+        execute(
+            "INSERT INTO histories VALUES (?, ?, ?) ON CONFLICT (conversation) DO UPDATE "
+            "SET at = max(at, excluded.at), bytes = bytes + excluded.bytes",
+            (name, at, self._bytes + len(data)),
+        )
+        self._bytes = 0

@@ -1,0 +1,90 @@
+"""All that deletes from the state file: its two limits, and `deepwarm forget`. The sums stay."""
+
+import sqlite3
+
+from deepwarm.ledger.totals import day_bounds
+from deepwarm.storage import format2
+from deepwarm.storage.file import transaction
+from deepwarm.storage.format2 import EXCERPT_TABLES, FIGURE_TABLES, PERIOD_SECONDS, PROMPT_TABLES
+
+_SHARE = 20  # One part in this many is dropped at a time.
+
+
+def expire(database: sqlite3.Connection, oldest: float) -> None:
+    """Drop all that is older than a moment, and roll the periods of earlier days up by day."""
+    found = database.execute("SELECT conversation FROM histories WHERE at < ?", (oldest,))
+    _drop_histories(database, found.fetchall())
+    _drop_requests(database, oldest)
+    database.execute("DELETE FROM runs WHERE at < ?", (oldest,))
+    where = f"WHERE seconds = {PERIOD_SECONDS} AND start > {format2.UNKNOWN_PERIOD} AND start < ?"
+    before = (day_bounds(max(oldest, 0))[0],)
+    for row in database.execute(f"SELECT * FROM periods {where}", before).fetchall():
+        start, end = day_bounds(row["start"])
+        key: format2.Plain = dict(row) | {"start": int(start), "seconds": int(end - start)}
+        format2.add_sums(database, "periods", key, format2.read_sums(key.pop("sums")))
+    database.execute(f"DELETE FROM periods {where}", before)
+
+
+def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
+    """Drop the oldest until the file fits, and name the conversations that went. None if it fits.
+
+    Prompts go first, but keep half of the room, so that the ledger's rows can't crowd them out.
+    """
+    dropped: set[str] | None = None
+    while _size(database) > max_bytes:
+        dropped = dropped or set()
+        histories, size = database.execute(
+            "SELECT count(*), total(bytes) FROM histories"
+        ).fetchone()
+        (requests,) = database.execute("SELECT count(*) FROM requests").fetchone()
+        if histories and (size > max_bytes / 2 or not requests):
+            query = "SELECT conversation FROM histories ORDER BY at LIMIT ?"
+            oldest = database.execute(query, (histories // _SHARE + 1,)).fetchall()
+            _drop_histories(database, oldest)
+            dropped.update(name for (name,) in oldest)
+        elif requests:
+            query = "SELECT at FROM requests ORDER BY at LIMIT 1 OFFSET ?"
+            _drop_requests(
+                database, database.execute(query, (requests // _SHARE,)).fetchone()[0] + 0.001
+            )
+        else:
+            break
+    return dropped
+
+
+def forget(database: sqlite3.Connection, figures_too: bool) -> int:
+    """Remove every prompt, and say how many conversations were stored."""
+    with transaction(database):
+        (count,) = database.execute("SELECT count(*) FROM histories").fetchone()
+        for table in PROMPT_TABLES + EXCERPT_TABLES + (FIGURE_TABLES if figures_too else ()):
+            database.execute(f"DELETE FROM {table}")
+    # Until this is done, the log and the file's old pages still have the text.
+    if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise sqlite3.OperationalError("it is being read, so some text may be left: try again")
+    return int(count)
+
+
+def _drop_histories(database: sqlite3.Connection, conversations: list[sqlite3.Row]) -> None:
+    for table in PROMPT_TABLES:
+        database.executemany(f"DELETE FROM {table} WHERE conversation = ?", conversations)
+
+
+def _drop_requests(database: sqlite3.Connection, oldest: float) -> None:
+    for statement in (
+        "DELETE FROM titles WHERE conversation IN (SELECT id FROM conversations WHERE last_at < ?)",
+        "DELETE FROM conversations WHERE last_at < ?",
+        "DELETE FROM excerpts WHERE request IN (SELECT id FROM requests WHERE at < ?)",
+    ):
+        database.execute(statement, (oldest,))
+    if database.execute("DELETE FROM requests WHERE at < ?", (oldest,)).rowcount:
+        database.execute(
+            "INSERT INTO meta VALUES ('rows_since', ?) "
+            "ON CONFLICT (key) DO UPDATE SET value = max(value, excluded.value)",
+            (oldest,),
+        )
+
+
+def _size(database: sqlite3.Connection) -> int:
+    names = ("page_count", "freelist_count", "page_size")
+    pages, free, size = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in names)
+    return int((pages - free) * size)

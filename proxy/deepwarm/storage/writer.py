@@ -1,0 +1,122 @@
+"""The thread that writes what is new to the state file, each batch in one transaction."""
+
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from deepwarm.dialects import Dialect
+from deepwarm.history.step import Step
+from deepwarm.ledger.entries import Entry
+from deepwarm.settings import State
+from deepwarm.storage import retention
+from deepwarm.storage.entries import write_entries
+from deepwarm.storage.file import transaction
+from deepwarm.storage.format2 import insert
+from deepwarm.storage.steps import write_step
+
+_INTERVAL_SECONDS = 0.1
+_RETRY_SECONDS = 5
+_EXPIRY_SECONDS = 600
+_DAY = 86_400
+# While the file can't be written, this many steps and entries wait. Further ones are not stored.
+_MAX_STEPS, _MAX_ENTRIES = 1000, 100_000
+
+
+class _NewStep(NamedTuple):
+    step: Step
+    parent: Step | None
+    dialect: Dialect
+
+
+class Writer:
+    def __init__(
+        self, database: sqlite3.Connection, path: Path, limits: State, warn: Callable[[str], None]
+    ) -> None:
+        self._database, self._path, self._limits, self._warn = database, path, limits, warn
+        self._run = secrets.token_hex(8)
+        self._lock = threading.Lock()  # It guards the three below, and is never held for I/O.
+        self._steps: list[_NewStep] = []
+        self._entries: list[Entry] = []
+        self._written = 0
+        self._too_large: set[str] = set()  # These conversations alone are more than the file takes.
+        self._expired_at, self._was_full = 0.0, False
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._keep_writing, daemon=True)
+        self._thread.start()
+
+    def add_step(self, step: Step, parent: Step | None, dialect: Dialect) -> None:
+        with self._lock:
+            if len(self._steps) < _MAX_STEPS:
+                self._steps.append(_NewStep(step, parent, dialect))
+
+    def add_entry(self, entry: Entry) -> None:
+        with self._lock:
+            if len(self._entries) < _MAX_ENTRIES:
+                self._entries.append(entry)
+
+    def missing_from(self, snapshot: sqlite3.Connection) -> list[Entry]:
+        """The entries that a snapshot lacks. It must not have read anything yet."""
+        with self._lock:
+            first, waiting = self._written, list(self._entries)
+        found = snapshot.execute("SELECT written FROM runs WHERE id = ?", (self._run,)).fetchone()
+        return waiting[max(found[0] - first, 0) :] if found else waiting
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join()
+
+    def _keep_writing(self) -> None:
+        failing = last = False
+        while not last:
+            last = self._stop.wait(_RETRY_SECONDS if failing else _INTERVAL_SECONDS)
+            try:
+                self._write(time.time())
+            except Exception as error:
+                if not failing or last:
+                    self._warn(f"can't write {self._path}: {error}. What is new is only in memory.")
+                failing = True
+            else:
+                if failing:
+                    self._warn(f"{self._path} is up to date again.")
+                failing = False
+
+    def _write(self, now: float) -> None:
+        """If this fails, nothing has changed, and the next call tries again."""
+        with self._lock:
+            steps, entries = list(self._steps), list(self._entries)
+        expiry_is_due = now - self._expired_at >= _EXPIRY_SECONDS
+        if not (steps or entries or expiry_is_due):
+            return
+        database, whole = self._database, set()
+        with transaction(database):
+            for new in steps:
+                # A step that is nested too deeply to write holds up no other.
+                with suppress(RecursionError, UnicodeError):
+                    name = new.step.lineage.conversation
+                    if name not in self._too_large and write_step(database, *new):
+                        whole.add(name)
+            if entries:
+                write_entries(database, entries, self._run)
+                run = {"id": self._run, "at": now, "written": self._written + len(entries)}
+                insert(database, "runs", run)
+            if expiry_is_due:
+                retention.expire(database, now - self._limits.max_days * _DAY)
+            dropped = retention.shrink(database, self._limits.max_mb * 2**20)
+        with self._lock:
+            del self._steps[: len(steps)], self._entries[: len(entries)]
+            self._written += len(entries)
+        self._expired_at = now if expiry_is_due else self._expired_at
+        if dropped is not None:
+            # Without this, such a conversation would be written and dropped with every request.
+            if len(whole) == 1:
+                self._too_large |= whole & dropped
+            if not self._was_full:
+                self._warn(
+                    f"{self._path} has reached state.max_mb, so the oldest in it is dropped."
+                )
+            self._was_full = True
