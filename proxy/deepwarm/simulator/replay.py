@@ -31,6 +31,14 @@ class _Side(NamedTuple):
     upstream: Simulator
     entries: list[Entry]
 
+    def play(self, incoming: Incoming) -> None:
+        """The bill counts the client's requests, so a refusal that is tried again isn't in it."""
+        bill, before = self.upstream.bill, self.upstream.bill.requests
+        self.entries.extend(filter(None, [play(self.core, incoming, self.upstream.complete).entry]))
+        retries = max(bill.requests - before - 1, 0)
+        bill.requests -= retries
+        bill.refused -= retries
+
 
 def compare(
     recording: Iterable[Recorded],
@@ -51,8 +59,6 @@ def compare(
             incoming = Incoming(dialect, recorded.raw, recorded.account.encode(), recorded.t)
             for side, bypass in ((direct, True), (proxied, False)):
                 side.upstream.script = recorded.script
-                request = incoming._replace(bypass=bypass)
                 with suppress(TooDeep):
-                    played = play(side.core, request, side.upstream.complete)
-                    side.entries.extend(filter(None, [played.entry]))
+                    side.play(incoming._replace(bypass=bypass))
     return Comparison(direct.upstream.bill, proxied.upstream.bill, direct.entries, proxied.entries)
