@@ -78,6 +78,8 @@ def test_days_are_those_of_the_machine_that_asks(report, monkeypatch):
         (["--since", "2026-12-21"], 3),
         (["--until", "2026-12-20"], 2),
         (["--since", "2026-12-22T02:00:02", "--until", "2026-12-22T02:00:03"], 1),
+        (["--since", "2026-W52", "--until", "2026-W52"], 3),
+        (["--since", "2026-12", "--until", "2026-12"], 5),
         (["--since", "36500d"], 5),
         (["--since", "2030-01-01"], 0),
     ],

@@ -69,6 +69,13 @@ def test_requests_whose_entries_were_dropped_still_count_and_report_changes_no_f
     assert file.read_bytes() == content
 
 
+def test_one_that_fitted_its_limit_stays_whole_although_it_grows(file):
+    counts = rows(file, "branches"), rows(file, "entries")
+    with started(file, FOR_EVER | {"max_mb": file.stat().st_size / 2**20}, **SETTINGS):
+        pass
+    assert (rows(file, "steps"), rows(file, "requests")) == counts
+
+
 def test_a_damaged_row_in_it_holds_up_no_other(file):
     branches, entries = rows(file, "branches"), rows(file, "entries")
     sql(file, "UPDATE branches SET data = x'00' WHERE rowid = (SELECT min(rowid) FROM branches)")

@@ -154,7 +154,7 @@ def test_a_request_writes_only_its_new_part(file, dialect, observe):
     before = stored()
     with started(file, server={"observe": observe}) as agent.proxy:
         agent.ask()
-    assert stored() - before < min(before / 30, 1500)
+    assert stored() - before < before / 50
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,8 @@ def test_a_damaged_row_costs_its_own_conversation_one_miss(file, damage):
 
 
 def test_a_conversation_that_quotes_the_key_is_not_written_or_quoted(file):
-    with started(file) as proxy:
+    warnings = []
+    with started(file, warn=warnings.append) as proxy:
         agent = Agent(proxy=proxy)
         agent.key = b"sk-0123456789abcdef"
         agent.ask("My key is sk-0123456789abcdef.")
@@ -188,6 +189,7 @@ def test_a_conversation_that_quotes_the_key_is_not_written_or_quoted(file):
         agent.ask()
     assert (rows(file, "requests"), rows(file, "texts")) == (2, 0)
     assert "sk-0" not in str(proxy.stats())
+    assert ["quotes the API key" in warning for warning in warnings] == [True]
 
 
 def test_the_file_keeps_to_its_size_by_dropping_the_oldest_conversations(file):
@@ -214,6 +216,42 @@ def test_the_ledgers_rows_keep_to_that_size_too_and_its_sums_stay(file):
         everything, cut = later.stats(since=0), later.stats(since=proxy.now - 3999.5)
     assert (everything["totals"]["requests"], everything["complete"]) == (4000, True)
     assert not cut["complete"]
+
+
+def test_many_small_conversations_crowd_out_neither_the_ledger_nor_a_budget(file):
+    with started(file, {"max_mb": 1}, print, budget={"conversation": 0.001}) as proxy:
+        spender = Agent(proxy=proxy)
+        spender.work(LONG)
+        for number in range(600):
+            Agent(proxy=proxy).ask(f"Task {number}.")
+            assert number % 100 or spender.fork().ask().answer.by == "budget"
+    assert rows(file, "histories") < 600 <= rows(file, "requests")
+
+
+def test_a_damaged_message_is_written_anew_and_not_pointed_at_again(file):
+    with started(file) as proxy:
+        agent, _ = begin(proxy, "chat")
+    sql(file, "UPDATE texts SET data = x'00' WHERE rowid = (SELECT max(rowid) - 1 FROM texts)")
+    sent = []
+    for _ in range(3):
+        with started(file) as agent.proxy:
+            sent.append(agent.ask())
+    assert sent[2].entry.conversation == sent[0].entry.conversation
+    assert sent[2].extends(sent[0])
+
+
+def test_a_file_that_is_deleted_while_in_use_is_said_to_be_and_harms_no_new_one(file):
+    warnings = []
+    with started(file, warn=warnings.append) as old:
+        begin(old, "chat")
+        eventually(lambda: rows(file, "steps") == 3)
+        file.unlink()
+        with started(file) as new:
+            agent, before = begin(new, "chat")
+            Agent(proxy=old).ask()
+            eventually(lambda: warnings)
+    with started(file) as agent.proxy:
+        assert (agent.ask().extends(before), agent.proxy.stats()["totals"]["requests"]) == (True, 4)
 
 
 def test_a_step_too_deep_to_write_holds_up_no_other(file, monkeypatch):

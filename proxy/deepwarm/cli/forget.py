@@ -5,11 +5,13 @@ from pathlib import Path
 
 from deepwarm.ledger.text import printable
 from deepwarm.storage import retention
-from deepwarm.storage.file import explained, open_state
+from deepwarm.storage.file import explained, open_state, remove_logs
 
 
 def forget(path: Path, figures_too: bool) -> None:
     if not path.exists():
+        with explained(path):
+            remove_logs(path)
         return print(printable(f"There is no state file at {path}, so nothing is stored."))
     with closing(open_state(path, None)) as database, explained(path):
         count = retention.forget(database, figures_too)

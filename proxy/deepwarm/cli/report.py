@@ -5,6 +5,7 @@ import json
 import re
 import sys
 import time
+from calendar import monthrange
 from collections import defaultdict
 from contextlib import closing
 from datetime import date, datetime, timedelta
@@ -43,7 +44,7 @@ _INCOMPLETE = "Some older requests are known only by their day or in total, and 
 
 
 def report(path: Path, by: Grouping, since: str | None, until: str | None, form: Form) -> None:
-    start, end = _moment("--since", since), _moment("--until", until, whole_day=True)
+    start, end = _moment("--since", since), _moment("--until", until, at_its_end=True)
     if start is not None and end is not None and start >= end:
         raise SetupError("--since must be earlier than --until")
     groups: defaultdict[str, format2.Sums] = defaultdict(dict)
@@ -81,8 +82,8 @@ def _group(share: Share, by: Grouping) -> str:
     return getattr(share, by) or UNKNOWN
 
 
-def _moment(flag: str, text: str | None, whole_day: bool = False) -> float | None:
-    """A date or a time without a zone is the machine's. With `whole_day`, a date means its end."""
+def _moment(flag: str, text: str | None, at_its_end: bool = False) -> float | None:
+    """A day, week, month or time. Without a zone, it is the machine's."""
     if text is None:
         return None
     try:
@@ -90,10 +91,13 @@ def _moment(flag: str, text: str | None, whole_day: bool = False) -> float | Non
             return max(time.time() - int(ago[1]) * (3600 if ago[2] == "h" else 86_400), 0)
         if re.fullmatch(r"\d{9,11}(\.\d+)?", text):
             return float(text)
-        is_a_date = re.fullmatch(r"\d{4}-?\d\d-?\d\d", text)
-        return (
-            datetime.fromisoformat(text) + timedelta(1 if whole_day and is_a_date else 0)
-        ).timestamp()
+        if month := re.fullmatch(r"(\d{4})-(\d\d)", text):
+            start = datetime(int(month[1]), int(month[2]), 1)
+            days = monthrange(start.year, start.month)[1]
+        else:
+            start = datetime.fromisoformat(text)
+            days = 7 if re.fullmatch(r"\d{4}-?W\d\d", text) else 1 if len(text) <= 10 else 0
+        return (start + timedelta(days if at_its_end else 0)).timestamp()
     except (ValueError, OverflowError, OSError):
         examples = "2026-03-01, 2026-03-01T14:30, 7d or 12h"
         raise SetupError(f"{flag} must be like {examples}, and not {text[:40]!r}") from None

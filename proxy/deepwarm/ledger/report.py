@@ -114,7 +114,9 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
 
 
 def figures_of(totals: Totals) -> Figures:
-    unknown = not totals.priced and (totals.unpriced or totals.usage_missing)
+    unknown = not totals.priced and (
+        totals.unpriced or totals.usage_missing or totals.priced_elsewhere
+    )
 
     def amount(value: float) -> float | None:
         return None if unknown else round(value, 10) + 0.0

@@ -30,6 +30,7 @@ class Totals(Struct):
     prefix_changes: int = 0
     peak_extra: float = 0
     peak_known: int = 0  # `peak_extra` covers this many of the priced requests.
+    priced_elsewhere: int = 0  # These were imported, and their cost is known only by day.
 
     @property
     def cost(self) -> float:

@@ -23,6 +23,7 @@ from deepwarm.storage.steps import read_step
 from deepwarm.storage.writer import Writer
 
 log = logging.getLogger("deepwarm")
+_HAS_KEY = "a conversation quotes the API key, so it isn't stored, and may miss when it is resumed."
 _UNREADABLE = (sqlite3.Error, SetupError, *format2.DAMAGE)
 
 
@@ -31,7 +32,9 @@ class StoredSteps(Archive):
         self._reader, self._writer = reader, writer
 
     def keep(self, step: Step, parent: Step | None, dialect: Dialect) -> None:
-        if not step.lineage.has_key:
+        if step.lineage.has_key:
+            self._writer.warn_once(_HAS_KEY)
+        else:
             self._writer.add_step(step, parent, dialect)
 
     def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
@@ -41,8 +44,19 @@ class StoredSteps(Archive):
             for name, step in reversed(_anchored(database, scope, anchors)):
                 if not into.conversation(name).has(step):
                     # A retry or a rewind is compared with what the cache saw last.
-                    _load(database, name, database.execute(newest, (name,)).fetchone()[0], into)
-                    _load(database, name, step, into)
+                    self._load(
+                        database, name, database.execute(newest, (name,)).fetchone()[0], into
+                    )
+                    self._load(database, name, step, into)
+
+    def _load(self, database: sqlite3.Connection, name: str, step: str, into: Store) -> None:
+        conversation = into.conversation(name)
+        try:
+            if not conversation.has(step):
+                into.restore(read_step(database, step, conversation.tip))
+        except format2.DAMAGE:
+            log.debug("a stored step is damaged", exc_info=True)
+            self._writer.discard(name)
 
 
 def _anchored(database: sqlite3.Connection, scope: str, anchors: list[Anchor]) -> list[Any]:
@@ -51,15 +65,6 @@ def _anchored(database: sqlite3.Connection, scope: str, anchors: list[Anchor]) -
     keys = (format2.anchor_key(scope, anchor) for anchor in anchors)
     found = (database.execute(query, (key, MAX_TWINS)).fetchall() for key in keys)
     return next(filter(None, found), [])
-
-
-def _load(database: sqlite3.Connection, name: str, step: str, into: Store) -> None:
-    conversation = into.conversation(name)
-    try:
-        if not conversation.has(step):
-            into.restore(read_step(database, step, conversation.tip))
-    except _UNREADABLE:
-        log.debug("a stored step is damaged", exc_info=True)
 
 
 class StoredLedger(Ledger):

@@ -74,7 +74,9 @@ def open_state(path: Path, currency: str | None) -> sqlite3.Connection:
                 database.execute("PRAGMA auto_vacuum = FULL")
             with transaction(database):
                 # Another process may have got here first.
-                _upgrade(database, _check(database, path, currency), currency)
+                if (version := _check(database, path, currency)) == 0:
+                    remove_logs(path)
+                _upgrade(database, version, currency)
         _use_wal(database)
         return database
 
@@ -101,6 +103,18 @@ def meta(database: sqlite3.Connection, key: str) -> object:
     return found[0] if found else None
 
 
+def size_of(database: sqlite3.Connection) -> int:
+    names = ("page_count", "freelist_count", "page_size")
+    pages, free, size = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in names)
+    return int((pages - free) * size)
+
+
+def remove_logs(path: Path) -> None:
+    """Remove what SQLite kept beside a file that has been deleted."""
+    for suffix in ("-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
 def _check(database: sqlite3.Connection, path: Path, currency: str | None) -> int:
     """The file's format, or 0 if it has nothing in it yet."""
     owner, version, tables = database.execute(
@@ -122,12 +136,18 @@ def _check(database: sqlite3.Connection, path: Path, currency: str | None) -> in
 def _upgrade(database: sqlite3.Connection, version: int, currency: str | None) -> None:
     if version == VERSION:
         return
+    size_before = size_of(database)
     for statement in format2.SCHEMA.split(";"):  # `executescript` would commit.
         database.execute(statement)
     if version == 1:
         from deepwarm.storage.importer import import_format_1
 
         import_format_1(database)
+        marks = {
+            "imported_at": time.time(),
+            "import_growth": max(size_of(database) - size_before, 0),
+        }
+        database.executemany("INSERT INTO meta VALUES (?, ?)", marks.items())
     if currency:
         database.execute("INSERT OR IGNORE INTO meta VALUES ('currency', ?)", (currency,))
     database.execute(f"PRAGMA user_version = {VERSION}")

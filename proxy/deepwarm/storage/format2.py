@@ -1,7 +1,8 @@
 """State file format 2. Once it is released, nothing here may change its meaning.
 
 It has room to grow without a migration. Readers ignore keys that they don't know, a new key has a
-default, and sums and feature memory are open maps.
+default, and sums and feature memory are open maps. The table `learned` is set aside for what
+features carry from one conversation to the next.
 """
 
 import json
@@ -18,7 +19,7 @@ PERIOD_SECONDS = 900  # Every time zone's days begin on a quarter of an hour.
 UNKNOWN_PERIOD = 0  # It holds what is known of format 1's oldest requests, apart from their times.
 # These tables quote prompts.
 PROMPT_TABLES = ("histories", "steps", "texts", "anchors")
-EXCERPT_TABLES = ("excerpts", "titles")
+EXCERPT_TABLES = ("excerpts", "titles", "learned")
 FIGURE_TABLES = ("requests", "periods", "models", "conversations")
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -33,6 +34,9 @@ CREATE TABLE texts (conversation TEXT, digest TEXT, data BLOB, PRIMARY KEY (conv
 CREATE TABLE anchors (
     key INTEGER, at REAL, step TEXT, conversation TEXT, PRIMARY KEY (key, at, step)) WITHOUT ROWID;
 CREATE INDEX anchors_by_conversation ON anchors (conversation);
+CREATE TABLE learned (
+    scope TEXT, feature TEXT, key TEXT, at REAL NOT NULL, data BLOB,
+    PRIMARY KEY (scope, feature, key));
 CREATE TABLE excerpts (request INTEGER PRIMARY KEY, data BLOB);
 CREATE TABLE titles (conversation TEXT PRIMARY KEY, title TEXT);
 
@@ -59,6 +63,7 @@ CREATE INDEX conversations_by_time ON conversations (last_at);
 # What reading a damaged row can raise.
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zstandard.ZstdError)
 
+_ROW_BYTES = 150  # This is about what a row's keys take, in its table and its indexes.
 _T = TypeVar("_T")
 Plain = dict[str, Any]
 Sums = dict[str, float]  # A name is that of a total, or a path such as "faults/timeout".
@@ -209,7 +214,7 @@ class History:
             self._database.execute(
                 "INSERT INTO texts VALUES (?, ?, ?)", (*key, data := pack(plain))
             )
-            self._bytes += len(data)
+            self._bytes += len(data) + _ROW_BYTES
         return key[1]
 
     def step(self, id: str, parent: str | None, at: float, row: Step, anchors: list[Any]) -> None:
@@ -220,6 +225,6 @@ class History:
         execute(
             "INSERT INTO histories VALUES (?, ?, ?) ON CONFLICT (conversation) DO UPDATE "
             "SET at = max(at, excluded.at), bytes = bytes + excluded.bytes",
-            (name, at, self._bytes + len(data)),
+            (name, at, self._bytes + len(data) + _ROW_BYTES * (2 + len(keys))),
         )
         self._bytes = 0

@@ -140,7 +140,8 @@ def _import_entry(database: sqlite3.Connection, old: format1.Entry) -> Sums:
     row |= {"project": "", "agent": "", "has_details": bool(old.decision)}
     number = insert(database, "requests", row | {"more": format2.text(more)})
     excerpts = format2.Excerpts(old.note, broke.get("before", ""), broke.get("after", ""))
-    insert(database, "excerpts", {"request": number, "data": format2.encode(excerpts)})
+    if excerpts != format2.Excerpts():
+        insert(database, "excerpts", {"request": number, "data": format2.encode(excerpts)})
 
     sums, cause = _sums(old, more) | measured, "none"
     sums |= {f"amounts/{name}": amount for name, amount in amounts.items()}
@@ -227,8 +228,7 @@ def _import_what_has_no_entry(
     }
     for model, sums in rest.items():
         left = {name: n for name, n in sums.items() if abs(n) > 1e-12 and name not in _COSTS}
-        # Their cost is in the rows above, so here it counts as unknown.
-        left["unpriced"] = left.get("unpriced", 0) + left.pop("priced", 0)
+        left["priced_elsewhere"] = left.pop("priced", 0)  # Their cost is in the rows above.
         if any(left.values()):
             _add_period(database, format2.UNKNOWN_PERIOD, int(rows_since), model, "", left)
 

@@ -4,7 +4,7 @@ import sqlite3
 
 from deepwarm.ledger.totals import day_bounds
 from deepwarm.storage import format2
-from deepwarm.storage.file import transaction
+from deepwarm.storage.file import meta, size_of, transaction
 from deepwarm.storage.format2 import EXCERPT_TABLES, FIGURE_TABLES, PERIOD_SECONDS, PROMPT_TABLES
 
 _SHARE = 20  # One part in this many is dropped at a time.
@@ -13,9 +13,12 @@ _SHARE = 20  # One part in this many is dropped at a time.
 def expire(database: sqlite3.Connection, oldest: float) -> None:
     """Drop all that is older than a moment, and roll the periods of earlier days up by day."""
     found = database.execute("SELECT conversation FROM histories WHERE at < ?", (oldest,))
-    _drop_histories(database, found.fetchall())
+    drop_histories(database, [name for (name,) in found])
     _drop_requests(database, oldest)
-    database.execute("DELETE FROM runs WHERE at < ?", (oldest,))
+    for table in ("runs", "learned"):
+        database.execute(f"DELETE FROM {table} WHERE at < ?", (oldest,))
+    if float(str(meta(database, "imported_at") or oldest)) < oldest:
+        database.execute("DELETE FROM meta WHERE key IN ('imported_at', 'import_growth')")
     where = f"WHERE seconds = {PERIOD_SECONDS} AND start > {format2.UNKNOWN_PERIOD} AND start < ?"
     before = (day_bounds(max(oldest, 0))[0],)
     for row in database.execute(f"SELECT * FROM periods {where}", before).fetchall():
@@ -31,7 +34,9 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
     Prompts go first, but keep half of the room, so that the ledger's rows can't crowd them out.
     """
     dropped: set[str] | None = None
-    while _size(database) > max_bytes:
+    # A file that fitted before it was upgraded stays whole, until what was imported has expired.
+    max_bytes += float(str(meta(database, "import_growth") or 0))
+    while size_of(database) > max_bytes:
         dropped = dropped or set()
         histories, size = database.execute(
             "SELECT count(*), total(bytes) FROM histories"
@@ -39,9 +44,9 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
         (requests,) = database.execute("SELECT count(*) FROM requests").fetchone()
         if histories and (size > max_bytes / 2 or not requests):
             query = "SELECT conversation FROM histories ORDER BY at LIMIT ?"
-            oldest = database.execute(query, (histories // _SHARE + 1,)).fetchall()
-            _drop_histories(database, oldest)
-            dropped.update(name for (name,) in oldest)
+            oldest = [name for (name,) in database.execute(query, (histories // _SHARE + 1,))]
+            drop_histories(database, oldest)
+            dropped.update(oldest)
         elif requests:
             query = "SELECT at FROM requests ORDER BY at LIMIT 1 OFFSET ?"
             _drop_requests(
@@ -64,15 +69,17 @@ def forget(database: sqlite3.Connection, figures_too: bool) -> int:
     return int(count)
 
 
-def _drop_histories(database: sqlite3.Connection, conversations: list[sqlite3.Row]) -> None:
+def drop_histories(database: sqlite3.Connection, conversations: list[str]) -> None:
     for table in PROMPT_TABLES:
-        database.executemany(f"DELETE FROM {table} WHERE conversation = ?", conversations)
+        database.executemany(f"DELETE FROM {table} WHERE conversation = ?", zip(conversations))
 
 
 def _drop_requests(database: sqlite3.Connection, oldest: float) -> None:
+    # A conversation that can still go on keeps its total, which its budget is checked against.
+    ended = "last_at < ? AND id NOT IN (SELECT conversation FROM histories)"
     for statement in (
-        "DELETE FROM titles WHERE conversation IN (SELECT id FROM conversations WHERE last_at < ?)",
-        "DELETE FROM conversations WHERE last_at < ?",
+        f"DELETE FROM titles WHERE conversation IN (SELECT id FROM conversations WHERE {ended})",
+        f"DELETE FROM conversations WHERE {ended}",
         "DELETE FROM excerpts WHERE request IN (SELECT id FROM requests WHERE at < ?)",
     ):
         database.execute(statement, (oldest,))
@@ -82,9 +89,3 @@ def _drop_requests(database: sqlite3.Connection, oldest: float) -> None:
             "ON CONFLICT (key) DO UPDATE SET value = max(value, excluded.value)",
             (oldest,),
         )
-
-
-def _size(database: sqlite3.Connection) -> int:
-    names = ("page_count", "freelist_count", "page_size")
-    pages, free, size = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in names)
-    return int((pages - free) * size)

@@ -7,7 +7,7 @@ TOTALS = (
     *("requests", "responses", "hit_tokens", "miss_tokens", "output_tokens"),
     *("input_cost", "output_cost", "cache_savings", "priced", "unpriced", "usage_missing"),
     *("proxy_saved_tokens", "proxy_savings", "turns", "continuations", "prefix_changes"),
-    *("peak_extra", "peak_known"),
+    *("peak_extra", "peak_known", "priced_elsewhere"),
 )
 _COUNTERS = ("churn", "rewrites", "faults", "events", "amounts")
 _TALLY = ("count", "rebilled_tokens", "cost", "unpriced")

@@ -1,5 +1,6 @@
-"""The thread that writes what is new to the state file, each batch in one transaction."""
+"""The thread that writes what is new to the state file."""
 
+import os
 import secrets
 import sqlite3
 import threading
@@ -39,12 +40,14 @@ class Writer:
     ) -> None:
         self._database, self._path, self._limits, self._warn = database, path, limits, warn
         self._run = secrets.token_hex(8)
-        self._lock = threading.Lock()  # It guards the three below, and is never held for I/O.
+        self._lock = threading.Lock()  # It guards the four below, and is never held for I/O.
         self._steps: list[_NewStep] = []
         self._entries: list[Entry] = []
+        self._damaged: list[str] = []
         self._written = 0
         self._too_large: set[str] = set()  # These conversations alone are more than the file takes.
-        self._expired_at, self._was_full = 0.0, False
+        self._expired_at, self._opened = 0.0, path.stat()
+        self._warnings: set[str] = set()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, daemon=True)
         self._thread.start()
@@ -58,6 +61,16 @@ class Writer:
         with self._lock:
             if len(self._entries) < _MAX_ENTRIES:
                 self._entries.append(entry)
+
+    def discard(self, conversation: str) -> None:
+        """Drop a history with a damaged row, so that its next step is written whole."""
+        with self._lock:
+            self._damaged.append(conversation)
+
+    def warn_once(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            self._warn(warning)
 
     def missing_from(self, snapshot: sqlite3.Connection) -> list[Entry]:
         """The entries that a snapshot lacks. It must not have read anything yet."""
@@ -86,37 +99,50 @@ class Writer:
                 failing = False
 
     def _write(self, now: float) -> None:
-        """If this fails, nothing has changed, and the next call tries again."""
-        with self._lock:
-            steps, entries = list(self._steps), list(self._entries)
+        """Each part is a transaction, so that trouble with the prompts can't hold up the ledger."""
         expiry_is_due = now - self._expired_at >= _EXPIRY_SECONDS
-        if not (steps or entries or expiry_is_due):
+        if not (self._steps or self._entries or self._damaged or expiry_is_due):
             return
-        database, whole = self._database, set()
-        with transaction(database):
-            for new in steps:
-                # A step that is nested too deeply to write holds up no other.
-                with suppress(RecursionError, UnicodeError):
-                    name = new.step.lineage.conversation
-                    if name not in self._too_large and write_step(database, *new):
-                        whole.add(name)
-            if entries:
-                write_entries(database, entries, self._run)
-                run = {"id": self._run, "at": now, "written": self._written + len(entries)}
-                insert(database, "runs", run)
+        if not os.path.samestat(self._path.stat(), self._opened):
+            raise OSError("it has been replaced")
+        self._write_entries(now)
+        whole = self._write_steps()
+        with transaction(self._database):
             if expiry_is_due:
-                retention.expire(database, now - self._limits.max_days * _DAY)
-            dropped = retention.shrink(database, self._limits.max_mb * 2**20)
-        with self._lock:
-            del self._steps[: len(steps)], self._entries[: len(entries)]
-            self._written += len(entries)
+                retention.expire(self._database, now - self._limits.max_days * _DAY)
+            dropped = retention.shrink(self._database, self._limits.max_mb * 2**20)
         self._expired_at = now if expiry_is_due else self._expired_at
         if dropped is not None:
             # Without this, such a conversation would be written and dropped with every request.
             if len(whole) == 1:
                 self._too_large |= whole & dropped
-            if not self._was_full:
-                self._warn(
-                    f"{self._path} has reached state.max_mb, so the oldest in it is dropped."
-                )
-            self._was_full = True
+            self.warn_once(
+                f"{self._path} has reached state.max_mb, so the oldest in it is dropped."
+            )
+
+    def _write_entries(self, now: float) -> None:
+        if entries := self._entries[:]:
+            with transaction(self._database):
+                write_entries(self._database, entries, self._run)
+                run = {"id": self._run, "at": now, "written": self._written + len(entries)}
+                insert(self._database, "runs", run)
+            with self._lock:
+                del self._entries[: len(entries)]
+                self._written += len(entries)
+
+    def _write_steps(self) -> set[str]:
+        """Gives the conversations that were written whole."""
+        with self._lock:
+            steps, damaged = self._steps[:], self._damaged[:]
+        whole = set()
+        with transaction(self._database):
+            retention.drop_histories(self._database, damaged)
+            for new in steps:
+                # A step that is nested too deeply to write holds up no other.
+                with suppress(RecursionError, UnicodeError):
+                    name = new.step.lineage.conversation
+                    if name not in self._too_large and write_step(self._database, *new):
+                        whole.add(name)
+        with self._lock:
+            del self._steps[: len(steps)], self._damaged[: len(damaged)]
+        return whole
