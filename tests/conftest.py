@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.harness", "tests.sockets")
+pytest.register_assert_rewrite("tests.harness", "tests.sockets", "tests.promises")
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from deepwarm.dialects import wire
 from deepwarm.draft import Draft
+from deepwarm.ledger.layout import lay_out
 from deepwarm.prompt import Prompt
 from deepwarm.request import Request
 from deepwarm.translator import Translator
@@ -42,6 +43,13 @@ class Attempt(NamedTuple):
     @property
     def rewritten(self) -> bool:
         return self.body is not None and self.body is not self.request.incoming.body
+
+    @property
+    def is_longer(self) -> bool:
+        """Whether the rewrites made the prompt longer than the client's."""
+        assert self.draft and self.prompt
+        ours, theirs = (lay_out(p, self.draft.model) for p in (self.prompt, self.draft.client))
+        return ours.total() > theirs.total()
 
     @property
     def actions(self) -> str:

@@ -44,7 +44,8 @@ class Draft:
         assert request.prompt and request.model
         prompt, inherited = request.prompt, request.inherited
         state = FeatureState(memory=inherited.memory, refused=inherited.refused)
-        holds = Holds(unedited=len(request.match.current) if request.match else 0)
+        match = request.match
+        holds = Holds(unedited=len(match.current) if match and match.proven else 0)
         return cls(request, prompt, request.model, state, holds, prompt.tools, prompt.malformed)
 
     def copy(self) -> Self:

@@ -39,7 +39,7 @@ def exchange(core: Core, incoming: Incoming) -> Exchange:
         attempt = Attempt.unchanged(request, because="error")
 
     response: Response = yield Send(attempt.body, _REFUSALS if attempt.rewritten else ())
-    if attempt.rewritten and _may_be_our_fault(response):
+    if attempt.rewritten and _may_be_our_fault(attempt, response):
         fallback = attempt.fallback()
         second: Response = yield Send(fallback.body)
         if second.reply.fault in INTERRUPTIONS:
@@ -47,7 +47,7 @@ def exchange(core: Core, incoming: Incoming) -> Exchange:
         elif second.status is None:
             # It may have been billed, so it gets an entry of its own.
             yield settle(core, Attempt(request, fallback.body), None, second.reply)
-        elif second.status < 300:
+        elif second.status not in _REFUSALS:
             attempt, response = fallback, second
 
     reply: Reply = yield Relay(response, attempt.actions, attempt.translator)
@@ -70,7 +70,7 @@ def _rewrite(core: Core, request: Request) -> Generator[Effect, Any, Attempt]:
         return Attempt.of(finished.value, core.runner.translator(finished.value))
 
 
-def _may_be_our_fault(response: Response) -> bool:
+def _may_be_our_fault(attempt: Attempt, response: Response) -> bool:
     if response.status not in _REFUSALS or response.reply.fault in INTERRUPTIONS:
         return False
-    return faults.kind_of(400, response.reply.detail) != "context_length"
+    return faults.kind_of(400, response.reply.detail) != "context_length" or attempt.is_longer

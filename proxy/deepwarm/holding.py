@@ -37,11 +37,14 @@ def hold(draft: Draft, match: Match, features: Sequence[Feature], max_note_token
             kept = limit
             claims, unclaimed = _claim(draft, features, differences.within(kept))
         held = sorted(chain(*claims.values()), key=lambda claim: claim.difference.slot)
-        if not _may_hold_context(match, draft.client, kept, unedited, held, max_note_tokens):
-            unclaimed += [claim.difference for claim in held if claim.difference.kind != "turn"]
-        if not unclaimed:
+        limits = [difference.slot for difference in unclaimed]
+        if not _may_hold_context(match, draft.client, kept, unedited):
+            limits += [claim.difference.slot for claim in held if claim.difference.kind != "turn"]
+        if not limits:
+            limits = _room_for_the_note(match, kept, held, max_note_tokens)
+        if not limits:
             break
-        limit = min(difference.slot for difference in unclaimed)
+        limit = min(limits)
     acting = tuple(name for name, made in claims.items() if any(not c.silent for c in made))
     return Holds(kept, unedited, _note(held), acting, breaks)
 
@@ -57,19 +60,21 @@ def _claim(
     return claims, differences
 
 
-def _may_hold_context(
-    match: Match, prompt: Prompt, kept: int, unedited: int, held: list[Claim], max_tokens: int
-) -> bool:
+def _may_hold_context(match: Match, prompt: Prompt, kept: int, unedited: int) -> bool:
     slots = match.parent.slots
     # Without a recorded reply before the first edit, the context may be another client's.
-    proven = (match.reply_returned and unedited == len(slots)) or any(
-        slot.model for slot in slots[:unedited]
-    )
-    if not proven or kept < prompt.lead:
-        return False
+    reply_is_next = match.reply_returned and unedited == len(slots)
+    return kept >= prompt.lead and (reply_is_next or any(slot.model for slot in slots[:unedited]))
+
+
+def _room_for_the_note(match: Match, kept: int, held: list[Claim], max_tokens: int) -> list[int]:
+    """The slot to release, if the notes would pass their cap. The latest one costs least."""
     news = [text for claim in held for text in claim.news]
-    notes = [slots[at].upstream[0].text for at in match.absent if at < kept and slots[at].told]
-    return not news or estimate("".join(notes + news)) <= max_tokens
+    notes = [note for at in match.absent if at < kept and (note := match.parent.slots[at]).told]
+    if not news or estimate("".join([n.upstream[0].text for n in notes] + news)) <= max_tokens:
+        return []
+    with_news = [claim.difference.slot for claim in held if claim.news]
+    return [max(with_news + [slot for note in notes for slot in note.told or ()])]
 
 
 def _note(held: list[Claim]) -> Slot | None:

@@ -39,7 +39,7 @@ class Runner:
         offers = {feature.name: offer for feature in live if (offer := feature.offer(draft))}
         exclusive = {name: offer for name, offer in offers.items() if offer.exclusive}
         draft.state = replace(draft.state, offers=exclusive or offers)
-        if request.match:
+        if request.match and request.match.proven:
             draft.holds = hold(draft, request.match, live, self._max_note_tokens)
         prepared = []
         for feature in _unless_refused(self._enabled, draft):

@@ -106,7 +106,8 @@ def _analyse(
     saved = saving(match, compared, draft.client, sent, model, reply.usage, request.rates)
     cache = CacheEffect(saved_tokens=saved.tokens, saved=saved.money)
     if match and compared:
-        changes = changes_since(match, compared, model, None if skipped else draft.holds.unclaimed)
+        unclaimed = draft.holds.unclaimed if match.proven and not skipped else None
+        changes = changes_since(match, compared, model, unclaimed)
         broke = find_break(match, changes, compared, reply.usage, request.rates, entry.at, skipped)
         churn = tuple(change.kind for change in changes)
         cache = replace(cache, broke=broke, churn=churn, prefix_changed=bool(churn))

@@ -185,13 +185,11 @@ def test_a_reminder_is_held_while_it_moves_and_goes_when_it_ends(dialect, carrie
     assert "Edit nothing" not in turn(False).prompt
 
 
-def test_a_reminder_that_only_gave_a_fact_may_vanish():
+def test_a_block_that_is_gone_and_has_not_moved_is_not_sent_again():
     agent = Agent()
-    first = agent.ask(wrapped("Tokens used: 1,200") + "\nFix it.")
+    agent.ask("<env>\nGit branch: secret\nDate: 2026-03-01\n</env>\nFix it.")
     agent.history[1] = user("Fix it.")
-    sent = agent.ask()
-    assert sent.extends(first)
-    assert "out of date" in sent.messages[-1].text
+    assert "secret" not in agent.ask(wrapped("Today is 2026-03-01") + "\nGo on.").prompt
 
 
 def test_a_date_that_a_person_edits_is_never_held():

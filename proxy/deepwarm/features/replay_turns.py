@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 
 from deepwarm.feature import Claim, Difference, Draft, Feature
+from deepwarm.ledger.tariffs import token_prices
 from deepwarm.prompt import Message
+from deepwarm.tokens import estimate
+
+_REQUESTS = 100  # Restored reasoning is expected to be carried by this many requests.
+_CALL_TOKENS = 30  # This is about what the markup around a call takes.
 
 
 class ReplayTurns(Feature):
@@ -20,9 +25,21 @@ class ReplayTurns(Feature):
                 return None
             written, reasoning = draft.tail[index].model or turn, turn.reasoning
             if draft.client.thinking and (draft.client.tools or turn.calls):
-                reasoning = written.reasoning or ""
+                reasoning = (
+                    (written.reasoning or "") if _restores(written, turn, draft) else reasoning
+                )
             if (written.text, reasoning, written.calls) == (turn.text, turn.reasoning, turn.calls):
                 return None
             return turn.but(text=written.text, reasoning=reasoning, calls=written.calls)
 
         return draft.each(replay)
+
+
+def _restores(written: Message, returned: Message, draft: Draft) -> bool:
+    """Missing reasoning is restored. So is what was cut, if that costs less than the miss."""
+    if returned.reasoning is None:
+        return True
+    cut = estimate((written.reasoning or "").strip()) - estimate(returned.reasoning.strip())
+    calls = sum(_CALL_TOKENS + estimate(call.arguments) for call in written.calls)
+    hit, miss = token_prices(draft.request.rates)
+    return cut * hit * _REQUESTS <= (estimate(written.text) + calls) * (miss - hit)

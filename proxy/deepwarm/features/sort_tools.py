@@ -1,7 +1,8 @@
-"""Sort the tools by name. If they are the same tools as before, keep their earlier order."""
+"""Tools first go in order of name. From then on their order stays, and new ones go last."""
 
 from deepwarm.feature import Draft, Feature
 from deepwarm.history.differences import same_tools
+from deepwarm.prompt import Tool
 
 
 class SortTools(Feature):
@@ -11,11 +12,21 @@ class SortTools(Feature):
 
     def rewrite(self, draft: Draft) -> bool:
         match = draft.request.match
-        same_offers = draft.request.inherited.offers == draft.state.offers
-        if match and same_offers and same_tools(match.parent.client.tools, draft.tools):
-            current = {(tool.definition, tool.deferred): tool for tool in draft.tools}
-            before = [tool for tool in match.parent.upstream.tools if not tool.offered]
-            draft.tools = tuple(current.get((t.definition, t.deferred), t) for t in before)
-        else:
+        sent = (
+            match.parent.upstream.tools
+            if match and draft.request.inherited.offers == draft.state.offers
+            else ()
+        )
+        if not (before := [tool for tool in sent if not tool.offered]):
             draft.tools = tuple(sorted(draft.tools, key=lambda tool: tool.name))
+            return draft.tools != draft.client.tools
+        places = {tool.name: place for place, tool in reversed(list(enumerate(before)))}
+        ordered = sorted(draft.tools, key=lambda tool: places.get(tool.name, len(before)))
+
+        def as_before(tool: Tool) -> Tool:
+            """A definition whose keys were only shuffled goes as it did."""
+            old = before[places[tool.name]] if tool.name in places else tool
+            return old if old != tool and same_tools([old], [tool]) else tool
+
+        draft.tools = tuple(map(as_before, ordered))
         return draft.tools != draft.client.tools

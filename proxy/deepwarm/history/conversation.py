@@ -6,8 +6,8 @@ objects, so each object is counted by its uses, and charged once.
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
-
-import msgspec
+from sys import getsizeof
+from typing import Any
 
 from deepwarm.history.step import Ancestor, Slot, Step
 from deepwarm.history.turns import fingerprint
@@ -16,9 +16,10 @@ from deepwarm.prompt import Message, Tool
 _MAX_TIPS = 32
 # These are bytes of bookkeeping, measured with tracemalloc and rounded up.
 _STEP_COST, _POINTERS_COST, _ANCESTOR_COST = 4000, 32, 300
-_SLOT_COST, _MESSAGE_COST, _TOOL_COST, _TEXT_COST = 400, 1100, 600, 100
+_SLOT_COST, _MESSAGE_COST, _TOOL_COST, _USE_COST = 400, 600, 400, 100
+_LONG_TEXT = 200
 
-_Part = Slot | Ancestor | Message | Tool | str
+_Part = Slot | Ancestor | Message | Tool | str | dict[str, Any] | list[Any]
 
 
 class Conversation:
@@ -87,18 +88,33 @@ def _parts_of(step: Step) -> Iterator[Sequence[_Part | None]]:
 def _weigh(part: _Part) -> tuple[int, Iterable[_Part | None]]:
     """The bytes of the object itself, and the objects that it holds."""
     if isinstance(part, str):
-        return _TEXT_COST + part.__sizeof__(), ()
+        return _USE_COST + part.__sizeof__(), ()
     if isinstance(part, Ancestor):
         return _ANCESTOR_COST, ()
     if isinstance(part, Tool):
-        return _TOOL_COST + 6 * len(part.definition), ()
+        return _TOOL_COST, (part.definition, part.wire.value)
     if isinstance(part, Slot):
         told = chain.from_iterable((part.told or {}).values())
         return _SLOT_COST, (part.client, part.model, *part.upstream, *told)
-    # Arguments are on the wire a second time, and so is text that came in several parts.
-    again = [call.arguments for call in part.calls]
-    again += [] if part.role in ("tool", "assistant") else [part.text]
-    size = _MESSAGE_COST + sum(map(str.__sizeof__, again))
-    size += len(msgspec.json.encode(part.media)) if part.media else 0
-    originals = (text for o in part.originals for text in (o.call.arguments, o.outcome))
-    return size, (part.text, part.reasoning, *(c.arguments for c in part.calls), *originals)
+    if isinstance(part, Message):
+        calls = (call.arguments for call in part.calls)
+        originals = (text for o in part.originals for text in (o.call.arguments, o.outcome))
+        held = part.wire.value, part.text, part.reasoning, *part.media, *calls, *originals
+        return _MESSAGE_COST, held
+    return _weigh_json(part)
+
+
+def _weigh_json(value: object) -> tuple[int, list[str]]:
+    """This covers fields that the proxy doesn't know. Long texts are shared, so they are parts."""
+    size, texts, waiting = _USE_COST, [], [value]
+    while waiting:
+        if isinstance(item := waiting.pop(), str) and len(item) > _LONG_TEXT:
+            texts.append(item)
+            continue
+        size += getsizeof(item)
+        if isinstance(item, dict):
+            waiting += item.values()
+            size += sum(map(len, item))
+        elif isinstance(item, list):
+            waiting += item
+    return size, texts

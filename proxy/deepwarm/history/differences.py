@@ -94,6 +94,9 @@ class Differences:
                 # On some models the latest instruction replaces the others, so none may linger.
                 if found and old.role in INSTRUCTING and len(found.told) != 1:
                     found = None
+                # What a tool returned never becomes a note, which has the authority of the user.
+                if found and old.role == "tool" and found.news:
+                    found = None
                 if index in told and found == Drift(told=list(known)):
                     continue  # The notes have said all that there is to say.
                 yield Difference("context" if found else "edit", index, old, new, known, found)

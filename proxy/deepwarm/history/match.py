@@ -8,9 +8,7 @@ from typing import NamedTuple
 from deepwarm.history.step import Step
 from deepwarm.history.turns import same_turn
 from deepwarm.prompt import Message, Prompt
-from deepwarm.reading.facts import outline
-from deepwarm.reading.kinds import TIME
-from deepwarm.reading.wrappers import is_all_context, same_words, split
+from deepwarm.reading.wrappers import is_all_context, same_words
 
 ANOTHER_PROMPT = 0.5  # Below this likeness, two system prompts count as different prompts.
 
@@ -28,6 +26,7 @@ class Match:
     unedited: bool  # Those messages include the newest reply that the proxy recognises.
     likeness: float  # This says how alike the two system prompts are, from 0 to 1.
     latest: Step  # This is the parent or, after a fork, its descendant that the cache saw last.
+    proven: bool = True  # Without proof, nothing may be taken from the parent.
 
     def start_of(self, slot: int) -> int:
         """Count the client's messages that come before a slot."""
@@ -101,22 +100,7 @@ def fit(match: Match, prompt: Prompt) -> Fit:
 
 
 def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
-    """Pick the best match. If conversations tie, pick none: a guess could leak one's context."""
-    fits = [fit(match, prompt) for match in matches]
-    top = max(fits, default=None)
-    best = [match for match, found in zip(matches, fits, strict=True) if found == top]
-    if not best:
-        return None
-    conversation = best[0].parent.lineage.conversation
-    others = (match for match in best if match.parent.lineage.conversation != conversation)
-    return None if any(_context(other) != _context(best[0]) for other in others) else best[0]
-
-
-def _context(match: Match) -> list[tuple[list[str], list[str]]]:
-    """Return the context that a match might hold, apart from the time."""
-    changed = filter(None, (match.parent.slots[index].client for index in match.changed))
-    found = (outline(block) for message in changed for block in split(message).blocks)
-    return [(o.rules, [fact.text for fact in o.facts if fact.kind != TIME]) for o in found]
+    return max(matches, key=lambda match: fit(match, prompt), default=None)
 
 
 def _likeness(old: Prompt, new: Prompt) -> float:

@@ -12,6 +12,7 @@ from threading import Lock
 from deepwarm.history.anchors import anchors_at, anchors_of
 from deepwarm.history.conversation import Conversation
 from deepwarm.history.match import ANOTHER_PROMPT, Match, align, best_of
+from deepwarm.history.proof import only_on_proof
 from deepwarm.history.step import Step
 from deepwarm.history.turns import fingerprint
 from deepwarm.prompt import Message, Prompt
@@ -45,7 +46,8 @@ class Store:
                 continue
             match = self._best(scope, prompt, position)
             if match and _is_related(match, reply, prompt):
-                return _before_the_fork(match, prompt, position)
+                match = _before_the_fork(match, prompt, position)
+                return only_on_proof(match, self._twins(match, prompt, position), prompt)
             if (strangers := strangers + 1) == _MAX_ANCHORS:
                 break
         return None
@@ -69,6 +71,17 @@ class Store:
                 if any(m.unedited and not m.changed for m in found):
                     return best_of(found, prompt)
         return best_of([match for found in matches.values() for match in found], prompt)
+
+    def _twins(self, match: Match, prompt: Prompt, anchor: int) -> list[Match]:
+        """The other conversations that have the same words and replies as a request."""
+        lineage, reply = match.parent.lineage, prompt.messages[anchor]
+        keys = map(hash, anchors_at(prompt, anchor, reply)[:-1])
+        others = {found for key in keys for found in self._index.get((lineage.scope, key), ())}
+        others.discard(self.conversation(lineage.conversation))
+        aligned = (
+            align(tip, prompt, anchor) for other in others for tip in other.tips_since(reply)
+        )
+        return [twin for twin in aligned if twin.unedited]
 
     def add(self, step: Step) -> None:
         """Remember a step, and forget the least recently used. This step itself always stays."""

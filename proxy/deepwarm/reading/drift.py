@@ -1,16 +1,19 @@
 """Describe how context has changed, in words that a model can act on."""
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from deepwarm.reading.facts import Fact, Outline, gives_only_facts, outline
+from deepwarm.reading.facts import Fact, Outline, outline
 from deepwarm.reading.kinds import TIME
 from deepwarm.reading.timestamps import without_time_of_day
 
 _WHOLE_FACT_LINES = 60  # For a longer fact, a note gives only the lines that changed.
+# This is a path that is not indented, or a line of git's short status.
+_ENTRY = re.compile(r"(?:[-*] |(?:git: )?[ MADRCUT?!]{2} )?[\w@./][^\s:]*")
 _LOOK_BACK = 30  # The search for a unique rule that names a place goes this far back.
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
 
@@ -34,40 +37,52 @@ def drift(
 
     `newer` gives the blocks of later messages, where a block that is gone may have moved.
     """
-    result = Drift(told=[block for block in current if block in known])
+    result = Drift()
     arrived = {block: outline(block) for block in current if block not in known}
-    for block in known:
+    told = {block: block for block in current}  # This is what the model knows of each block.
+    staying = []  # These are the present versions of the known blocks, in their former order.
+    for block in dict.fromkeys(known):
         if block in current:
+            staying.append(block)
             continue
         old = outline(block)
         successor = next((text for text, new in arrived.items() if _is_successor(old, new)), None)
         if successor is not None:
+            new = arrived.pop(successor)
             much_longer = len(successor) - len(block) > max(_SMALL_BLOCK, len(block))
-            if much_longer and len(arrived[successor].rules) > 2 * len(old.rules):
+            if much_longer and len(new.rules) > 2 * len(old.rules):
                 return None
-            _compare(old, arrived.pop(successor), tell_time, result)
-        elif not _may_hold_removed(old, newer, result):
+            if (version := _compare(old, new, tell_time, result)) is None:
+                return None
+            told[successor] = version
+            staying.append(successor)
+        elif not _has_moved(old, newer, result):
             return None
     for new in arrived.values():
         _compare(Outline(), new, tell_time, result)
+    if staying != [block for block in told if block in staying]:
+        openings = "".join(f'\n- "{_clip(block)}"' for block in told)
+        result.news.append(f"The blocks of context that begin so are now in this order:{openings}")
+        result.kinds.add("reminder")
+    result.told[:0] = told.values()
     return result
 
 
 def _is_successor(old: Outline, new: Outline) -> bool:
     """Tell whether `new` is a later version of `old`, with all its rules in the same order."""
     if not old.rules:
-        return not old.facts or bool({f.kind for f in old.facts} & {f.kind for f in new.facts})
+        before, after = ({(fact.kind, fact.label) for fact in side.facts} for side in (old, new))
+        return not before or bool(before & after)
     remaining = iter(new.rules)
     return all(rule in remaining for rule in old.rules)
 
 
-def _may_hold_removed(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
-    """Record a block that the client removed, and tell whether it may still be held."""
+def _has_moved(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
+    """Tell whether a block that is gone is now in a later message, and record that."""
     into.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
     moved = next((new for new in newer() if _is_successor(old, new)), None)
     if moved is None:
-        into.news += map(_withdrawn, old.facts)
-        return gives_only_facts(old) or not (old.rules or old.facts)
+        return not (old.rules or old.facts)
     kinds_left = {fact.kind for fact in moved.facts}
     lost = [fact for fact in old.facts if fact.kind not in kinds_left]
     into.news += map(_withdrawn, lost)
@@ -76,7 +91,8 @@ def _may_hold_removed(old: Outline, newer: Callable[[], Sequence[Outline]], into
     return True
 
 
-def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> None:
+def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> str | None:
+    """Record what is new in a block, and give it as the model knows it. None if a fact moved."""
     block, extra = new.block, _extra_facts(old, new)
     added = _added_rules(old, new, extra)
     # A date or a tree inside added text is part of that text.
@@ -85,6 +101,9 @@ def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> None:
     for side, facts in enumerate((old.facts, separate)):
         for fact in facts:
             versions[fact.kind, fact.label][side].append(fact)
+    pairs = [pair for sides in versions.values() for pair in zip(*sides, strict=False)]
+    if not _in_the_same_places(pairs, old, new, added):
+        return None
     for (kind, _), (before, after) in versions.items():
         for was, now in zip_longest(before, after):
             if was and now and was.text == now.text:
@@ -92,16 +111,29 @@ def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> None:
             into.kinds.add(kind)
             if now is None:
                 into.news.append(_withdrawn(was))
-            elif was and kind == TIME and not tell_time and _same_day(was, now):
+            elif was and kind == TIME and now.is_now and not tell_time and _same_day(was, now):
                 block = block.replace(now.text, was.text)
             else:
-                several = sum(fact.kind == kind for fact in new.facts) > 1
-                into.news.append(_changed(was, now, _place(new, now.first) if several else ""))
+                several = any(sum(f.kind == kind for f in side.facts) > 1 for side in (old, new))
+                is_clear = was and now.is_now and not several
+                into.news.append(_changed(was, now, "" if is_clear else _place(new, now.first)))
     for lines in added:
         into.adds_rules = True
         quoted = "\n".join(new.block.splitlines()[lines.start : lines.stop])
         into.news.append(f"Added to your instructions{_place(new, lines.start)}:\n{quoted}")
-    into.told.append(block)
+    return block
+
+
+def _in_the_same_places(
+    pairs: list[tuple[Fact, Fact]], old: Outline, new: Outline, added: list[range]
+) -> bool:
+    """Tell whether facts still stand in their order, and each below the same rule."""
+    old_rules = [line for line in new.rule_lines if not any(line in lines for lines in added)]
+    in_order = [now.first for _, now in sorted(pairs, key=lambda pair: pair[0].first)]
+    return in_order == sorted(in_order) and all(
+        bisect_left(old.rule_lines, was.first) == bisect_left(old_rules, now.first)
+        for was, now in pairs
+    )
 
 
 def _same_day(one: Fact, other: Fact) -> bool:
@@ -109,18 +141,29 @@ def _same_day(one: Fact, other: Fact) -> bool:
 
 
 def _changed(was: Fact | None, now: Fact, place: str) -> str:
-    lines, name = now.text.split("\n"), f"The {now.kind}{place}"
-    if was and len(lines) > _WHOLE_FACT_LINES and "─" not in now.text and lines[-1][0] != " ":
-        # The lines of a flat list are independent, so it is enough to give those that changed.
-        old, new = Counter(was.text.split("\n")), Counter(lines)
-        parts = {"now also has": list(new - old), "has lost": list(old - new)}
-        if 0 < sum(map(len, parts.values())) < len(lines) // 2:
-            return "\n".join("\n".join([f"{name} {verb}:", *p]) for verb, p in parts.items() if p)
+    if not now.is_now:
+        earlier = f', where it read "{_clip(was.text)}",' if was else ""
+        return f"The context{place}{earlier} now reads:\n{now.text}"
+    name = f"The {now.kind}{place}"
+    if was and (parts := _changed_entries(was.text.split("\n"), now.text.split("\n"))):
+        return "\n".join("\n".join([f"{name} {verb}:", *p]) for verb, p in parts.items() if p)
     return f"{name} now reads:\n{now.text}"
 
 
+def _changed_entries(old: list[str], new: list[str]) -> dict[str, list[str]] | None:
+    """What a long list has gained and lost, if an entry's place in it means nothing."""
+    if len(new) <= _WHOLE_FACT_LINES or not all(map(_ENTRY.fullmatch, old[1:] + new[1:])):
+        return None
+    before, after = set(old), set(new)
+    gained, lost = [e for e in new if e not in before], [e for e in old if e not in after]
+    same_order = [entry for entry in old if entry in after] == [e for e in new if e in before]
+    few = 0 < len(gained) + len(lost) < len(new) // 2
+    return {"now also has": gained, "has lost": lost} if same_order and few else None
+
+
 def _withdrawn(fact: Fact) -> str:
-    return f'The {fact.kind} that began "{_clip(fact.text)}" is out of date.'
+    name = fact.kind if fact.is_now else "line"
+    return f'The {name} that began "{_clip(fact.text)}" is out of date.'
 
 
 def _extra_facts(old: Outline, new: Outline) -> set[Fact]:

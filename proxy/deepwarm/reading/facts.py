@@ -21,6 +21,55 @@ _TITLE = re.compile(r"(?:[#<*]+ ?(?:[\w()&-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}
 _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
+# A heading with any other word may give its list a meaning, so the entries are then rules.
+_INTRODUCING = frozenset(
+    [
+        "a",
+        "an",
+        "the",
+        "this",
+        "these",
+        "here",
+        "below",
+        "following",
+        "is",
+        "are",
+        "of",
+        "in",
+        "for",
+        "at",
+        "and",
+        "s",
+        "your",
+        "user",
+        "users",
+        "my",
+        "current",
+        "currently",
+        "working",
+        "workspace",
+        "project",
+        "repo",
+        "repository",
+        "directory",
+        "directories",
+        "folder",
+        "folders",
+        "files",
+        "list",
+        "overview",
+        "snapshot",
+        "editor",
+        "ide",
+        "vscode",
+        "vs",
+        "code",
+        "cursor",
+        "root",
+        "top",
+        "level",
+    ]
+)
 _MAX_INTRO = 3  # This many lines of prose may stand between a heading and its first item.
 _MAX_KEPT = 500_000  # The outline of a block with more characters is not cached.
 _MAX_LINE = 500  # A line with more characters is prose.
@@ -32,6 +81,7 @@ class Fact(NamedTuple):
     text: str
     first: int  # `first` and `last` are line numbers in the block.
     last: int
+    is_now: bool = True  # A bare `Date:` may be that of anything, and is never called the date.
 
 
 @dataclass
@@ -55,7 +105,7 @@ class _Reading(NamedTuple):
     """This says what a line is, unless the line continues a section."""
 
     rule: str | None
-    stamps: tuple[tuple[str, str], ...] = ()  # Each is a label and a timestamp.
+    stamps: tuple[tuple[str, str, bool], ...] = ()  # Each is a label, a timestamp and `is_now`.
     opens: tuple[str, str, re.Pattern[str] | None, int] | None = None
 
 
@@ -77,7 +127,9 @@ def _outline(block: str) -> Outline:
         if opens:
             sections.append(section := _Section(*opens, {} if rule or found else {number: line}))
         if found:
-            result.facts += [Fact(TIME, label, text, number, number) for label, text in found]
+            result.facts += [
+                Fact(TIME, label, text, number, number, now) for label, text, now in found
+            ]
         if rule:
             result.rules.append(rule)
             result.rule_lines.append(number)
@@ -127,6 +179,8 @@ def _read(line: str) -> _Reading:
             label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if kind == USAGE else ""
             return _Reading(None, opens=(kind, label, None if kind == USAGE else alone, 0))
         if heading.search(bare) and not _is_demand_for_a_list(bare):
+            if kind == FILES and not _only_introduces(heading.sub(" ", bare)):
+                break
             reading = _Reading(None) if _TITLE.fullmatch(bare) else _read_prose(line)
             return reading._replace(opens=(kind, bare, item, _MAX_INTRO))
     return _read_prose(line)
@@ -138,7 +192,8 @@ def _read_prose(line: str) -> _Reading:
     for stamp in stamps(line) if _CLUE.search(line.lower()) else ():
         closing = re.match(r"</\w+>", line[stamp.end() :])
         text = stamp[0].lstrip(" \t<") if not closing else f"<{stamp[0].lstrip(' <')}{closing[0]}"
-        found.append(((stamp["label"] or stamp["bare"]).strip().lower(), text))
+        label = (stamp["label"] or stamp["bare"]).strip().lower()
+        found.append((label, text, bool(stamp["label"]) or "today" in label or "now" in label))
         rest, done = f"{rest}{line[done : stamp.start()]}…", stamp.end()
     rest += line[done:]
     return _Reading(None if found and _LEFTOVER.fullmatch(rest) else rest, tuple(found))
@@ -150,15 +205,12 @@ def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
     return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
 
 
+def _only_introduces(rest: str) -> bool:
+    """Tell whether the rest of a list's heading says nothing of what to do with its entries."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"\(.*?(?:\)|$)|\S*/\S*", "", rest).lower())
+    return _INTRODUCING.issuperset(words)
+
+
 def _is_demand_for_a_list(line: str) -> bool:
     """Spot a line like "Never touch these workspace files:", after which a path is a rule."""
     return (line.endswith(":") or len(line) < 60) and bool(_DEMAND.search(line))
-
-
-def gives_only_facts(found: Outline) -> bool:
-    """Tell whether a block has only facts, and at most a remark on the date that is no order."""
-    return bool(found.facts) and all(
-        "…" in rule and re.search(r"\b(?:date|time)\b", rule) and not _DEMAND.search(rule)
-        for rule in found.rules
-        if not _FRAME.fullmatch(rule.strip())
-    )
