@@ -20,6 +20,7 @@ class Incoming(NamedTuple):
     at: float
     bypass: bool = False
     origin: Origin = Origin()
+    path: str = ""
 
 
 class Request(Struct, frozen=True):

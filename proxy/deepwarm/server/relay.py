@@ -52,7 +52,8 @@ class Relay:
         async with self._decoding if encoding else nullcontext():
             plain = await asyncio.to_thread(decoded, as_received, encoding) if encoding else None
             body = as_received if plain is None else plain
-            incoming = Incoming(dialect, body, request.key, self._clock(), bypass, origin)
+            at = self._clock()
+            incoming = Incoming(dialect, body, request.key, at, bypass, origin, request.path)
             steps = exchange(self._core, incoming)
             first = await self._begin(steps, body)
         headers = [

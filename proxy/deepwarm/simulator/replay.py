@@ -56,7 +56,8 @@ def compare(
     for recorded in recording:
         advance()
         if dialect := dialects.for_request(recorded.method, recorded.route):
-            incoming = Incoming(dialect, recorded.raw, recorded.account.encode(), recorded.t)
+            key = recorded.account.encode()
+            incoming = Incoming(dialect, recorded.raw, key, recorded.t, path=recorded.route)
             for side, bypass in ((direct, True), (proxied, False)):
                 side.upstream.script = recorded.script
                 with suppress(TooDeep):
