@@ -82,3 +82,9 @@ def test_a_tool_loaded_late_is_named_and_priced():
     ]
     assert (broke.kind, broke.place) == ("tool-schema", "tool NotebookEdit (added)")
     assert broke.rebilled_tokens == pytest.approx(266_317, rel=0.01)
+
+
+def test_strict_and_non_strict_tools_together_are_not_refused():
+    found = played("pi-mixedstrict")
+    assert found.direct.refused > 0
+    assert found.proxied.refused == 0

@@ -64,6 +64,11 @@ def for_errors(path: str) -> Dialect:
     return messages if path.startswith("/anthropic") else chat
 
 
+def enforces_strict(path: str) -> bool:
+    """Tell whether a strict tool's schema binds the model on this path."""
+    return path.startswith("/beta/")
+
+
 def by_shape(request: Json) -> Dialect:
     """Guess the dialect of a request that has tools, when its path is not known."""
     if "input" in request:

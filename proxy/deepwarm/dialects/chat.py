@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import uuid4
 
-from deepwarm.dialects import wire
+from deepwarm.dialects import call_ids, spelling, wire
 from deepwarm.dialects.memo import Reads
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
@@ -16,25 +16,45 @@ _FAULTS = ("insufficient_system_resource", "aborted")
 
 
 def read(request: Json, reads: Reads | None = None) -> Prompt:
-    raws = request["messages"]
+    raws, mended = request["messages"], _mend_request(request)
     messages = (reads or Reads()).each(read_message, enumerate(raws))
     prefill = messages.pop() if raws[-1].get("prefix") else None
-    stream = bool(request.get("stream"))
     return Prompt(
         model=string(request["model"]),
-        messages=wire.in_call_order(messages),
+        messages=wire.in_call_order(call_ids.paired(messages)),
         tools=tuple(map(read_tool, request.get("tools") or ())),
         options=Options(
             effort=wire.read_effort(request.get("thinking"), request.get("reasoning_effort")),
             response_format=wire.read_format(request.get("response_format")),
-            tool_choice=wire.read_choice(request.get("tool_choice")),
+            tool_choice=wire.read_choice(mended.get("tool_choice")),
             user_id=string(request.get("user_id") or ""),
         ),
         prefill=prefill,
-        stream=stream,
-        malformed=not stream and request.get("stream_options") is not None,
+        stream=bool(request.get("stream")),
+        malformed=spelling.differs(mended, request),
         wire=Wire(request),
     )
+
+
+def _mend_request(request: Json) -> Json:
+    """Mend what can't be mended in one message, or in what the model sees of one tool."""
+    mended = spelling.settings(request, "stop")
+    if not request.get("stream") and request.get("stream_options") is not None:
+        del mended["stream_options"]
+    if tools := request.get("tools"):
+        mended["tools"] = list(map(_typed, tools))
+    # Only the last message can be continued. An earlier one with this flag is history by now.
+    *earlier, last = request["messages"]
+    earlier = [{**raw, "prefix": False} if raw.get("prefix") else raw for raw in earlier]
+    return {**mended, "messages": [*earlier, last]}
+
+
+def _typed(raw: Json) -> Json:
+    return raw if raw.get("type") else {**raw, "type": "function"}
+
+
+def _content(raw: Json) -> Any:
+    return spelling.content(raw.get("content"), is_result=raw.get("role") == "tool")
 
 
 def read_tool(raw: Json) -> Tool:
@@ -42,28 +62,30 @@ def read_tool(raw: Json) -> Tool:
 
 
 def read_message(raw: Json, position: int) -> Message:
-    role, content, source = raw["role"], raw.get("content"), Wire(raw, position, True)
+    role, content, source = raw["role"], _content(raw), Wire(raw, position, True)
     text, media = wire.read_content(content, role)
+    respelled = content != raw.get("content")
     if role == "tool":
-        call_id = string(raw.get("tool_call_id") or "")
-        return Message(role, text, source, media, call_id=call_id, malformed=content is None)
+        call_id = call_ids.read(raw.get("tool_call_id"))
+        malformed = respelled or content is None or call_id != raw.get("tool_call_id")
+        return Message(role, text, source, media, call_id=call_id, malformed=malformed)
     if role == "assistant":
         reasoning, raw_calls = raw.get("reasoning_content"), raw.get("tool_calls")
         if reasoning is not None:
             string(reasoning)
-        malformed = raw_calls == [] or (content is None and not raw_calls)
+        malformed = respelled or raw_calls == [] or (content is None and not raw_calls)
         calls = []
-        for call in raw_calls or ():
-            function = call["function"]
-            arguments = function.get("arguments")
-            if not isinstance(arguments, str):
-                arguments, malformed = wire.dumps(arguments or {}), True
-            calls.append(Call(string(call["id"]), string(function["name"]), arguments))
+        for raw_call in raw_calls or ():
+            function = raw_call["function"]
+            arguments = spelling.arguments(function.get("arguments"))
+            call = Call(call_ids.read(raw_call.get("id")), string(function["name"]), arguments)
+            calls.append(call)
+            malformed = malformed or _write_call(call, raw_call) != raw_call
         return Message(role, text, source, media, reasoning, tuple(calls), malformed=malformed)
     if role == "developer":
         return Message("system", text, source, media, malformed=True)
     if role in ("system", "user"):
-        return Message(role, text, source, media, malformed=content is None)
+        return Message(role, text, source, media, malformed=respelled or content is None)
     if role == "latest_reminder":
         return Message("developer", text, source, media)
     raise Unreadable(f"unknown role {role!r}")
@@ -75,9 +97,11 @@ def write(prompt: Prompt) -> Json:
     request = {**prompt.wire.value, "messages": raws}
     if prompt.tools:
         request["tools"] = [_write_tool(tool) for tool in prompt.tools]
-    if not prompt.stream and not prompt.malformed:
+    if prompt.malformed:
+        return request
+    if not prompt.stream:
         request.pop("stream_options", None)
-    return request
+    return _mend_request(request)
 
 
 def _write_tool(tool: Tool) -> Any:
@@ -90,7 +114,10 @@ def _write_tool(tool: Tool) -> Any:
 
 
 def _write_message(message: Message) -> Any:
-    raw = {**(message.wire.value or {}), "role": message.role}
+    source = message.wire.value or {}
+    raw = {**source, "role": message.role}
+    if "content" in source:
+        raw["content"] = _content(source)
     if message.text or not message.calls:
         raw["content"] = wire.write_content(raw.get("content"), message.text)
     if message.reasoning is not None:
@@ -99,15 +126,15 @@ def _write_message(message: Message) -> Any:
         raw["tool_call_id"] = message.call_id
     else:
         raw.pop("tool_call_id", None)
-    sources = {call["id"]: call for call in raw.pop("tool_calls", None) or ()}
+    sources = call_ids.sources(message, raw.pop("tool_calls", None) or [], "id")
     if message.calls:
-        raw["tool_calls"] = [_write_call(call, sources[call.id]) for call in message.calls]
+        raw["tool_calls"] = list(map(_write_call, message.calls, sources))
     return raw
 
 
 def _write_call(call: Call, source: Json) -> Json:
     function = {**source["function"], "name": call.name, "arguments": call.arguments}
-    return {**source, "function": function}
+    return {**_typed(source), "id": call.id, "function": function}
 
 
 def read_reply(reply: Json, into: Transcript) -> None:

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import msgspec
 
-from deepwarm.dialects import wire
+from deepwarm.dialects import call_ids, spelling, wire
 from deepwarm.dialects.memo import Reads
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
@@ -30,11 +30,12 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         messages += found
     unfinished = messages[-1].role == "assistant" and not messages[-1].calls
     prefill = messages.pop() if unfinished else None
-    config, choice = request.get("output_config") or {}, request.get("tool_choice") or {}
+    mended = _mend_request(request)
+    config, choice = request.get("output_config") or {}, mended.get("tool_choice") or {}
     kind = choice.get("type", "auto")
     return Prompt(
         model=string(request["model"]),
-        messages=wire.in_call_order(messages),
+        messages=wire.in_call_order(call_ids.paired(messages)),
         tools=tuple(map(read_tool, request.get("tools") or ())),
         options=Options(
             effort=wire.read_effort(request.get("thinking"), config.get("effort")),
@@ -44,9 +45,26 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         ),
         prefill=prefill,
         stream=bool(request.get("stream")),
-        malformed=_results_are_scattered(messages),
+        malformed=spelling.differs(mended, request) or _results_are_scattered(messages),
         wire=Wire(request),
     )
+
+
+def _mend_request(request: Json) -> Json:
+    """Mend what can't be mended in one message, or in what the model sees of one tool."""
+    mended = spelling.settings(request, "stop_sequences", typed_choice=True)
+    if tools := request.get("tools"):
+        mended["tools"] = list(map(_untyped, tools))
+    return mended
+
+
+def _untyped(tool: Json) -> Json:
+    """The API takes any tool with a type for one of its own, but `custom` means the client's."""
+    return {k: v for k, v in tool.items() if k != "type"} if tool.get("type") == "custom" else tool
+
+
+def _content(raw: Json) -> Any:
+    return spelling.content(raw.get("content"), is_result=raw.get("type") == "tool_result")
 
 
 def _results_are_scattered(messages: list[Message]) -> bool:
@@ -74,13 +92,13 @@ def read_message(source: Any, position: int) -> Message:
 
 
 def _read_message(raw: Json, position: int) -> list[Message]:
-    role, content, source = raw["role"], raw.get("content"), Wire(raw, position, True)
-    empty = content is None or content == []
+    role, content, source = raw["role"], _content(raw), Wire(raw, position, True)
+    malformed = content is None or content == [] or content != raw["content"]
     if role == "assistant":
-        return [_read_assistant(content, source, empty)]
+        return [_read_assistant(content, source, malformed)]
     if role == "system":
         text, media = wire.read_content(content)
-        return [Message("developer", text, source, media, malformed=empty)]
+        return [Message("developer", text, source, media, malformed=malformed)]
     if role != "user":
         raise Unreadable(f"unknown role {role!r}")
     messages: list[Message] = []
@@ -94,21 +112,22 @@ def _read_message(raw: Json, position: int) -> list[Message]:
         content, source = rest, Wire({**raw, "content": rest}, position, True)
     if rest or not messages:
         text, media = wire.read_content(content)
-        messages.append(Message("user", text, source, media, malformed=empty))
+        messages.append(Message("user", text, source, media, malformed=malformed))
     return messages
 
 
 def _read_result(block: Json, position: int, late: bool) -> Message:
-    text, media = wire.read_content(block.get("content"))
+    content, call_id = _content(block), call_ids.read(block.get("tool_use_id"))
+    text, media = wire.read_content(content)
     flag = block.get("is_error")
     return Message(
         "tool",
         text,
         Wire(block, position, True),
         media,
-        call_id=string(block["tool_use_id"]),
+        call_id=call_id,
         flagged=None if flag is None else bool(flag),
-        malformed=late,
+        malformed=late or content != block.get("content") or call_id != block.get("tool_use_id"),
     )
 
 
@@ -120,6 +139,7 @@ def _read_assistant(content: Any, source: Wire, malformed: bool) -> Message:
     for block in content:
         if block["type"] == "tool_use":
             calls.append(_read_call(block))
+            malformed = malformed or "input" not in block or calls[-1].id != block.get("id")
             continue
         malformed = malformed or bool(calls)  # The API allows only calls after a call.
         if block["type"] == "thinking":
@@ -132,7 +152,8 @@ def _read_assistant(content: Any, source: Wire, malformed: bool) -> Message:
 
 
 def _read_call(block: Json) -> Call:
-    return Call(string(block["id"]), string(block["name"]), wire.dumps(block.get("input") or {}))
+    arguments = wire.dumps(block.get("input") or {})
+    return Call(call_ids.read(block.get("id")), string(block["name"]), arguments)
 
 
 def write(prompt: Prompt) -> Json:
@@ -158,7 +179,7 @@ def write(prompt: Prompt) -> Json:
     request["messages"] = raws
     if prompt.tools:
         request["tools"] = [wire.write_tool(tool, "input_schema") for tool in prompt.tools]
-    return request
+    return request if prompt.malformed else _mend_request(request)
 
 
 def _envelope(result: Message, request: Json) -> Json:
@@ -166,33 +187,36 @@ def _envelope(result: Message, request: Json) -> Json:
     raws, position = request["messages"], result.wire.position
     raw: Json = raws[position] if 0 <= position < len(raws) else {}
     blocks = raw["content"] if isinstance(raw.get("content"), list) else ()
-    return raw if any(block.get("tool_use_id") == result.call_id for block in blocks) else {}
+    results = (b for b in blocks if isinstance(b, dict) and b["type"] == "tool_result")
+    sent_id = (result.wire.value or {}).get("tool_use_id")
+    return raw if any(block.get("tool_use_id") == sent_id for block in results) else {}
 
 
 def _write_result(message: Message) -> Any:
     if message.wire.intact:
         return message.wire.value
-    block = message.wire.value or {"type": "tool_result", "tool_use_id": message.call_id}
-    return {**block, "content": wire.write_content(block.get("content"), message.text)}
+    block = message.wire.value or {"type": "tool_result"}
+    content = wire.write_content(_content(block), message.text)
+    return {**block, "tool_use_id": message.call_id, "content": content}
 
 
 def _write_message(message: Message) -> Json:
     raw = message.wire.value or {}
-    content = raw.get("content") or None
+    content = _content(raw) or None
     if message.role != "assistant":
         role = "system" if message.role == "developer" else "user"
         kept = raw if "role" in raw else {}  # A result turned into text keeps only its content.
         return {**kept, "role": role, "content": wire.write_content(content, message.text)}
     blocks = content if isinstance(content, list) else []
     thought = next((b for b in blocks if b["type"] == "thinking"), {"signature": ""})
-    sources = {b["id"]: b for b in blocks if b["type"] == "tool_use"}
+    sources = call_ids.sources(message, [b for b in blocks if b["type"] == "tool_use"], "id")
     rest = [b for b in blocks if b["type"] not in ("thinking", "tool_use")]
     written = [*wire.write_content(rest, message.text)]
     if message.reasoning is not None:
         written.insert(0, {"type": "thinking", **thought, "thinking": message.reasoning})
-    for call in message.calls:
+    for call, source in zip(message.calls, sources, strict=True):
         arguments = msgspec.json.decode(call.arguments)
-        written.append({**sources[call.id], "name": call.name, "input": arguments})
+        written.append({**source, "id": call.id, "name": call.name, "input": arguments})
     return {**raw, "content": written or ""}
 
 

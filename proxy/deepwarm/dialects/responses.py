@@ -5,12 +5,13 @@ neutral message, whose wire value is the list of them. An item of an unknown typ
 the message before it.
 """
 
+from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
 
 from msgspec import structs
 
-from deepwarm.dialects import chat, wire
+from deepwarm.dialects import call_ids, chat, spelling, tools, wire
 from deepwarm.dialects.memo import Reads
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
@@ -38,19 +39,36 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         raise Unreadable(_STATEFUL)
     if instructions := request.get("instructions"):
         messages.insert(0, Message("system", string(instructions), Wire(None, _INSTRUCTIONS)))
+    mended = _mend_request(request)
     return Prompt(
         model=string(request["model"]),
-        messages=wire.in_call_order(messages),
+        messages=wire.in_call_order(call_ids.paired(messages)),
         tools=tuple(map(read_tool, request.get("tools") or ())),
         options=Options(
             effort=wire.read_effort(None, (request.get("reasoning") or {}).get("effort")),
             response_format=wire.read_format((request.get("text") or {}).get("format")),
-            tool_choice=wire.read_choice(request.get("tool_choice")),
+            tool_choice=wire.read_choice(mended.get("tool_choice")),
             user_id=string(request.get("user") or ""),
         ),
         stream=bool(request.get("stream")),
+        malformed=spelling.differs(mended, request),
         wire=Wire(request),
     )
+
+
+def _mend_request(request: Json) -> Json:
+    """Mend what can't be mended in one message, or in what the model sees of one tool."""
+    mended = spelling.settings(request)
+    if isinstance(items := request["input"], list):
+        items = call_ids.unique(items, (*_ARGUMENTS, "tool_search_call"))
+        mended["input"] = tools.mend_loaded(items, request.get("tools") or [])
+    return mended
+
+
+def _content(item: Json) -> Any:
+    if item.get("type") in _RESULTS:
+        return spelling.content(item.get("output"), ("input_text",), is_result=True)
+    return spelling.content(item.get("content"), ("input_text", "output_text"))
 
 
 def _role(item: Json) -> Any:
@@ -92,10 +110,12 @@ def read_message(items: list[Json], position: int) -> Message:
         return structs.replace(_read_turn(items), wire=source, media=unknown)
     if role not in ("system", "developer", "user", "tool"):
         raise Unreadable(f"unknown role {role!r}")
-    content = first.get("output" if role == "tool" else "content")
+    content = _content(first)
     text, media = wire.read_content(content, role)
-    call_id = string(first["call_id"]) if role == "tool" else ""
-    return Message(role, text, source, media + unknown, call_id=call_id, malformed=content is None)
+    malformed = content is None or content != first["output" if role == "tool" else "content"]
+    call_id = call_ids.read(first.get("call_id")) if role == "tool" else ""
+    malformed = malformed or (role == "tool" and call_id != first.get("call_id"))
+    return Message(role, text, source, media + unknown, call_id=call_id, malformed=malformed)
 
 
 def _read_turn(items: list[Json]) -> Message:
@@ -108,11 +128,13 @@ def _read_turn(items: list[Json]) -> Message:
         if kind == "reasoning":
             thoughts += [part["text"] for part in item.get("content") or ()]
         elif kind == "message":
-            texts.append(wire.read_content(item.get("content"))[0])
-            malformed = malformed or bool(calls) or item.get("content") is None
+            content = _content(item)
+            texts.append(wire.read_content(content)[0])
+            malformed = malformed or bool(calls) or content is None or content != item["content"]
         elif kind in _ARGUMENTS:
-            arguments = string(item[_ARGUMENTS[kind]])
-            calls.append(Call(string(item["call_id"]), string(item["name"]), arguments))
+            arguments = spelling.arguments(item.get(_ARGUMENTS[kind]))
+            calls.append(Call(call_ids.read(item.get("call_id")), string(item["name"]), arguments))
+            malformed = malformed or _write_call(calls[-1], item) != item
     return Message(
         "assistant",
         "\n\n".join(texts),
@@ -137,20 +159,29 @@ def write(prompt: Prompt) -> Json:
         else:
             items += [_write_item(message, sources, result_types), *sources[1:]]
         if message.calls:
-            result_types = {s["call_id"]: f"{s['type']}_output" for s in sources if "call_id" in s}
+            result_types = {c.id: f"{s['type']}_output" for c, s in _with_sources(message)}
     request["input"] = items
     if prompt.tools:
         request["tools"] = [wire.write_tool(t, "parameters", type="function") for t in prompt.tools]
-    return request
+    return request if prompt.malformed else _mend_request(request)
+
+
+def _with_sources(turn: Message) -> Iterator[tuple[Call, Json]]:
+    items = [item for item in turn.wire.value or () if item.get("type") in _ARGUMENTS]
+    return zip(turn.calls, call_ids.sources(turn, items, "call_id"), strict=True)
+
+
+def _write_call(call: Call, source: Json) -> Json:
+    arguments = {_ARGUMENTS[source["type"]]: call.arguments}
+    return {**source, "call_id": call.id, "name": call.name, **arguments}
 
 
 def _write_item(message: Message, sources: list[Json], result_types: dict[str, str]) -> Json:
     source = sources[0] if sources else {}
-    old = source.get("output", source.get("content"))
-    content = wire.write_content(old, message.text, "input_text")
+    content = wire.write_content(_content(source), message.text, "input_text")
     if message.role == "tool":
-        new = source or {"type": result_types[message.call_id], "call_id": message.call_id}
-        return {**new, "output": content}
+        new = source or {"type": result_types[message.call_id]}
+        return {**new, "call_id": message.call_id, "output": content}
     kept = source if "role" in source else {"type": "message"}
     return {**kept, "role": message.role, "content": content}
 
@@ -166,13 +197,9 @@ def _write_turn(message: Message, sources: list[Json]) -> list[Json]:
     texts = [item for item in sources if (item.get("type") or "message") == "message"]
     if texts or message.text:
         text = texts[0] if texts else {"type": "message", "role": "assistant"}
-        parts = wire.write_content(text.get("content"), message.text, "output_text")
+        parts = wire.write_content(_content(text), message.text, "output_text")
         texts = [{**text, "content": parts}]
-    by_id = {item["call_id"]: item for item in sources if item.get("type") in _ARGUMENTS}
-    calls = [
-        {**by_id[c.id], "name": c.name, _ARGUMENTS[by_id[c.id]["type"]]: c.arguments}
-        for c in message.calls
-    ]
+    calls = [_write_call(call, source) for call, source in _with_sources(message)]
     return [*thoughts, *message.media, *texts, *calls]
 
 

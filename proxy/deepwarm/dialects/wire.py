@@ -15,7 +15,7 @@ WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionErro
 # Each `,`, `[` or `{` can cost an object of some 100 bytes. Real requests have a few thousand.
 _MAX_VALUES = 2_000_000
 _SURROGATE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.I)
-_TEXT_PARTS = ("text", "input_text", "output_text")
+TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 class Unreadable(ValueError):
@@ -79,7 +79,7 @@ def read_content(content: Any, role: str = "") -> tuple[str, tuple[Any, ...]]:
         raise Unreadable("content is neither text nor parts")
     texts, media = [], []
     for part in content:
-        if part["type"] not in _TEXT_PARTS:
+        if part["type"] not in TEXT_PARTS:
             media.append({key: part[key] for key in part if key != "cache_control"})
         elif not (role == "system" and _is_billing(part["text"])):
             texts.append(part["text"])
@@ -100,8 +100,8 @@ def write_content(content: Any, text: str, part_type: str = "text") -> Any:
         return content
     if old and text.startswith(old + "\n\n"):
         return [*content, {"type": part_type, "text": text[len(old) + 2 :]}]
-    media = [part for part in content if part["type"] not in _TEXT_PARTS]
-    first: Json = next((part for part in content if part["type"] in _TEXT_PARTS), {})
+    media = [part for part in content if part["type"] not in TEXT_PARTS]
+    first: Json = next((part for part in content if part["type"] in TEXT_PARTS), {})
     return [{**first, "type": part_type, "text": text}, *media]
 
 

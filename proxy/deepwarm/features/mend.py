@@ -1,10 +1,11 @@
 """Mend what the API would refuse in this request and in every later one."""
 
-import msgspec
+from collections.abc import Callable
 
-from deepwarm.dialects.wire import dumps
+from deepwarm.dialects import enforces_strict, tools
+from deepwarm.dialects.wire import Json
 from deepwarm.feature import Draft, Feature
-from deepwarm.prompt import Message, Tool, Wire
+from deepwarm.prompt import Message, Tool
 
 _NO_RESULT = "[deepwarm] The agent sent no result for this call. Whether it ran is unknown."
 _NO_CALL = "[deepwarm] The result of a tool call that is not in this conversation:\n\n"
@@ -18,20 +19,39 @@ class Mend(Feature):
     def rewrite(self, draft: Draft) -> bool:
         before = (draft.malformed, draft.tools, list(draft.tail))
         draft.malformed = False
-        draft.tools = tuple({t.definition: t for t in map(_with_a_type, draft.tools)}.values())
+        draft.tools = _mended_tools(draft)
         draft.each(lambda _, message: message.but() if message.malformed else None)
         _put_results_after_their_calls(draft)
         return before != (draft.malformed, draft.tools, draft.tail)
 
 
-def _with_a_type(tool: Tool) -> Tool:
-    if not isinstance(tool.schema, dict) or tool.schema.get("type") is not None:
-        return tool
-    schema = {"type": "object", **{k: v for k, v in tool.schema.items() if k != "type"}}
-    definition = dumps({**msgspec.json.decode(tool.definition), "schema": schema})
-    return msgspec.structs.replace(
-        tool, definition=definition, schema=schema, wire=Wire(tool.wire.value)
-    )
+def _mended_tools(draft: Draft) -> tuple[Tool, ...]:
+    """Give each tool a valid schema and the same strictness as the others, and list it once."""
+    incoming, match = draft.request.incoming, draft.request.match
+    dialect = incoming.dialect
+
+    def changed(tool: Tool, change: Callable[[str, Json], Json]) -> Tool:
+        if tool.offered or (raw := change(dialect.NAME, tool.wire.value)) == tool.wire.value:
+            return tool
+        return dialect.read_tool(raw)
+
+    # Upstream has accepted these already, which saves going through their schemas again.
+    accepted = match.parent.upstream.tools if match and match.parent.reply.message else ()
+    valid = {tool.definition for tool in accepted if tool.wire.intact}
+    mended = [
+        t if t.definition in valid else changed(t, tools.with_valid_schemas) for t in draft.tools
+    ]
+    strictness: set[bool] = set()
+    for tool in mended:
+        if not tool.offered:
+            strictness |= tools.strictness(dialect.NAME, tool.wire.value, draft.model.defers_tools)
+    if len(strictness) > 1 and not enforces_strict(incoming.path):
+        mended = [changed(tool, tools.without_strict) for tool in mended]
+    once: dict[str | int, Tool] = {}
+    for place, tool in enumerate(mended):
+        shown = tool.offered or tools.is_shown(dialect.NAME, tool.wire.value)
+        once[tool.definition if shown else place] = tool
+    return tuple(once.values())
 
 
 def _put_results_after_their_calls(draft: Draft) -> None:
