@@ -100,3 +100,114 @@ def test_a_forced_tool_while_thinking_goes_through_and_is_explained():
 
 def test_mending_can_be_switched_off():
     assert not Proxy(rewrites={"mend": False}).send("chat", chat(tools=[TOOL, TOOL])).rewritten
+
+
+def assert_mended(dialect, body):
+    assert Proxy().send(dialect, body, bypass=True).entry.outcome.status in (400, 422)
+    sent = Proxy().send(dialect, body)
+    assert sent.entry.outcome.status == 200
+    return sent
+
+
+def replacing(value, old, new):
+    """Return JSON in which `new` stands for each `old`."""
+    if value == old:
+        return new
+    if isinstance(value, dict):
+        return {key: replacing(inner, old, new) for key, inner in value.items()}
+    return [replacing(inner, old, new) for inner in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        ["kept"],
+        {"type": "text", "text": "kept"},
+        [{"type": "text", "text": "kept"}, {"type": "input_text", "text": "too"}],
+        [{"type": "refusal", "refusal": "kept"}],
+        [{"type": "text", "text": None}, {"type": "text", "text": "kept"}],
+    ],
+)
+def test_text_in_another_spelling_is_kept(dialect, role, content):
+    body = chat({"role": role, "content": content, "extra": 1})
+    body["input" if dialect == "responses" else "messages"] = body.pop("messages")
+    sent = assert_mended(dialect, body)
+    assert "kept" in sent.prompt
+    assert b'"extra":1' in sent.raw
+
+
+@pytest.mark.parametrize(
+    ("data", "text"), [({"a": 1}, '{"a":1}'), ([{"a": 1}], '[{"a":1}]'), (4711, "4711")]
+)
+def test_a_result_that_is_data_goes_as_its_json(dialect, data, text):
+    agent = Agent(dialect)
+    agent.history += [user("Start."), calls(A), result(A, "DATA")]
+    assert text in assert_mended(dialect, replacing(agent.request(), "DATA", data)).prompt
+
+
+def test_a_result_in_a_part_that_is_not_for_results_is_kept(dialect):
+    agent = Agent(dialect)
+    agent.history += [user("Start."), calls(A), result(A, "DATA")]
+    body = replacing(agent.request(), "DATA", [{"type": "output_text", "text": "kept"}])
+    assert "kept" in assert_mended(dialect, body).prompt
+
+
+def test_arguments_as_an_object_are_mended_in_responses():
+    agent = Agent("responses")
+    agent.history += [user("Start."), calls(A), result(A, "x")]
+    body = replacing(agent.request(), A.arguments, {"path": "kept"})
+    assert "kept" in assert_mended("responses", body).prompt
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "assistant", "content": "Hi.", "prefix": True},
+        {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "t"}}]},
+        {"role": "user", "content": [{"type": "image_url", "image_url": "https://a.test/b.png"}]},
+    ],
+)
+def test_a_message_that_chat_refuses_is_respelled(message):
+    assert_mended("chat", chat(message, model="deepseek-flash"))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "name", "wrong", "right"),
+    [
+        ("chat", "stop", "", None),
+        ("chat", "stop", ["", "end"], ["end"]),
+        ("messages", "stop_sequences", "end", ["end"]),
+        ("chat", "max_tokens", 100.0, 100),
+        ("messages", "max_tokens", 100.0, 100),
+        ("responses", "max_output_tokens", 100.0, 100),
+        ("chat", "tool_choice", {"type": "auto"}, "auto"),
+        ("messages", "tool_choice", "none", {"type": "none"}),
+        ("responses", "tool_choice", {"type": "none"}, "none"),
+    ],
+)
+def test_a_setting_in_another_spelling_keeps_its_meaning(dialect, name, wrong, right):
+    agent = Agent(dialect)
+    agent.history.append(user("Start."))
+    assert assert_mended(dialect, agent.request() | {name: wrong}).body.get(name) == right
+
+
+def function(**spec):
+    return {"tools": [{"type": "function", "function": {"name": "t", **spec}}]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        (function(name="a.b"), "name"),
+        (function(parameters={"type": "array"}), "schema"),
+        ({"max_tokens": 10**6}, "output limit"),
+        ({"temperature": 3}, "sampling"),
+        ({"n": 2}, "one reply"),
+        ({"stop": list("abcdefghijklmnopqrst")}, "stop sequences"),
+    ],
+)
+def test_what_cannot_be_mended_goes_through_and_is_explained(fields, words):
+    sent = Proxy().send("chat", chat(**fields))
+    assert (sent.rewritten, sent.entry.outcome.status) == (False, 400)
+    assert words in sent.entry.outcome.explanation
