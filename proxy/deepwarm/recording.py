@@ -48,6 +48,9 @@ class Recorded(Struct, kw_only=True):
     reply: RecordedReply | None = field(default_factory=RecordedReply)
     account: str = ""  # This tells API keys apart, but reveals nothing about them.
 
+    def __post_init__(self) -> None:
+        self.method = self.method.upper()
+
     @property
     def route(self) -> str:
         return self.path.partition("?")[0]
