@@ -12,6 +12,7 @@ _NAME = r"""
     | user[-_]info | additional[-_]data | info-msg
 """
 _OPENING = re.compile(rf"<({_NAME})(?:\s[^<>\n]{{0,200}})?>", re.I | re.X)
+_CLOSING = re.compile(r"</([\w-]++)>")
 
 
 class Parts(NamedTuple):
@@ -24,13 +25,16 @@ def split(message: Message) -> Parts:
     text = message.text
     if message.role in INSTRUCTING:
         return Parts("", (text,))
-    words, blocks, unclosed = [], [], set()
+    words, blocks = [], []
+    last_closing: dict[str, int] | None = None
     done = position = 0
     while opening := _OPENING.search(text, position):
         name, start, position = opening[1], opening.start(), opening.end()
-        close = -1 if name in unclosed else text.find(f"</{name}>", position)
-        if close < 0:
-            unclosed.add(name)
+        if last_closing is not None and last_closing.get(name, -1) < position:
+            continue
+        if (close := text.find(f"</{name}>", position)) < 0:
+            # A search that fails reads all the rest, so this makes sure that no other one fails.
+            last_closing = {found[1]: found.start() for found in _CLOSING.finditer(text, position)}
             continue
         end = close + len(name) + 3
         # A tag in the middle of a sentence is only mentioned, and is not a wrapper.
