@@ -1,10 +1,15 @@
+import json
+import random
 import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.harness import Agent, call, calls, result, system
+from deepwarm.features.rereads import line_diff
+from deepwarm.prompt import Call
+from tests.features.test_compaction import ON, Worker
+from tests.harness import Agent, Proxy, call, calls, result, system, user
 
 LINES = [f"def step_{n}(order): return order.total + {n}" for n in range(120)]
 FILE = "\n".join(LINES)
@@ -128,12 +133,79 @@ def test_when_the_original_is_cleared_the_first_marker_becomes_the_text(dialect)
     assert "number 2 of your calls" in results[2]
 
 
+def test_a_marker_tells_apart_two_commands_that_begin_alike():
+    agent, start = reader(), "cd " + "deep/" * 50
+    read(agent, FILE, name="shell", command=f"{start}; cat a.py")
+    read(agent, FILE.upper(), name="shell", command=f"{start}; cat b.py")
+    assert f"{start}; cat a.py" in read(agent, FILE).messages[-1].text
+
+
+def test_a_marker_is_never_longer_than_its_result():
+    agent = reader()
+    read(agent, FILE, name="shell", command=f"cat <<END\n{FILE}\nEND")
+    assert read(agent, FILE).messages[-1].text == FILE
+
+
+def test_equal_calls_are_numbered_however_they_are_spelled():
+    agent = reader()
+    first, second = call(), Call("other", "read", json.dumps({"path": "app.py"}, indent=1))
+    agent.history += [user("Look."), calls(first, second)]
+    agent.history += [result(first, FILE), result(second, FILE.upper())]
+    agent.send()
+    assert "number 1 of your calls" in read(agent, FILE, path="b.py").messages[-1].text
+
+
+def test_a_second_summary_with_the_same_text_leaves_no_marker_without_its_original():
+    agent = Worker(proxy=Proxy(compaction=ON | {"cooldown_seconds": 0}, rereads={"mode": "on"}))
+    assert agent.step()[1].decision.verdict == "compact"
+    agent.give(FILE, calls(call(path="other.py")))
+    for number in range(12):
+        agent.give(agent._output(), calls(call(path=f"more/{number}.py")))
+    agent._output = lambda: FILE
+    marked, compacted = agent.step(reads=0)
+    assert "identical" in marked.messages[-1].text
+    assert compacted.decision.verdict == "compact"
+    assert "identical" not in compacted.prompt
+    assert compacted.prompt.count(FILE) == 1
+
+
 def test_the_guard_sees_the_originals():
     agent = Agent(rereads={"mode": "on"})
     agent.ask(reply=calls())
     assert [agent.give(FILE, calls()).entry.handling.warned_by for _ in range(5)] == [None] * 4 + [
         "guard"
     ]
+
+
+HARD = {
+    "neighbours swapped": (range(2900), [n ^ 1 for n in range(2900)]),
+    "reversed": (range(2900), range(2899, -1, -1)),
+    "shuffled": (range(2900), random.Random(0).sample(range(2900), 2900)),
+    "few texts": ([n % 101 for n in range(2900)], [n * 2 % 101 for n in range(2900)]),
+    "nearly all alike": ([n % 9 == 0 for n in range(2900)], [n % 8 == 0 for n in range(2900)]),
+}
+
+
+@pytest.mark.parametrize("case", HARD)
+def test_a_hard_comparison_is_given_up_after_few_steps(case):
+    compared = []
+
+    class Line(str):
+        def __eq__(self, other):
+            compared.append(1)
+            return super().__eq__(other)
+
+    was, now = ([Line(n) for n in side] for side in HARD[case])
+    assert line_diff._changes(was, now) == []
+    assert len(compared) < 60_000
+
+
+def test_two_changes_far_apart_make_two_hunks():
+    lines = [f"line {n}" for n in range(5000)]
+    assert line_diff.diff("\n".join(lines), "\n".join(["new", *lines[:-1], "end"])) == (
+        "@@ -1,2 +1,3 @@\n+new\n line 0\n line 1\n"
+        "@@ -4998,3 +4999,3 @@\n line 4997\n line 4998\n-line 4999\n+end"
+    )
 
 
 def rebuild(messages, style):

@@ -1,12 +1,21 @@
 """Compare two results of one call. A line whose number only shifted does not count as changed."""
 
 import re
-from difflib import SequenceMatcher
+from typing import NamedTuple
 
 _NUMBER = re.compile(r"( *\d{1,7})(\t|: ?|→|\| ?)")
 _CONTEXT = 2
-_MAX_LINES = 3000  # Comparing a longer changed part would delay the request.
 _MAX_CHANGED = 200
+# Beyond one pass over the lines, the search may take this many steps for each line, and in all.
+_STEPS_PER_LINE, _MAX_STEPS = 30, 50_000
+
+
+class _Change(NamedTuple):
+    """One line is removed at index `old`, or added at index `new`."""
+
+    old: int
+    new: int
+    added: bool
 
 
 def diff(old: str, new: str) -> str | None:
@@ -16,24 +25,58 @@ def diff(old: str, new: str) -> str | None:
     keys = (before[1], after[1]) if before and after and before[0] == after[0] else (was, now)
     if len(set(keys[0]) ^ set(keys[1])) > _MAX_CHANGED:
         return None
-    start = max(_common(*keys) - _CONTEXT, 0)
-    end = max(_common(*(side[start:][::-1] for side in keys)) - _CONTEXT, 0)
-    left, right = (side[start : len(side) - end] for side in keys)
-    if max(len(left), len(right)) > _MAX_LINES:
-        return None
-    was, now, lines = was[start:], now[start:], []
-    for group in SequenceMatcher(None, left, right).get_grouped_opcodes(_CONTEXT):
-        (_, i, _, j, _), (_, _, i_end, _, j_end) = group[0], group[-1]
-        lines.append(f"@@ -{start + i + 1},{i_end - i} +{start + j + 1},{j_end - j} @@")
-        for kind, i, i_end, j, j_end in group:
-            lines += [] if kind == "equal" else [f"-{line}" for line in was[i:i_end]]
-            lines += [f"{' ' if kind == 'equal' else '+'}{line}" for line in now[j:j_end]]
-    return "\n".join(lines) or None
+    groups: list[list[_Change]] = []
+    for change in _changes(*keys):
+        if not groups or change.old - groups[-1][-1].old > 2 * _CONTEXT + 1:
+            groups.append([])
+        groups[-1].append(change)
+    return "\n".join(_hunk(group, was, now) for group in groups) or None
 
 
-def _common(one: list[str], other: list[str]) -> int:
-    differing = (i for i, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
-    return next(differing, min(len(one), len(other)))
+def _changes(was: list[str], now: list[str]) -> list[_Change]:
+    """Return the fewest changes, by Myers's algorithm, or none if finding them takes too long."""
+    size = len(was) + len(now)
+    steps = size + min(_STEPS_PER_LINE * size, _MAX_STEPS)
+    # Each round allows one more change. For each diagonal, which is an index in `was` less one in
+    # `now`, it records the furthest index in `was` that can be reached.
+    rounds = [{1: 0}]
+    while steps > 0:
+        previous, reached, count = rounds[-1], dict[int, int](), len(rounds) - 1
+        for diagonal in range(-count, count + 1, 2):
+            start = at = max(previous.get(diagonal + 1, -1), previous.get(diagonal - 1, -1) + 1)
+            end = min(len(was), len(now) + diagonal, at + steps)
+            while at < end and was[at] == now[at - diagonal]:
+                at += 1
+            if at == len(was) == len(now) + diagonal:
+                return _traced(rounds[1:], diagonal)
+            reached[diagonal] = at
+            steps -= at - start + 1
+        rounds.append(reached)
+    return []
+
+
+def _traced(rounds: list[dict[int, int]], diagonal: int) -> list[_Change]:
+    """Walk back from the end, and return the change that each round made."""
+    changes = []
+    for reached in reversed(rounds):
+        added = reached.get(diagonal + 1, -1) > reached.get(diagonal - 1, -1)
+        diagonal += 1 if added else -1
+        changes.append(_Change(reached[diagonal], reached[diagonal] - diagonal, added))
+    return changes[::-1]
+
+
+def _hunk(changes: list[_Change], was: list[str], now: list[str]) -> str:
+    first, lines = changes[0], []
+    lead = min(first.old, _CONTEXT)
+    old_start, new_start = first.old - lead, first.new - lead
+    done = new_start
+    for old, new, added in changes:
+        lines += [f" {line}" for line in now[done:new]]
+        lines.append(f"+{now[new]}" if added else f"-{was[old]}")
+        done = new + added
+    lines += [f" {line}" for line in now[done : done + _CONTEXT]]
+    old_count, new_count = (sum(line[0] != sign for line in lines) for sign in "+-")
+    return "\n".join([f"@@ -{old_start + 1},{old_count} +{new_start + 1},{new_count} @@", *lines])
 
 
 def _unnumbered(lines: list[str]) -> tuple[tuple[int, str], list[str]] | None:

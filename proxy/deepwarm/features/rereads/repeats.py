@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from deepwarm.draft import Draft
@@ -28,6 +29,13 @@ class Repeat(Struct, frozen=True):
     duplicate: bool = False
 
 
+class _Answer(NamedTuple):
+    call: Call
+    result: Message
+    form: str  # Equal results are shown alike only if they have the same form.
+    shortened: bool = False
+
+
 class _FullResult(NamedTuple):
     call: Call
     result: Message
@@ -39,22 +47,22 @@ class _Seen:
     """This records what the prompt holds before the current batch."""
 
     texts: set[str] = field(default_factory=set)  # This includes shortened and truncated results.
-    by_text: dict[str, _FullResult] = field(default_factory=dict)
-    by_call: dict[tuple[str, str], _FullResult] = field(default_factory=dict)
-    occurrences: Counter[tuple[str, str]] = field(default_factory=Counter)
-    just_shortened: list[tuple[Call, Message]] = field(default_factory=list)
+    by_form_and_text: dict[tuple[str, str], _FullResult] = field(default_factory=dict)
+    by_call: dict[tuple[str, bytes], _FullResult] = field(default_factory=dict)
+    occurrences: Counter[tuple[str, bytes]] = field(default_factory=Counter)
+    just_shortened: list[_Answer] = field(default_factory=list)
     # The next two fields describe the current batch.
-    answered: list[tuple[Call, Message, bool]] = field(default_factory=list)
+    answered: list[_Answer] = field(default_factory=list)
     cut: bool = False  # Some agents report truncation in a message after the results.
 
     def close_batch(self) -> None:
-        for call, result, shortened in self.answered:
+        for call, result, form, shortened in self.answered:
             self.texts.add(result.text)
-            self.occurrences[key := (call.name, call.arguments)] += 1
+            self.occurrences[key := _key(call)] += 1
             if not (shortened or self.cut):
                 original = _FullResult(call, result, self.occurrences[key])
-                self.by_text[result.text] = self.by_call[key] = original
-        self.just_shortened = [(call, result) for call, result, short in self.answered if short]
+                self.by_form_and_text[form, result.text] = self.by_call[key] = original
+        self.just_shortened = [answer for answer in self.answered if answer.shortened]
         self.answered, self.cut = [], False
 
 
@@ -73,20 +81,29 @@ def repeats(
     pairs = pair_calls(messages)
     recent = min(islice(draft.client.latest_turns(), _DIFFED_TURNS), default=0) - draft.start
     lines_are_marked = any(offer.marks_lines for offer in draft.state.offers.values())
+    tools: dict[str, str] = {}  # By call id, this has the tool that the client ran.
     for position, ((index, slot), message) in enumerate(zip(shown, messages, strict=True)):
         if message.role == "assistant":
             seen.close_batch()
+            tools |= {call.id: call.name for call in (slot.client or message).calls}
         elif position in pairs:
             call, repeat = pairs[position].call, recall(slot)
+            # Only one tool's lines are marked, so its results can't stand for another's.
+            answer = _Answer(call, message, form=tools[call.id] if lines_are_marked else "")
             if index in large:
                 may_diff = index > recent and not lines_are_marked
-                text = _shorten(call, message, seen, may_diff, settings)
+                text = _shorten(answer, seen, may_diff, settings)
                 spared = max(estimate(message.text) - estimate(text), 1) if text else 0
                 if (repeat := Repeat(spared, message.text in seen.texts)) != Repeat():
                     yield index, repeat, message.but(text=text) if text else None
-            seen.answered.append((call, message, bool(repeat.spared)))
+            seen.answered.append(answer._replace(shortened=bool(repeat.spared)))
         elif seen.answered:
             seen.cut |= has_a_notice(message.text[:200])
+
+
+def _key(call: Call) -> tuple[str, bytes]:
+    """Return what is equal for calls that differ only in the spelling of their JSON."""
+    return call.name, msgspec.json.encode(parse_arguments(call), order="sorted")
 
 
 def _as_the_model_knows_it(slot: Slot) -> Message:
@@ -107,22 +124,21 @@ def _may_repeat(large: list[Message], draft: Draft) -> bool:
     )
 
 
-def _shorten(
-    call: Call, result: Message, seen: _Seen, may_diff: bool, settings: Settings
-) -> str | None:
-    same = seen.by_text.get(result.text)
-    original = same or (seen.by_call.get((call.name, call.arguments)) if may_diff else None)
+def _shorten(answer: _Answer, seen: _Seen, may_diff: bool, settings: Settings) -> str | None:
+    call, result, key = answer.call, answer.result, _key(answer.call)
+    same = seen.by_form_and_text.get((answer.form, result.text))
+    original = same or (seen.by_call.get(key) if may_diff else None)
     if original is None or estimate(result.text) < settings.rereads.min_tokens:
         return None
-    for earlier, its_result in seen.just_shortened:
-        asked_again = (earlier.name, parse_arguments(earlier)) == (call.name, parse_arguments(call))
-        if asked_again or its_result.text == result.text:
+    for earlier in seen.just_shortened:
+        if earlier.result.text == result.text or _key(earlier.call) == key:
             return None
     guard = settings.guard
     if not (is_whole(call, result, guard) and is_whole(original.call, original.result, guard)):
         return None
     if same:
-        return f"[deepwarm] This result is identical to that of {_name(original, seen)}. {_AGAIN}"
+        text = f"[deepwarm] This result is identical to that of {_name(original, seen)}. {_AGAIN}"
+        return text if len(text) < len(result.text) else None
     hunks = line_diff.diff(original.result.text, result.text)
     text = (
         f"[deepwarm] This result is that of {_name(original, seen)}, with the changes below. "
@@ -132,9 +148,8 @@ def _shorten(
 
 
 def _name(original: _FullResult, seen: _Seen) -> str:
-    """Name a call by its tool and arguments, because the model never sees call ids."""
+    """Name a call by its tool and all its arguments, because the model never sees call ids."""
     call = original.call
-    arguments = call.arguments if len(call.arguments) <= 200 else call.arguments[:200] + "…"
-    several = seen.occurrences[call.name, call.arguments] > 1
+    several = seen.occurrences[_key(call)] > 1
     which = f"number {original.occurrence} of your calls" if several else "your earlier call"
-    return f"{which} {call.name}({arguments}) above (id {call.id})"
+    return f"{which} {call.name}({call.arguments}) above (id {call.id})"
