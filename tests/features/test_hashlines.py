@@ -1,12 +1,15 @@
 import json
+import random
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from deepwarm.features.hashlines import files
 from deepwarm.prompt import Call
 from tests.features.coders import EXACT, Coder, digest, edit_lines, schema
-from tests.harness import LONG, Agent, call, calls, started
+from tests.harness import LONG, Agent, call, calls, result, started
 
 ON = {"hashlines": {"enabled": True}}
 TEXT = "def f():\n\tx = 1\n\treturn x\n\ndef g():\n\tx = 1\n\treturn x\n"
@@ -159,9 +162,130 @@ def test_the_last_line_of_a_window_does_not_match_a_longer_one(kind):
 def test_a_label_that_fits_two_lines_after_a_shift_is_refused():
     coder = having_read()
     coder.do(edit_lines(TEXT, (1, 1, "#\n#\n#\n#\ndef f():")))
-    assert "fits both 7 and 11" in coder.do(edit_lines(TEXT, (7, 7, "?"))).messages[-1].text
+    assert "line 7 may mean another" in coder.do(edit_lines(TEXT, (7, 7, "?"))).messages[-1].text
     coder.do(edit_lines(coder.files["a.py"], (7, 7, "\treturn 0")))
     assert coder.files["a.py"].count("return x") == 1
+
+
+def native_edit(coder, old, new):
+    change = {coder.old: old, coder.new: new}
+    arguments = {"edits": [change]} if coder.kind == "pi" else change
+    return call(coder.editor, **{coder.path: "a.py"}, **arguments)
+
+
+def write(coder, text):
+    return call([*coder.tools][2], **{coder.path: "a.py"}, content=text)
+
+
+FUNCTIONS = "".join(f"def {name}():\n    return 0\n\n" for name in "abcde")
+BALANCED = (1, 1, "#\n#\n#\ndef a():"), (10, 12, "")
+SHIFTED = "#\n#\n#\n" + FUNCTIONS.replace("def d():\n    return 0\n\n", "")
+SHIFTS = {
+    "one batch": lambda coder: [edit_lines(FUNCTIONS, *BALANCED)],
+    "two calls": lambda coder: [edit_lines(FUNCTIONS, one) for one in BALANCED],
+    "its own editor": lambda coder: [native_edit(coder, FUNCTIONS[:-20], SHIFTED[:-20])],
+    "a write": lambda coder: [write(coder, SHIFTED)],
+    "a read elsewhere": lambda coder: [edit_lines(FUNCTIONS, *BALANCED), coder.read(1, 2)],
+}
+
+
+@pytest.mark.parametrize("how", SHIFTS)
+@pytest.mark.parametrize("kind", EXACT)
+def test_a_stale_label_is_refused_though_the_file_has_kept_its_length(kind, how):
+    coder = having_read(kind, text=FUNCTIONS)
+    coder.do(*SHIFTS[how](coder))
+    answer = coder.do(edit_lines(FUNCTIONS, (5, 5, "    return 'b'"))).messages[-1].text
+    assert "line 5 may mean another" in answer
+    assert coder.files["a.py"] == SHIFTED
+    coder.do(edit_lines(SHIFTED, (5, 5, "    return 'a'")))
+    assert "def a():\n    return 'a'" in coder.files["a.py"]
+
+
+@pytest.mark.parametrize("how", ["one batch", "two calls", "its own editor"])
+def test_a_label_below_a_balanced_change_still_works(how):
+    coder = having_read(text=FUNCTIONS)
+    coder.do(*SHIFTS[how](coder))
+    coder.do(edit_lines(FUNCTIONS, (15, 15, "# e")))
+    assert coder.files["a.py"] == SHIFTED[:-1] + "# e\n"
+
+
+def test_a_label_still_works_after_changes_that_left_its_line_in_place():
+    coder = having_read(text=FUNCTIONS)
+    coder.do(edit_lines(FUNCTIONS, (1, 1, "def x():"), (13, 13, "def y():")))
+    coder.do(native_edit(coder, "def b():\n    return 0\n\n", "def z():\n    return 0\n\n"))
+    coder.do(write(coder, coder.files["a.py"].replace("c()", "w()")))
+    coder.do(edit_lines(FUNCTIONS, (5, 5, "    return 0\n    # z")))
+    coder.do(edit_lines(FUNCTIONS, (5, 5, "    return 1")))
+    assert "def z():\n    return 1\n    # z\n" in coder.files["a.py"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_label_edits_the_line_that_it_was_made_for_or_nothing(seed):
+    rng, serial = random.Random(seed), count()
+
+    def fresh(amount, texts=("a", "a", "b", "")):
+        return [(next(serial), rng.choice(texts)) for _ in range(amount)]
+
+    def text_of(lines):
+        return "".join(f"{text}\n" for _, text in lines)
+
+    def unique():
+        return fresh(1, [f"line {next(serial)}"])
+
+    lines = unique() + fresh(14) + unique()
+    coder = having_read(EXACT[seed % 4], text=text_of(lines), guard={"mode": "off"})
+    labels, rewritten = set(), False  # A label is a number, and the line that had it.
+    for _ in range(14):
+        labels |= set(enumerate(lines, 1))
+        before, move = text_of(lines), rng.choice(["batch", "batch", "read", "write", *["try"] * 4])
+        if move == "batch":
+            # One range gains lines and one loses some. No new line equals one that it replaces.
+            places, changed, ranges = rng.sample(range(1, len(lines) - 2, 2), 2), list(lines), []
+            for at, grows in sorted(zip(places, (True, False), strict=True), reverse=True):
+                end = at + (1 if grows else rng.choice([1, 2]))
+                others = sorted({"a", "b", ""} - {text for _, text in lines[at:end]})
+                changed[at:end] = new = fresh(rng.choice([2, 3]) * grows, others)
+                ranges.append((at + 1, end, text_of(new)))
+            coder.do(edit_lines(before, *ranges))
+            lines = lines if coder.files["a.py"] == before else changed
+        elif move == "read":
+            coder.do(coder.read(rng.randint(1, len(lines)), 3))
+        elif move == "write":
+            lines, rewritten = unique() + fresh(2) + lines[1:-3] + unique(), True
+            coder.do(write(coder, text_of(lines)))
+        else:
+            fitting = [(n, x) for n, x in labels if n < len(lines) and lines[n - 1][1] == x[1]]
+            number, line = rng.choice(sorted(fitting))
+            new = unique()
+            coder.do(edit_lines(before, (number, number, text_of(new))))
+            if coder.files["a.py"] != before:
+                assert lines[number - 1] == line
+                lines[number - 1 : number] = new
+            elif not rewritten:
+                assert any(n == number and x != lines[n - 1] for n, x in fitting)
+        assert coder.files["a.py"] == text_of(lines)
+        if (native := coder.asked.reply.calls[0]).name == coder.reader:
+            window = json.loads(native.arguments)
+            first = window["offset"] + (coder.kind == "qwen") if "offset" in window else 1
+            shown = range(first, first + window.get("limit", len(lines)))
+            labels = {(number, line) for number, line in labels if number not in shown}
+
+
+def test_a_long_replay_of_a_large_file_is_given_up_for_a_read(monkeypatch):
+    text = "".join(f"total_{n} = price * quantity\n" for n in range(50_000))
+    coder = Coder(text=text, **ON, guard={"mode": "off"})
+    coder.history += [coder.history[0].but(role="user"), calls(made := write(coder, text))]
+    coder.history.append(result(made, "Successfully wrote a.py"))
+    for n in range(200):
+        made = native_edit(coder, f"total_{n} =", f"sum_{n} =")
+        coder.history += [calls(made), result(made, coder._run(made))]
+    replayed, replacing = [], files._replacing
+    monkeypatch.setattr(files, "_replacing", lambda *a: replayed.append(1) or replacing(*a))
+    for _ in range(2):
+        coder.do(edit_lines(text, (40_000, 40_000, "done")))
+    assert "\ndone\ntotal_40000 " in coder.files["a.py"]
+    assert coder.proxy.stats()["hashlines"]["mismatches"] == 1
+    assert len(replayed) < 50
 
 
 def test_a_refusal_is_no_success_whatever_the_path():
@@ -250,6 +374,15 @@ def test_a_repeated_read_is_shortened_but_a_changed_one_keeps_its_hashes():
     assert coder.do(coder.read()).messages[-1].text.startswith("[deepwarm] This result is ident")
     coder.files["a.py"] = "new\n" + LONG
     assert coder.do(coder.read()).messages[-1].text.startswith(f"1:{digest('new')}→new")
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["cat first", "read first"])
+def test_a_marker_never_points_from_labelled_lines_to_bare_ones_or_back(order):
+    coder = Coder(**ON, rereads={"mode": "on"})
+    for made in [call("bash", command="cat a.py"), coder.read()][::order]:
+        coder.ask(reply=calls(made))
+        shown = coder.give(LONG).messages[-1].text
+        assert shown.startswith("1:") if made.name == "read" else shown == LONG
 
 
 def test_a_restart_keeps_the_models_calls(tmp_path):

@@ -21,10 +21,10 @@ from deepwarm.feature import (
     Translation,
 )
 from deepwarm.features.hashlines import line_edits, reads
-from deepwarm.features.hashlines.files import known_text
+from deepwarm.features.hashlines.files import is_same_path, known_file
 from deepwarm.ledger.report import under
 from deepwarm.ledger.text import counts
-from deepwarm.prompt import Call, Message, Prompt, Reply
+from deepwarm.prompt import Call, Message, Reply
 from deepwarm.reading.calls import arguments_of
 from deepwarm.reading.failures import changed_a_file
 from deepwarm.reading.vocabulary import UNKNOWN_AGENT, Toolbox, recognise
@@ -75,7 +75,7 @@ class Hashlines(Feature):
 
     def translate(self, draft: Draft) -> dict[str, Translate]:
         native = self._native(draft)
-        return {line_edits.NAME: partial(_translate, draft.client, native)} if native else {}
+        return {line_edits.NAME: partial(_translate, draft, native)} if native else {}
 
     def count(self, draft: Draft, reply: Reply) -> Figures | None:
         if not (self.enabled and draft.client.tools):
@@ -109,14 +109,25 @@ class Hashlines(Feature):
         return None if native.words.exact else "loose-editor"
 
 
-def _translate(prompt: Prompt, native: Toolbox, call: Call) -> Translation | None:
+def _history(draft: Draft) -> list[Message]:
+    """Return the client's messages, with the calls that the model wrote where those are known."""
+    return [
+        slot.client.but(originals=slot.model.originals) if slot.model else slot.client
+        for slot in draft.slots
+        if slot.client
+    ]
+
+
+def _translate(draft: Draft, native: Toolbox, call: Call) -> Translation | None:
     arguments, words = arguments_of(call), native.words
     if not isinstance(path := arguments.get("path"), str) or not path:
         return None
-    known = known_text(path, prompt.messages, words)
     strips_line_ends = bool(words.trims and words.trims.search(path))
     try:
-        old, new, labels = line_edits.replacement(arguments.get("edits"), known, strips_line_ends)
+        edits = line_edits.edits_of(call)
+        numbers = line_edits.numbers_in(edits)
+        known = known_file(path, _history(draft), words, numbers, line_edits.splices_of)
+        old, new, labels = line_edits.replacement(edits, known, strips_line_ends)
     except line_edits.Mismatch as mismatch:
         window = (mismatch.line - _AROUND, 2 * _AROUND) if mismatch.line > 2 * _AROUND else ()
         return Translation(native.read(call.id, path, *window), _UNCHANGED.format(mismatch))
@@ -124,7 +135,7 @@ def _translate(prompt: Prompt, native: Toolbox, call: Call) -> Translation | Non
     def outcome(calls: Sequence[Call]) -> str:
         """Give no labels if another call changes the file too: the line numbers would be wrong."""
         changed = [arguments_of(c).get(words.path) for c in calls if c.name != words.read]
-        return f"[deepwarm] {labels}" if changed.count(path) == 1 else ""
+        return f"[deepwarm] {labels}" if sum(is_same_path(p, path) for p in changed) == 1 else ""
 
     return Translation(native.edit(call.id, path, old, new), outcome=outcome)
 

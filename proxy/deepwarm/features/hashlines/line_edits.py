@@ -8,8 +8,10 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, field
 
-from deepwarm.features.hashlines.files import UNKNOWN, Known
+from deepwarm.features.hashlines.files import UNKNOWN, KnownFile, Splice
 from deepwarm.features.hashlines.reads import LABEL, digest, label
+from deepwarm.prompt import Call
+from deepwarm.reading.calls import arguments_of
 
 NAME = "edit_lines"
 DESCRIPTION = (
@@ -67,13 +69,31 @@ class Replacement(NamedTuple):
     outcome: str  # This tells the model what it needs to go on editing.
 
 
-def replacement(raw_edits: object, known: Known, strips_line_ends: bool) -> Replacement:
-    """Merge the edits. `strips_line_ends` says that the editor drops trailing white space."""
+def edits_of(call: Call) -> list[Edit]:
+    """Return the edits of an `edit_lines` call, from the top of the file down."""
+    raw = arguments_of(call).get("edits")
     try:
-        batch = msgspec.convert(raw_edits, Annotated[list[Edit], Meta(min_length=1)], strict=False)
+        batch = msgspec.convert(raw, Annotated[list[Edit], Meta(min_length=1)], strict=False)
     except msgspec.ValidationError as error:
         raise Mismatch(f"Its edits are not valid: {error}.") from None
-    edits: list[Edit] = sorted(batch, key=lambda edit: edit.first)
+    return sorted(batch, key=lambda edit: edit.first)
+
+
+def splices_of(call: Call) -> list[Splice]:
+    """Return the ranges of a call that was carried out, if it was one of `edit_lines`."""
+    try:
+        edits = edits_of(call) if call.name == NAME else []
+    except Mismatch:
+        return []
+    return [Splice(edit.first - 1, edit.last, edit.lines) for edit in edits]
+
+
+def numbers_in(edits: list[Edit]) -> list[int]:
+    return [number for edit in edits for number in (edit.first, edit.last)]
+
+
+def replacement(edits: list[Edit], known: KnownFile, strips_line_ends: bool) -> Replacement:
+    """Merge the edits. `strips_line_ends` says that the editor drops trailing white space."""
     lines = known.lines
     _check(edits, lines)
     _check_labels_are_current(edits, known)
@@ -117,16 +137,14 @@ def _check(edits: list[Edit], lines: list[str]) -> None:
         raise _unread(edits[0].first + covered.index(UNKNOWN))
 
 
-def _check_labels_are_current(edits: list[Edit], known: Known) -> None:
-    """After lines have moved, a label from the last read may fit another line with equal text."""
-    now, was = known
-    shift = len(now) - len(was)
-    for edit in edits if shift else ():
-        start, end = edit.first - 1, edit.last
-        moved = now[max(start + shift, 0) : end + shift]
-        if was[:start] != now[:start] and was[start:end] == now[start:end] == moved:
-            both = f"{edit.first} and {edit.first + shift}"
-            raise Mismatch(f"Lines have moved, and its label fits both {both}.", edit.first)
+def _check_labels_are_current(edits: list[Edit], known: KnownFile) -> None:
+    for number in numbers_in(edits):
+        if known.is_ambiguous(number):
+            raise Mismatch(
+                f"The label of line {number} may mean another line with the same text, which had "
+                "that number before.",
+                number,
+            )
 
 
 def _check_nothing_is_stripped(edits: list[Edit], lines: list[str], start: int, end: int) -> None:
