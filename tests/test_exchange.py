@@ -6,7 +6,8 @@ import pytest
 
 from deepwarm.feature import Feature
 from deepwarm.features import FEATURES
-from tests.harness import FLASH, PRO, Agent, Proxy, calls, completion, result, system
+from tests.harness import FLASH, PRO, Agent, Proxy, calls, completion, result, says, system
+from tests.promises.machine import within
 
 MARKS = count()
 
@@ -149,3 +150,12 @@ def test_a_byte_order_mark_is_dropped():
     sent = agent.proxy.send("chat", b"\xef\xbb\xbf" + json.dumps(agent.request()).encode())
     assert sent.raw.startswith(b"{")
     assert sent.entry.outcome.status == 200
+
+
+def test_a_request_that_only_the_rewrites_made_too_long_is_sent_as_it_came(dialect):
+    agent = Agent(dialect)
+    agent.proxy.upstream.complete = within(2000, agent.proxy.upstream.complete)
+    agent.mangle = lambda turn: turn.but(reasoning=None)
+    agent.ask("Read a.py.", calls(reasoning="Think. " * 2000))
+    agent.history += [result(agent.history[-1].calls[0], "text"), says("Done.")]
+    assert [agent.ask().entry.outcome.status for _ in range(2)] == [200, 200]

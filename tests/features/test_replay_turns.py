@@ -92,3 +92,14 @@ def test_replay_can_be_switched_off():
     sent = returns("chat", reasoning=None, rewrites={"replay_turns": False})
     assert (sent.rewritten, sent.entry.outcome.status) == (False, 400)
     assert "replay_turns" in sent.entry.outcome.explanation
+
+
+@pytest.mark.parametrize("kept", ["", "Let me"])
+def test_reasoning_that_is_cut_on_purpose_costs_no_more_than_going_direct(kept):
+    proxied, direct = Agent(), Agent(server={"observe": True})
+    for agent in (proxied, direct):
+        agent.mangle = lambda turn: turn.but(reasoning=kept)
+        agent.ask(reply=calls(reasoning="Let me think. " * 300))
+        for _ in range(50):
+            agent.give("text", calls(reasoning="Let me think. " * 300))
+    assert proxied.proxy.upstream.bill.input_cost <= direct.proxy.upstream.bill.input_cost

@@ -1,4 +1,4 @@
-from tests.harness import Agent
+from tests.harness import Agent, user
 
 
 def test_tools_are_sorted_by_code_point_and_their_properties_are_not(dialect):
@@ -31,3 +31,26 @@ def test_sorting_can_be_switched_off():
     agent.tools = dict(reversed(agent.tools.items()))
     sent = agent.ask()
     assert (sent.rewritten, sent.entry.cache.broke.place) == (False, "tool order")
+
+
+def test_the_order_that_was_sent_stays_and_a_new_tool_goes_last(dialect):
+    agent = Agent(dialect)
+    agent.tools = {name: {"type": "object"} for name in "xm"}
+    agent.ask()
+    for name in "ba":
+        agent.tools[name] = {"type": "object"}
+        sent = agent.ask()
+    assert [tool.name for tool in sent.dialect.read(sent.body).tools] == ["m", "x", "b", "a"]
+
+
+def test_two_tools_of_one_built_in_type_both_stay():
+    agent, both = (
+        Agent("responses"),
+        [{"type": "file_search", "vector_store_ids": [n]} for n in "ab"],
+    )
+    for _ in range(2):
+        agent.history.append(user("Go on."))
+        request = agent.request()
+        sent = agent.proxy.send("responses", request | {"tools": request["tools"] + both})
+        agent.history.append(sent.reply)
+        assert sent.body["tools"][:2] == both

@@ -147,6 +147,13 @@ def test_a_miss_after_a_fork_is_reported(dialect, length):
     assert (broke.kind, broke.rebilled_tokens > 10_000) == ("unexplained", True)
 
 
+def test_fields_that_the_proxy_does_not_know_are_counted():
+    proxy = Proxy()
+    message = {"role": "user", "content": "Hi.", "x_trace": ["x" * 1_000_000, *range(1000, 50_000)]}
+    proxy.send("chat", {"model": "deepseek-flash", "messages": [message]})
+    assert proxy.core.store.size > 2_300_000
+
+
 def test_a_held_clock_costs_no_more_memory_as_the_steps_go_by():
     agent = Agent()
     for minute in range(40):

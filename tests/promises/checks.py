@@ -40,8 +40,9 @@ def known_trees(messages):
             trees[told[1]] = tokens(item, "file")
         elif item.startswith("The file list that began"):
             trees = {h: [] if f[:1] == tokens(item, "file") else f for h, f in trees.items()}
-        else:
-            assert not item.startswith("The file list"), "it doesn't say which list"
+        elif item.startswith("The file list"):
+            (only,) = (heading for heading, files in trees.items() if files)
+            trees[only] = tokens(item, "file")
     return trees
 
 

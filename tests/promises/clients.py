@@ -39,7 +39,7 @@ class Client:
         self.changed_file, self.rules, self.reminders = self.token("file"), [], list(REMINDERS)
         self.trees = {MAY: [self.token("file"), self.token("file")], MAY_NOT: [self.token("file")]}
         self.last = None  # The next request extends this one, unless something was meant to break.
-        self.new_turn = self.was_refused = False
+        self.new_turn = False
         self.conversation = None
         # A bulky tool makes a break cost enough for an added rule to be held.
         bulky = {"type": "object", "description": "word " * 1200}

@@ -15,7 +15,6 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from deepwarm.simulator.converter import Rejected, render
 from deepwarm.simulator.deepseek import Response
-from deepwarm.tokens import estimate
 from tests.features.coders import PROFILE, Coder
 from tests.harness import FLASH, PRO, Agent, Proxy, started, user
 from tests.promises import checks
@@ -45,7 +44,7 @@ class Promises(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.clients, self.running, self.folder = [], ExitStack(), TemporaryDirectory()
-        self.names, self.forgets = iter(NAMES), False
+        self.names, self.forgets, self.fell_back = iter(NAMES), False, False
         self.booked_earlier = self.extra_cost = 0
 
     def teardown(self):
@@ -123,7 +122,9 @@ class Promises(RuleBasedStateMachine):
 
     @rule(who=anyone)
     def another_model(self, who):
-        body = json.dumps(self._pick(who).agent.request() | {"model": "other"}, indent=1).encode()
+        agent = self._pick(who).agent.fork()
+        agent.history.append(user("Hello."))
+        body = json.dumps(agent.request() | {"model": "other"}, indent=1).encode()
         assert self.proxy.send(self.dialect, body).raw == body
 
     @rule(
@@ -147,7 +148,9 @@ class Promises(RuleBasedStateMachine):
             for change in [*harmless, deliberate]:
                 self._change(client, change, choice)
             sent = self._request(client, calls, thought)
-        if retry and sent.entry.outcome.accepted and sent.actions != "fallback":
+        # After a mere greeting, a retry can't be told from a twin's request.
+        is_known = len(checks.tokens("".join(m.text for m in client.agent.history), "answer")) > 1
+        if retry and is_known and sent.entry.outcome.accepted and sent.actions != "fallback":
             again = client.agent.fork()
             again.history.pop()
             assert self._both_ways(again, sent.reply).raw == sent.raw or self.evicts
@@ -177,7 +180,9 @@ class Promises(RuleBasedStateMachine):
             case "shuffle tools":
                 first, *rest = agent.tools.items()
                 agent.tools = dict([*rest, first])
-            case "swap reminders":
+            case "swap reminders" if any(
+                "<system-" in history[at].text for at in client.places("user")[-1:]
+            ):
                 client.reminders.reverse()
                 client.remind()
             case "cut":
@@ -219,13 +224,12 @@ class Promises(RuleBasedStateMachine):
         # A greeting proves nothing, and a switch that a feature makes is on purpose.
         only_greeted = not checks.tokens("".join(m.text for m in history), "answer")
         on_purpose = broke and broke.expected in ("bootstrap", "compaction")
-        lost = self.evicts or self.forgets or sent.actions == "fallback"
-        if client.last and not (only_greeted or on_purpose or lost or client.was_refused):
+        lost = (self.evicts and not self.stored) or self.forgets
+        if client.last and not (only_greeted or on_purpose or lost or self.fell_back):
             assert prompt.startswith(client.last), broke
             SEEN["appended"] += 1
         elif client.last and lost and not (only_greeted or broke or prompt.startswith(client.last)):
             assert sent.entry.conversation != client.conversation, "a miss went unreported"
-        client.was_refused |= sent.actions == "fallback"
         client.last, client.conversation = prompt, sent.entry.conversation
         return sent
 
@@ -236,6 +240,7 @@ class Promises(RuleBasedStateMachine):
         as_sent = [agent.mangle(m) if m.role == "assistant" else m for m in agent.history]
         sent = agent.send(reply)
         plain = direct.send(reply or sent.reply)
+        self.fell_back |= sent.actions == "fallback"  # That turns rewrites off, also in forks.
         SEEN.update(["requests", *sent.actions.split(", ")])
         booked = self.booked_earlier + (self.proxy.stats()["totals"]["cost"] or 0)
         assert booked == pytest.approx(self.proxy.upstream.bill.cost), "the figures are the bill's"
@@ -266,11 +271,11 @@ class Promises(RuleBasedStateMachine):
 
 
 def within(window, complete):
-    """An upstream with a small context window."""
+    """An upstream with a small context window, in tokens of four characters."""
 
     def limited(dialect, body, *rest):
         try:
-            too_long = estimate(render(dialect, body).prompt) > window
+            too_long = len(render(dialect, body).prompt) > 4 * window
         except Rejected:
             too_long = False
         return Response(400, False, [TOO_LONG]) if too_long else complete(dialect, body, *rest)

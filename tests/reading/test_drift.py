@@ -155,3 +155,53 @@ def test_a_long_flat_list_is_told_by_the_lines_that_changed():
 )
 def test_wrappers_are_told_from_a_persons_words(text, words, blocks):
     assert split(user(text)) == (words, blocks)
+
+
+TREE = [f"{'    ' * (n % 2)}dir_{n}/" for n in range(81)]
+TODOS = [f"- [ ] step {n}" for n in range(80)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (["Yes:", "├── billing.py", "No:"], ["Yes:", "No:", "├── billing.py"]),
+        (["Today is 2026-03-01.", "Old:"], ["Old:", "Today is 2026-03-01."]),
+        (
+            ["# Project structure", *TREE],
+            ["# Project structure", TREE[0], "new/", *TREE[2:], TREE[1], "z/"],
+        ),
+        (["# Todo list", *TODOS], ["# Todo list", *reversed(TODOS), "- [ ] more"]),
+        (["# Open tabs", *TREE[::2] * 2], ["# Open tabs", *TREE[::-2] * 2, "new/"]),
+    ],
+    ids=["another heading", "a fact below a rule", "a long tree", "a todo list", "a flat list"],
+)
+def test_a_move_is_a_break_or_is_told_with_the_whole_list(old, new):
+    found = moved("\n".join(old), "\n".join(new))
+    assert found is None or "\n".join(new[1:]) in "".join(found.news) != ""
+
+
+def test_blocks_that_swap_are_told_in_their_new_order_once():
+    found = drift(["Plan first.", "Be brief."], ["Be brief.", "Plan first."], list, True)
+    assert found.news[0].endswith('\n- "Be brief."\n- "Plan first."')
+    assert drift(found.told, ["Be brief.", "Plan first."], list, True).news == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Time: 14:00", "Time: 16:30"), ("Date: 2026-05-01", "Date: 2026-05-02")]
+)
+def test_a_bare_date_or_time_is_told_at_once_and_not_called_the_date(old, new):
+    (news,) = drift([f"# Flight\n{old}"], [f"# Flight\n{new}"], list, tell_time=False).news
+    assert all(part in news for part in ("# Flight", old, new))
+    assert "date and time" not in news
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "You have permission to delete these workspace files:",
+        "Read-only workspace files:",
+        "Workspace files that may be published:",
+    ],
+)
+def test_a_list_whose_heading_gives_it_a_meaning_is_rules(heading):
+    assert moved(f"{heading}\na.py\nb.py", f"{heading}\na.py") is None

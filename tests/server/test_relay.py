@@ -196,6 +196,15 @@ def test_a_second_try_that_gets_no_answer_is_booked_as_perhaps_billed():
     assert (stats["totals"]["usage_missing"], stats["totals"]["cost"]) == (1, None)
 
 
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_second_try_that_can_be_retried_gives_the_client_that_status(status):
+    with through(lambda visit: visit.answer({}, 400 if len(visits) == 1 else status)) as (
+        client,
+        visits,
+    ):
+        assert client.post(CHAT, json=unsorted()).status_code == status
+
+
 def test_a_hang_up_during_the_second_try_is_booked_once():
     def refuse_then_stall(visit):
         visit.answer(b"{}", 400) if len(visits) == 1 else visit.wait_for_hang_up()

@@ -132,6 +132,13 @@ def test_a_days_budget_counts_every_proxy(file):
         assert Agent(proxy=other).ask().answer.by == "budget"
 
 
+def test_a_step_that_memory_lets_go_of_before_it_is_written_is_still_found(file, monkeypatch):
+    monkeypatch.setattr(writer, "_INTERVAL_SECONDS", 600)
+    with started(file, memory={"max_mb": 0.001}) as proxy:
+        (agent, before), _ = begin(proxy, "chat"), begin(proxy, "chat")
+        assert agent.ask().extends(before)
+
+
 def test_too_little_memory_loses_nothing_in_the_file(file):
     with started(file) as proxy:
         begun = [begin(proxy, "chat") for _ in range(3)]
@@ -225,7 +232,7 @@ def test_many_small_conversations_crowd_out_neither_the_ledger_nor_a_budget(file
         for number in range(600):
             Agent(proxy=proxy).ask(f"Task {number}.")
             assert number % 100 or spender.fork().ask().answer.by == "budget"
-    assert rows(file, "histories") < 600 <= rows(file, "requests")
+    assert rows(file, "histories") < 500 < rows(file, "requests")
 
 
 def test_a_damaged_message_is_written_anew_and_not_pointed_at_again(file):

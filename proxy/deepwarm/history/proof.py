@@ -23,14 +23,20 @@ def only_on_proof(match: Match, twins: Sequence[Match], prompt: Prompt) -> Match
     """The match as it is, or as unproven, which serves only the ledger. None if it is a guess."""
     # It doesn't matter which of two twins is taken if they hold the same, as after a retry.
     twins = [twin for twin in twins if _held_by(twin) != _held_by(match)]
-    if not twins and _is_distinctive(match, prompt.messages[: match.consumed]):
+    distinctive = _is_distinctive(match, prompt.messages[: match.consumed])
+    if distinctive and not twins:
         return match
     # A reminder may have moved into the newest message, so the request's is read to its end.
     rules, facts = _context(prompt, len(prompt.messages))
     old_rules, old_facts = _context(match.parent.client, _length(match))
     if not (old_rules <= rules and old_facts <= facts):
         return None if twins else replace(match, proven=False)
-    # All that could be held is in the request too. But a twin may have moved on to the same.
+    # All that could be held is in the request too. Only the reasoning could be another's.
+    if not distinctive:
+        # After a break, that context is no longer the one that the reasoning was written under.
+        turns = sum(slot.role == "assistant" for slot in match.parent.slots)
+        return replace(match, proven=not twins and turns <= len(match.parent.lineage.ancestors))
+    # A twin with other rules hasn't just moved on to this request.
     close = (twin for twin in twins if _context(twin.parent.client, _length(twin))[0] <= rules)
     return replace(match, proven=all(_reasoning(twin) == _reasoning(match) for twin in close))
 
@@ -67,6 +73,7 @@ def _context(prompt: Prompt, length: int) -> tuple[set[str], set[str]]:
 
 def _reasoning(match: Match) -> list[str | None]:
     """All that could be restored from the parent."""
-    turns = [slot.model for slot in match.parent.slots[: len(match.current)]]
+    slots = match.parent.slots[: len(match.current)]
+    turns = [slot.model or slot.client for slot in slots if slot.role == "assistant"]
     turns.append(match.parent.reply.message if match.reply_returned else None)
     return [turn.reasoning for turn in turns if turn]

@@ -11,6 +11,7 @@ from deepwarm.dialects import Dialect
 from deepwarm.history.anchors import Anchor, anchors_at
 from deepwarm.history.step import Step
 from deepwarm.history.store import MAX_TWINS, Store
+from deepwarm.history.turns import fingerprint
 from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.report import Selection, View
@@ -39,6 +40,11 @@ class StoredSteps(Archive):
 
     def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
         anchors = anchors_at(prompt, position, prompt.messages[position])
+        for waiting in self._writer.unwritten_steps():  # Memory may have let go of one already.
+            lineage, reply = waiting.lineage, waiting.reply.message
+            is_wanted = reply and (lineage.scope, fingerprint(reply)) == (scope, anchors[-1])
+            if is_wanted and not into.conversation(lineage.conversation).has(waiting.id):
+                into.restore(waiting)
         newest = "SELECT id FROM steps WHERE conversation = ? ORDER BY at DESC LIMIT 1"
         with suppress(*_UNREADABLE), self._reader.snapshot() as database:
             for name, step in reversed(_anchored(database, scope, anchors)):

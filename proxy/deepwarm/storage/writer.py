@@ -72,6 +72,10 @@ class Writer:
             self._warnings.add(warning)
             self._warn(warning)
 
+    def unwritten_steps(self) -> list[Step]:
+        with self._lock:
+            return [new.step for new in self._steps]
+
     def missing_from(self, snapshot: sqlite3.Connection) -> list[Entry]:
         """The entries that a snapshot lacks. It must not have read anything yet."""
         with self._lock:

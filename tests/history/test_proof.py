@@ -1,0 +1,52 @@
+"""Context and reasoning are taken from a conversation only on proof."""
+
+import pytest
+
+from tests.harness import NOTE, SYSTEM, Agent, Proxy, says
+
+GREETING = "Hello! How can I help you today?"
+
+
+def greeted(proxy, name, dialect="chat"):
+    agent = Agent(dialect, f"{SYSTEM}\nOpen tabs:\nshared.py\n{name}.py", proxy)
+    agent.mangle = lambda turn: turn.but(reasoning=None)
+    agent.ask("hi", says(GREETING, f"I see {name}.py."))
+    return agent
+
+
+@pytest.mark.parametrize("twins", [2, 10])
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_a_twin_whose_list_changes_gets_nothing_of_the_others(dialect, twins, forgotten):
+    proxy = Proxy()
+    agent = greeted(Proxy() if forgotten else proxy, "mine", dialect)
+    for number in range(twins - 1):
+        greeted(proxy, f"private{number}", dialect)
+    agent.proxy, agent.system = proxy, agent.system.replace("mine.py", "other.py")
+    assert "private" not in agent.ask().prompt
+
+
+def test_a_side_request_with_a_common_prompt_gets_no_twins_reasoning():
+    proxy = Proxy()
+    mine, other = greeted(Proxy(), "mine"), greeted(proxy, "private")
+    other.mangle, mine.proxy = lambda turn: turn, proxy
+    other.system = mine.system = "Write a title."
+    assert "private" in other.ask("Title?").prompt
+    assert "private" not in mine.ask("Title?").prompt
+
+
+def test_after_a_greeting_its_own_reasoning_is_restored_and_the_date_is_held():
+    agent = Agent(prompt=f"{SYSTEM}\nToday is 2026-03-01.")
+    agent.mangle = lambda turn: turn.but(reasoning=None)
+    first = agent.ask("hi", says(GREETING, "My own."))
+    agent.system = agent.system.replace("03-01", "03-02")
+    sent = agent.ask()
+    assert sent.extends(first)
+    assert "My own." in sent.prompt and NOTE in sent.prompt
+
+
+def test_a_real_task_is_proof_from_the_first_reply_on():
+    agent = Agent(prompt=f"{SYSTEM}\nOpen tabs:\na.py")
+    agent.mangle = lambda turn: turn.but(reasoning=None)
+    first = agent.ask("Explain a.py.", says("It adds."))
+    agent.system += "\nb.py"
+    assert agent.ask().extends(first)
