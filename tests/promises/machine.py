@@ -214,7 +214,7 @@ class Promises(RuleBasedStateMachine):
         sent = self._both_ways(client.agent, reply)
         if not sent.entry.outcome.accepted:
             del client.agent.history[1:]  # It has outgrown the window, and starts again.
-            client.last = None
+            client.last, client.greets = None, False
             return sent
         client.agent.history[-1] = reply  # So that the checks know the model's whole reasoning.
         prompt, messages, broke = sent.prompt, sent.messages, sent.entry.cache.broke

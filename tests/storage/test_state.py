@@ -112,6 +112,16 @@ def test_a_twin_in_the_file_is_not_taken_for_the_one_in_memory(file):
         assert "private" not in bob.ask().prompt
 
 
+def test_a_twin_in_the_file_is_known_although_another_fits_exactly(file):
+    with started(file) as proxy:
+        other, mine = (Agent(prompt=f"Git branch: {name}", proxy=proxy) for name in "ab")
+        other.ask("hi", says("Hello!", "private"))
+        mine.ask("hi", says("Hello!"))
+    with started(file) as mine.proxy:
+        mine.system, mine.mangle = other.system, lambda turn: turn.but(reasoning=None)
+        assert "private" not in mine.ask().prompt
+
+
 def test_a_miss_after_a_fork_and_a_restart_is_reported(file):
     with started(file) as proxy:
         agent = Agent(proxy=proxy)

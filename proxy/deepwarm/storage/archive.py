@@ -66,11 +66,14 @@ class StoredSteps(Archive):
 
 
 def _anchored(database: sqlite3.Connection, scope: str, anchors: list[Anchor]) -> list[Any]:
-    """The conversations and steps under the most exact anchor that has any, newest first."""
-    query = "SELECT conversation, step FROM anchors WHERE key = ? ORDER BY at DESC LIMIT ?"
-    keys = (format2.anchor_key(scope, anchor) for anchor in anchors)
-    found = (database.execute(query, (key, MAX_TWINS)).fetchall() for key in keys)
-    return next(filter(None, found), [])
+    """The conversations and steps under the anchors, newest first. Twins are among them."""
+
+    def under(anchor: Anchor) -> list[Any]:
+        query = "SELECT conversation, step FROM anchors WHERE key = ? ORDER BY at DESC LIMIT ?"
+        return database.execute(query, (format2.anchor_key(scope, anchor), MAX_TWINS)).fetchall()
+
+    exact, near, reply_alone = anchors
+    return under(exact) + under(near) or under(reply_alone)
 
 
 class StoredLedger(Ledger):
