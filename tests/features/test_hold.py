@@ -254,3 +254,20 @@ def test_the_cap_on_notes_releases_only_what_frees_room():
         assert sent.extends(early)
         breaks += bool(sent.entry.cache.broke)
     assert breaks
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('<env name="staging">\nx\n</env>\nGo.', '<env name="production">\nx\n</env>\nGo.'),
+        ("<env_a>1</env_a>\n<env_b>2</env_b>\nGo.", "<env_b>1</env_b>\n<env_a>2</env_a>\nGo."),
+        ("Keep:\n<env>x</env>\nDelete:", "Keep:\nDelete:\n<env>x</env>"),
+        ("<env>x</env>\n<env>x</env>\nGo.", "<env>x</env>\nGo."),
+    ],
+    ids=["an attribute", "a name", "a place", "one of two"],
+)
+def test_a_change_to_a_blocks_tag_or_place_goes_through(old, new):
+    agent = Agent()
+    agent.ask(old)
+    agent.history[1] = user(new)
+    assert agent.ask().messages[1].text == new

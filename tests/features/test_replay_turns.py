@@ -103,3 +103,14 @@ def test_reasoning_that_is_cut_on_purpose_costs_no_more_than_going_direct(kept):
         for _ in range(50):
             agent.give("text", calls(reasoning="Let me think. " * 300))
     assert proxied.proxy.upstream.bill.input_cost <= direct.proxy.upstream.bill.input_cost
+
+
+def test_reasoning_that_is_emptied_at_each_new_user_turn_is_not_carried_on():
+    proxied, direct = Agent(), Agent(server={"observe": True})
+    for agent in (proxied, direct):
+        for _ in range(8):
+            agent.history = [m.but(reasoning="") if m.reasoning else m for m in agent.history]
+            agent.ask(reply=calls(reasoning="Let me think. " * 300))
+            for step in range(4):
+                agent.give("text", calls(reasoning="Let me think. " * 300) if step < 3 else None)
+    assert proxied.proxy.upstream.bill.input_cost <= 1.01 * direct.proxy.upstream.bill.input_cost

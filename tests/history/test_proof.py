@@ -34,6 +34,15 @@ def test_a_side_request_with_a_common_prompt_gets_no_twins_reasoning():
     assert "private" not in mine.ask("Title?").prompt
 
 
+@pytest.mark.parametrize("opening", ["test 123", "Hello, could you help me with my project today?"])
+def test_a_stock_reply_is_no_proof_whatever_was_asked(opening):
+    other, mine = (Agent(prompt=f"{SYSTEM}\nOpen tabs:\n{name}.py") for name in ("private", "mine"))
+    for agent in (other, mine):
+        agent.ask(opening, says(GREETING, None))
+    mine.proxy, mine.mangle = other.proxy, lambda turn: turn.but(reasoning=None)
+    assert "private" not in mine.ask().prompt
+
+
 def test_after_a_greeting_its_own_reasoning_is_restored_and_the_date_is_held():
     agent = Agent(prompt=f"{SYSTEM}\nToday is 2026-03-01.")
     agent.mangle = lambda turn: turn.but(reasoning=None)
@@ -47,6 +56,6 @@ def test_after_a_greeting_its_own_reasoning_is_restored_and_the_date_is_held():
 def test_a_real_task_is_proof_from_the_first_reply_on():
     agent = Agent(prompt=f"{SYSTEM}\nOpen tabs:\na.py")
     agent.mangle = lambda turn: turn.but(reasoning=None)
-    first = agent.ask("Explain a.py.", says("It adds."))
+    first = agent.ask("Explain a.py.", says("It defines add_all."))
     agent.system += "\nb.py"
     assert agent.ask().extends(first)

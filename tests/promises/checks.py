@@ -4,7 +4,7 @@ import re
 
 from deepwarm.tokens import estimate
 from tests.harness import NOTE
-from tests.promises.clients import GREETING, MAY, MAY_NOT, REMINDERS
+from tests.promises.clients import GREETING, REMINDERS, SOURCE, TESTS
 
 SUMMARY, PERSONA = "<conversation-summary>", "You mend software."
 
@@ -33,7 +33,7 @@ def known_rules(messages):
 def known_trees(messages):
     trees = {
         heading: tokens(re.search(rf"{heading}((\n├.*)*)", messages[0].text)[1], "file")
-        for heading in (MAY, MAY_NOT)
+        for heading in (SOURCE, TESTS)
     }
     for item in news(messages):
         if told := re.match(r'The file list after the line "(.*)" now reads:', item):

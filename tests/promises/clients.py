@@ -8,7 +8,7 @@ from deepwarm.prompt import Call, Message
 from tests.harness import LONG, PATH, SYSTEM, result, user
 
 GREETING = "Hello! How can I help you today? I can read, write and test your code."
-MAY, MAY_NOT = "You may change:", "Leave these alone:"
+SOURCE, TESTS = "Source:", "Tests:"
 REMINDERS = ["Stay in plan mode.", "Answer in English."]
 
 
@@ -29,6 +29,8 @@ HABITS = [
     lambda turn: respell(turn).but(reasoning=""),
     lambda turn: respell(turn).but(reasoning=None),
 ]
+CUTTING = (2, 3)  # Taking one of these up may be a break, as it is directly.
+EMPTIES_EARLIER_TURNS = len(HABITS)  # With this habit, only the tool loop at hand keeps reasoning.
 
 
 class Client:
@@ -37,7 +39,7 @@ class Client:
         self._numbers = count()
         self.habit, self.day, self.minute = habit, 1, 0
         self.changed_file, self.rules, self.reminders = self.token("file"), [], list(REMINDERS)
-        self.trees = {MAY: [self.token("file"), self.token("file")], MAY_NOT: [self.token("file")]}
+        self.trees = {SOURCE: [self.token("file"), self.token("file")], TESTS: [self.token("file")]}
         self.last = None  # The next request extends this one, unless something was meant to break.
         self.new_turn = False
         self.conversation = None
@@ -68,7 +70,7 @@ class Client:
             history.append(user("hi" if greeting else self.token("words")))
         if self.new_turn:
             self.remind()
-        self.agent.system, self.agent.mangle = self._system(), HABITS[self.habit]
+        self.agent.system, self.agent.mangle = self._system(), self._habit()
         reasoning = f"{self.token('thought')}{' and so on' * thought}\n"
         if greeting:
             return Message("assistant", GREETING, reasoning=reasoning)
@@ -79,6 +81,12 @@ class Client:
             todos = [{"content": str(len(history)), "status": "completed"}, {"status": "pending"}]
             made.append(Call(f"call_{len(history)}", "todo_write", json.dumps({"todos": todos})))
         return Message("assistant", self.token("answer"), reasoning=reasoning, calls=tuple(made))
+
+    def _habit(self):
+        if self.habit < EMPTIES_EARLIER_TURNS:
+            return HABITS[self.habit]
+        earlier = {m.text for m in self.agent.history[: max(self.places("user"), default=0)]}
+        return lambda turn: turn.but(reasoning="") if turn.text in earlier else turn
 
     def remind(self):
         """Put the reminders, in their present order, before the person's latest words."""

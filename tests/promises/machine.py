@@ -18,7 +18,7 @@ from deepwarm.simulator.deepseek import Response
 from tests.features.coders import PROFILE, Coder
 from tests.harness import FLASH, PRO, Agent, Proxy, started, user
 from tests.promises import checks
-from tests.promises.clients import HABITS, MAY, MAY_NOT, Client
+from tests.promises.clients import CUTTING, EMPTIES_EARLIER_TURNS, HABITS, SOURCE, TESTS, Client
 
 OPT_INS = {
     "rereads": {"mode": "on"},
@@ -35,6 +35,7 @@ HARMLESS = ["date", "time", "git", "add rule", "add file", "shuffle tools", "swa
 DELIBERATE = ["remove rule", "move rule", "move file", "edit words", "clear result", "drop turn"]
 DELIBERATE += ["add tool", "add tool", "switch model", "rewind"]
 TOO_LONG = json.dumps({"error": {"message": "This model's maximum context length is 9."}}).encode()
+PREAMBLE = 100  # Whether these tokens hit depends on which other requests the cache has seen.
 NAMES = ["ann", "bob", "cat", "dan", "eve", "fay", "gus", "hal", "ivy", "jon", "kim", "lee"]
 SEEN = Counter()  # What the runs have come across, which shows that they aren't idle.
 anyone = st.integers(0, 50)
@@ -45,7 +46,7 @@ class Promises(RuleBasedStateMachine):
         super().__init__()
         self.clients, self.running, self.folder = [], ExitStack(), TemporaryDirectory()
         self.names, self.forgets, self.fell_back = iter(NAMES), False, False
-        self.booked_earlier = self.extra_cost = 0
+        self.booked_earlier, self.extra_cost = 0, Counter()
 
     def teardown(self):
         self.running.close()
@@ -58,7 +59,7 @@ class Promises(RuleBasedStateMachine):
         memory=st.sampled_from([256, 256, 0.1]),
         window=st.sampled_from([None, None, 2600, 4000]),
         stream=st.booleans(),
-        habit=st.integers(0, len(HABITS) - 1),
+        habit=st.integers(0, EMPTIES_EARLIER_TURNS),
         greets=st.booleans(),
     )
     def start(self, dialect, opt_ins, stored, memory, window, stream, habit, greets):
@@ -78,7 +79,7 @@ class Promises(RuleBasedStateMachine):
     @rule(
         key=st.sampled_from([b"one", b"one", b"two"]),
         model=st.sampled_from([PRO, FLASH]),
-        habit=st.integers(0, len(HABITS) - 1),
+        habit=st.integers(0, EMPTIES_EARLIER_TURNS),
         greets=st.booleans(),
     )
     def join(self, key, model, habit, greets):
@@ -87,7 +88,8 @@ class Promises(RuleBasedStateMachine):
             dialect=self.dialect, proxy=self.proxy, model=model
         )
         agent.key, agent.extra = key, {"stream": self.stream}
-        self.clients.append(client := Client(agent, next(self.names), habit, greets, self.opt_ins))
+        agent.name = next(self.names)
+        self.clients.append(client := Client(agent, agent.name, habit, greets, self.opt_ins))
         self._request(client, calls=1, thought=0)
 
     @rule()
@@ -176,7 +178,7 @@ class Promises(RuleBasedStateMachine):
             case "add rule":
                 rules.insert(choice % (len(rules) + 1), f"Obey {client.token('rule')}.")
             case "add file":
-                client.trees[one_of([MAY, MAY_NOT])].append(client.token("file"))
+                client.trees[one_of([SOURCE, TESTS])].append(client.token("file"))
             case "shuffle tools":
                 first, *rest = agent.tools.items()
                 agent.tools = dict([*rest, first])
@@ -185,14 +187,15 @@ class Promises(RuleBasedStateMachine):
             ):
                 client.reminders.reverse()
                 client.remind()
-            case "cut":
-                client.habit = min(client.habit + 1, len(HABITS) - 1)
+            case "cut" if client.habit < len(HABITS) - 1:
+                client.habit += 1
+                client.last = None if client.habit in CUTTING else client.last
             case "remove rule" if rules:
                 rules.remove(one_of(rules))
             case "move rule" if rules:
                 rules.append(rules.pop(0))
             case "move file":
-                source, target = one_of([(MAY, MAY_NOT), (MAY_NOT, MAY)])
+                source, target = one_of([(SOURCE, TESTS), (TESTS, SOURCE)])
                 client.trees[target] += client.trees[source][-1:]
                 del client.trees[source][-1:]
             case "edit words" if at := one_of(client.places("user")):
@@ -224,6 +227,8 @@ class Promises(RuleBasedStateMachine):
         # A greeting proves nothing, and a switch that a feature makes is on purpose.
         only_greeted = not checks.tokens("".join(m.text for m in history), "answer")
         on_purpose = broke and broke.expected in ("bootstrap", "compaction")
+        # Reasoning that the client has cut is let go of, where carrying it would cost more.
+        on_purpose = on_purpose or (client.habit == EMPTIES_EARLIER_TURNS and client.new_turn)
         lost = (self.evicts and not self.stored) or self.forgets
         if client.last and not (only_greeted or on_purpose or lost or self.fell_back):
             assert prompt.startswith(client.last), broke
@@ -245,7 +250,6 @@ class Promises(RuleBasedStateMachine):
         booked = self.booked_earlier + (self.proxy.stats()["totals"]["cost"] or 0)
         assert booked == pytest.approx(self.proxy.upstream.bill.cost), "the figures are the bill's"
         if not plain.entry.outcome.accepted:
-            self.extra_cost = -float("inf")  # From here on, the two caches can't be compared.
             return sent
         assert sent.entry.outcome.accepted, "what passes directly passes through the proxy"
         assert self.opt_ins or (sent.reply.text, sent.reply.calls) == (
@@ -262,10 +266,12 @@ class Promises(RuleBasedStateMachine):
         )
         rates = self.proxy.core.tariffs.rates(agent.model, self.proxy.now)
         allowed = (added * rates.hit + (min(added, usage.miss) + 20) * rates.miss) / 1e6
-        self.extra_cost += ours - theirs - allowed
+        self.extra_cost[agent.name] += ours - theirs - allowed
         # The opt-ins add text on purpose, and forgetting a conversation may cost it a miss.
         if not (self.opt_ins or self.evicts or self.forgets):
-            assert self.extra_cost <= 0, "it costs more than going direct"
+            assert self.extra_cost[agent.name] <= PREAMBLE * rates.miss / 1e6, (
+                "it costs more than going direct"
+            )
             SEEN["compared"] += 1
         return sent
 

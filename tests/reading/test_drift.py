@@ -187,7 +187,12 @@ def test_blocks_that_swap_are_told_in_their_new_order_once():
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("Time: 14:00", "Time: 16:30"), ("Date: 2026-05-01", "Date: 2026-05-02")]
+    ("old", "new"),
+    [
+        ("Time: 14:00", "Time: 16:30"),
+        ("today is 3pm", "today is 5pm"),
+        ("Date: 2026-05-01", "Date: 2026-05-02"),
+    ],
 )
 def test_a_bare_date_or_time_is_told_at_once_and_not_called_the_date(old, new):
     (news,) = drift([f"# Flight\n{old}"], [f"# Flight\n{new}"], list, tell_time=False).news
@@ -200,8 +205,20 @@ def test_a_bare_date_or_time_is_told_at_once_and_not_called_the_date(old, new):
     [
         "You have permission to delete these workspace files:",
         "Read-only workspace files:",
+        "Workspace files (you may delete these):",
         "Workspace files that may be published:",
     ],
 )
-def test_a_list_whose_heading_gives_it_a_meaning_is_rules(heading):
-    assert moved(f"{heading}\na.py\nb.py", f"{heading}\na.py") is None
+@pytest.mark.parametrize("mark", ["", "├── "])
+def test_a_list_whose_heading_gives_it_a_meaning_is_rules(heading, mark):
+    assert moved(f"{heading}\n{mark}a.py\n{mark}b.py", f"{heading}\n{mark}a.py") is None
+
+
+@pytest.mark.parametrize("heading", ["Full project tree:", "Initial directory listing:"])
+def test_any_other_heading_only_introduces_its_list(heading):
+    assert not moved(f"{heading}\na.py\nb.py", f"{heading}\na.py\nc.py").adds_rules
+
+
+def test_a_list_that_appears_above_another_is_told_with_its_place():
+    (news,) = moved("Source:\nTests:\n├── t.py", "Source:\n├── a.py\nTests:\n├── t.py").news
+    assert news == 'The file list after the line "Source:" now reads:\n├── a.py'

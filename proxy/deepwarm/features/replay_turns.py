@@ -17,7 +17,13 @@ class ReplayTurns(Feature):
     switch = "rewrites.replay_turns"
 
     def hold(self, draft: Draft, differences: Sequence[Difference]) -> list[Claim]:
-        return [Claim(difference) for difference in differences if difference.kind == "turn"]
+        turns = [difference for difference in differences if difference.kind == "turn"]
+        cuts = {turn: tokens for turn in turns if (tokens := _newly_cut(turn, draft))}
+        if cuts and not _worth_carrying(
+            sum(cuts.values()), _behind(next(iter(cuts)), draft), draft
+        ):
+            turns = [turn for turn in turns if turn not in cuts]
+        return list(map(Claim, turns))
 
     def rewrite(self, draft: Draft) -> bool:
         def replay(index: int, turn: Message) -> Message | None:
@@ -39,7 +45,37 @@ def _restores(written: Message, returned: Message, draft: Draft) -> bool:
     """Missing reasoning is restored. So is what was cut, if that costs less than the miss."""
     if returned.reasoning is None:
         return True
-    cut = estimate((written.reasoning or "").strip()) - estimate(returned.reasoning.strip())
-    calls = sum(_CALL_TOKENS + estimate(call.arguments) for call in written.calls)
+    return _worth_carrying(_cut(written, returned), _size(written), draft)
+
+
+def _newly_cut(turn: Difference, draft: Draft) -> int:
+    """The reasoning that this request has cut from a turn on purpose, and the last one had not."""
+    match, new = draft.request.match, turn.new
+    if not (match and new and draft.client.shows_reasoning) or new.reasoning is None:
+        return 0
+    at = match.start_of(turn.slot)
+    if match.latest.client.messages[at : at + 1] == (new,):
+        return 0
+    return max(_cut(match.parent.slots[turn.slot].upstream[0], new), 0)
+
+
+def _behind(turn: Difference, draft: Draft) -> int:
+    """The tokens that would miss, were a turn to go as the client sent it."""
+    match = draft.request.match
+    assert match
+    return sum(map(_size, draft.client.messages[match.start_of(turn.slot) : match.consumed]))
+
+
+def _cut(whole: Message, returned: Message) -> int:
+    before, after = (estimate((turn.reasoning or "").strip()) for turn in (whole, returned))
+    return before - after
+
+
+def _size(message: Message) -> int:
+    calls = sum(_CALL_TOKENS + estimate(call.arguments) for call in message.calls)
+    return estimate(message.text) + calls
+
+
+def _worth_carrying(carried: int, missed: int, draft: Draft) -> bool:
     hit, miss = token_prices(draft.request.rates)
-    return cut * hit * _REQUESTS <= (estimate(written.text) + calls) * (miss - hit)
+    return carried * hit * _REQUESTS <= missed * (miss - hit)

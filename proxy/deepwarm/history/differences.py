@@ -18,7 +18,7 @@ from deepwarm.models import Model
 from deepwarm.prompt import INSTRUCTING, Message, Prompt, Tool
 from deepwarm.reading.drift import Drift, drift
 from deepwarm.reading.facts import Outline, outline
-from deepwarm.reading.wrappers import split
+from deepwarm.reading.wrappers import same_frames, split
 
 Kind = Literal[
     "model",
@@ -93,6 +93,8 @@ class Differences:
                 found = drift(known, split(new).blocks if new else (), newer, self._new_user_turn)
                 # On some models the latest instruction replaces the others, so none may linger.
                 if found and old.role in INSTRUCTING and len(found.told) != 1:
+                    found = None
+                if found and new and not same_frames(old, new):
                     found = None
                 # What a tool returned never becomes a note, which has the authority of the user.
                 if found and old.role == "tool" and found.news:

@@ -87,6 +87,7 @@ class Fit(NamedTuple):
     consumed: int
     likeness: float
     unchanged: int
+    whole: bool
 
 
 def fit(match: Match, prompt: Prompt) -> Fit:
@@ -95,8 +96,8 @@ def fit(match: Match, prompt: Prompt) -> Fit:
         {tool.name for tool in first.tools} == {tool.name for tool in prompt.tools}
     )
     same_prompt = match.likeness >= ANOTHER_PROMPT
-    unchanged = -len(match.changed)
-    return Fit(match.unedited, same_prompt, same_setup, match.consumed, match.likeness, unchanged)
+    closeness = match.consumed, match.likeness, -len(match.changed), match.whole
+    return Fit(match.unedited, same_prompt, same_setup, *closeness)
 
 
 def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from deepwarm.history.differences import same_tools
 from deepwarm.history.match import Match
 from deepwarm.prompt import Message, Prompt
 from deepwarm.reading.facts import outline
@@ -15,7 +16,7 @@ from deepwarm.reading.kinds import TIME
 from deepwarm.reading.wrappers import split
 
 _TURNS = 3  # Small talk is hardly ever the same for this many replies.
-_TASK, _ANSWER = 40, 600  # A greeting and its answer have fewer characters than these.
+_TASK, _ANSWER = 40, 300  # A greeting and its answer have fewer characters than these.
 _SPECIFIC = re.compile(r"\d|\w[./_]\w")  # Nor does a greeting have a number, a path or a name.
 
 
@@ -35,7 +36,9 @@ def only_on_proof(match: Match, twins: Sequence[Match], prompt: Prompt) -> Match
     if not distinctive:
         # After a break, that context is no longer the one that the reasoning was written under.
         turns = sum(slot.role == "assistant" for slot in match.parent.slots)
-        return replace(match, proven=not twins and turns <= len(match.parent.lineage.ancestors))
+        unbroken = turns <= len(match.parent.lineage.ancestors)
+        is_ours = unbroken and not twins and same_tools(match.parent.client.tools, prompt.tools)
+        return replace(match, proven=is_ours)
     # A twin with other rules hasn't just moved on to this request.
     close = (twin for twin in twins if _context(twin.parent.client, _length(twin))[0] <= rules)
     return replace(match, proven=all(_reasoning(twin) == _reasoning(match) for twin in close))
@@ -49,8 +52,9 @@ def _is_distinctive(match: Match, history: Sequence[Message]) -> bool:
     if len(turns) >= _TURNS or any(turn.calls for turn in turns) or written & returned:
         return True
     asked = " ".join(split(message).words for message in history if message.role == "user")
+    answered = " ".join(turn.text for turn in turns)
     is_a_task = len(asked) >= _TASK or _SPECIFIC.search(asked)
-    return bool(is_a_task) or sum(len(turn.text) for turn in turns) >= _ANSWER
+    return bool(is_a_task and (len(answered) >= _ANSWER or _SPECIFIC.search(answered)))
 
 
 def _held_by(match: Match) -> object:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from deepwarm.reading.facts import Fact, Outline, outline
 from deepwarm.reading.kinds import TIME
@@ -16,6 +16,8 @@ _WHOLE_FACT_LINES = 60  # For a longer fact, a note gives only the lines that ch
 _ENTRY = re.compile(r"(?:[-*] |(?:git: )?[ MADRCUT?!]{2} )?[\w@./][^\s:]*")
 _LOOK_BACK = 30  # The search for a unique rule that names a place goes this far back.
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
+# These are the old and the new facts, by their kind, label and place.
+_Versions = dict[tuple[str, str, int], tuple[list[Fact], list[Fact]]]
 
 
 @dataclass
@@ -61,6 +63,8 @@ def drift(
     for new in arrived.values():
         _compare(Outline(), new, tell_time, result)
     if staying != [block for block in told if block in staying]:
+        if len(set(map(_clip, told))) < len(told):
+            return None
         openings = "".join(f'\n- "{_clip(block)}"' for block in told)
         result.news.append(f"The blocks of context that begin so are now in this order:{openings}")
         result.kinds.add("reminder")
@@ -97,14 +101,15 @@ def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> str | 
     added = _added_rules(old, new, extra)
     # A date or a tree inside added text is part of that text.
     separate = [f for f in new.facts if f not in extra or not any(f.first in at for at in added)]
-    versions: dict[tuple[str, str], tuple[list[Fact], list[Fact]]] = defaultdict(lambda: ([], []))
-    for side, facts in enumerate((old.facts, separate)):
+    # A fact's place is the number of old rules above it, so each is compared with the one there.
+    old_rules = [line for line in new.rule_lines if not any(line in lines for lines in added)]
+    versions: _Versions = defaultdict(lambda: ([], []))
+    for side, (facts, rules) in enumerate(((old.facts, old.rule_lines), (separate, old_rules))):
         for fact in facts:
-            versions[fact.kind, fact.label][side].append(fact)
-    pairs = [pair for sides in versions.values() for pair in zip(*sides, strict=False)]
-    if not _in_the_same_places(pairs, old, new, added):
+            versions[fact.kind, fact.label, bisect_left(rules, fact.first)][side].append(fact)
+    if _a_fact_has_moved(versions):
         return None
-    for (kind, _), (before, after) in versions.items():
+    for (kind, _, _), (before, after) in versions.items():
         for was, now in zip_longest(before, after):
             if was and now and was.text == now.text:
                 continue
@@ -124,16 +129,13 @@ def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> str | 
     return block
 
 
-def _in_the_same_places(
-    pairs: list[tuple[Fact, Fact]], old: Outline, new: Outline, added: list[range]
-) -> bool:
-    """Tell whether facts still stand in their order, and each below the same rule."""
-    old_rules = [line for line in new.rule_lines if not any(line in lines for lines in added)]
+def _a_fact_has_moved(versions: _Versions) -> bool:
+    """Tell whether facts changed their order, or one left a place as its like came to another."""
+    pairs = [pair for sides in versions.values() for pair in zip(*sides, strict=False)]
     in_order = [now.first for _, now in sorted(pairs, key=lambda pair: pair[0].first)]
-    return in_order == sorted(in_order) and all(
-        bisect_left(old.rule_lines, was.first) == bisect_left(old_rules, now.first)
-        for was, now in pairs
-    )
+    left = {key[:2] for key, (before, after) in versions.items() if len(before) > len(after)}
+    came = {key[:2] for key, (before, after) in versions.items() if len(before) < len(after)}
+    return in_order != sorted(in_order) or bool(left & came)
 
 
 def _same_day(one: Fact, other: Fact) -> bool:
@@ -154,6 +156,8 @@ def _changed_entries(old: list[str], new: list[str]) -> dict[str, list[str]] | N
     """What a long list has gained and lost, if an entry's place in it means nothing."""
     if len(new) <= _WHOLE_FACT_LINES or not all(map(_ENTRY.fullmatch, old[1:] + new[1:])):
         return None
+    if any(folder.endswith("/") and "/" not in entry for folder, entry in pairwise(new)):
+        return None  # The names may be grouped below their folders.
     before, after = set(old), set(new)
     gained, lost = [e for e in new if e not in before], [e for e in old if e not in after]
     same_order = [entry for entry in old if entry in after] == [e for e in new if e in before]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from deepwarm.prompt import BILLING_HEADER
 from deepwarm.reading.kinds import FILES, KINDS, TIME, USAGE
-from deepwarm.reading.timestamps import stamps
+from deepwarm.reading.timestamps import stamps, without_time_of_day
 
 # Most lines hold none of these, and need no closer look.
 _CLUE = re.compile(
@@ -21,54 +21,11 @@ _TITLE = re.compile(r"(?:[#<*]+ ?(?:[\w()&-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}
 _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
-# A heading with any other word may give its list a meaning, so the entries are then rules.
-_INTRODUCING = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "this",
-        "these",
-        "here",
-        "below",
-        "following",
-        "is",
-        "are",
-        "of",
-        "in",
-        "for",
-        "at",
-        "and",
-        "s",
-        "your",
-        "user",
-        "users",
-        "my",
-        "current",
-        "currently",
-        "working",
-        "workspace",
-        "project",
-        "repo",
-        "repository",
-        "directory",
-        "directories",
-        "folder",
-        "folders",
-        "files",
-        "list",
-        "overview",
-        "snapshot",
-        "editor",
-        "ide",
-        "vscode",
-        "vs",
-        "code",
-        "cursor",
-        "root",
-        "top",
-        "level",
-    ]
+# A heading that says what may be done with its list makes the entries rules.
+_PERMISSION = re.compile(
+    r"\b(?:may|can(?:not|'t)?|shall|allow\w*|permi\w+|read-?only|free to|safe to|leave"
+    r"|(?:to|be) (?:delet|remov|edit|chang|modif|touch|overwrit|publish)\w*)\b",
+    re.I,
 )
 _MAX_INTRO = 3  # This many lines of prose may stand between a heading and its first item.
 _MAX_KEPT = 500_000  # The outline of a block with more characters is not cached.
@@ -116,6 +73,7 @@ def outline(block: str) -> Outline:
 def _outline(block: str) -> Outline:
     result, lines = Outline(block), block.splitlines()
     sections = [section := _Section("", "", None, 0, {})]
+    is_granted = False  # The lines at hand stand right below a permission.
     for number, line in enumerate(map(str.rstrip, lines)):
         if line.startswith(BILLING_HEADER):
             continue
@@ -124,6 +82,10 @@ def _outline(block: str) -> Outline:
         if not line:
             continue
         rule, found, opens = _read(line) if len(line) <= _MAX_LINE else _read_prose(line)
+        if opens and opens[0] == FILES and not opens[1] and is_granted:
+            rule, opens = line, None  # It is a branch of a tree.
+        else:
+            is_granted = _grants(line)
         if opens:
             sections.append(section := _Section(*opens, {} if rule or found else {number: line}))
         if found:
@@ -179,7 +141,7 @@ def _read(line: str) -> _Reading:
             label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if kind == USAGE else ""
             return _Reading(None, opens=(kind, label, None if kind == USAGE else alone, 0))
         if heading.search(bare) and not _is_demand_for_a_list(bare):
-            if kind == FILES and not _only_introduces(heading.sub(" ", bare)):
+            if kind == FILES and _grants(bare):
                 break
             reading = _Reading(None) if _TITLE.fullmatch(bare) else _read_prose(line)
             return reading._replace(opens=(kind, bare, item, _MAX_INTRO))
@@ -193,7 +155,7 @@ def _read_prose(line: str) -> _Reading:
         closing = re.match(r"</\w+>", line[stamp.end() :])
         text = stamp[0].lstrip(" \t<") if not closing else f"<{stamp[0].lstrip(' <')}{closing[0]}"
         label = (stamp["label"] or stamp["bare"]).strip().lower()
-        found.append((label, text, bool(stamp["label"]) or "today" in label or "now" in label))
+        found.append((label, text, _says_now(stamp, label)))
         rest, done = f"{rest}{line[done : stamp.start()]}…", stamp.end()
     rest += line[done:]
     return _Reading(None if found and _LEFTOVER.fullmatch(rest) else rest, tuple(found))
@@ -205,10 +167,17 @@ def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
     return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
 
 
-def _only_introduces(rest: str) -> bool:
-    """Tell whether the rest of a list's heading says nothing of what to do with its entries."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"\(.*?(?:\)|$)|\S*/\S*", "", rest).lower())
-    return _INTRODUCING.issuperset(words)
+def _says_now(stamp: re.Match[str], label: str) -> bool:
+    """A bare "Date:" may be anything's, and so may the time in "The meeting today is 3pm"."""
+    if "today" in label or "今天" in label:
+        value = stamp.string[stamp.end("label" if stamp["label"] else "bare") : stamp.end()]
+        return bool(re.search(r"\w", without_time_of_day(value)))
+    return bool(stamp["label"]) or "now" in label
+
+
+def _grants(heading: str) -> bool:
+    """Spot a line like "You may delete these files:". Only its last sentence leads to the list."""
+    return heading.endswith(":") and bool(_PERMISSION.search(heading.rpartition(". ")[2]))
 
 
 def _is_demand_for_a_list(line: str) -> bool:

@@ -1,6 +1,8 @@
 """Separate an agent's wrappers from a person's words. A tag not listed here counts as words."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from deepwarm.prompt import INSTRUCTING, Message
@@ -25,7 +27,38 @@ def split(message: Message) -> Parts:
     text = message.text
     if message.role in INSTRUCTING:
         return Parts("", (text,))
-    words, blocks = [], []
+    words, blocks, done = [], [], 0
+    for opening, close, end in _wrappers(text):
+        words.append(text[done : opening.start()])
+        blocks.append(text[opening.end() : close])
+        done = end
+    if not blocks:
+        return Parts(text, ())
+    words.append(text[done:])
+    return Parts("\n".join(filter(None, map(str.strip, words))), tuple(blocks))
+
+
+def same_frames(old: Message, new: Message) -> bool:
+    """Tell whether the blocks that stay have the same tags, and the same places among the words."""
+    before, after = _framed(old), _framed(new)
+    staying = {block for block, _ in before} & {block for block, _ in after}
+    unchanged = [sorted(pair for pair in side if pair[0] in staying) for side in (before, after)]
+    were, are = (Counter(frame for _, frame in side) for side in (before, after))
+    return unchanged[0] == unchanged[1] and (were <= are or are <= were)
+
+
+def _framed(message: Message) -> list[tuple[str, tuple[str, int]]]:
+    """Each block, with its opening tag and the number of words before it."""
+    text, found, done, words = message.text, [], 0, 0
+    for opening, close, end in _wrappers(text) if message.role not in INSTRUCTING else ():
+        words += len(text[done : opening.start()].split())
+        found.append((text[opening.end() : close], (opening[0], words)))
+        done = end
+    return found
+
+
+def _wrappers(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
+    """Each wrapper's opening tag, and where its closing tag starts and ends."""
     last_closing: dict[str, int] | None = None
     done = position = 0
     while opening := _OPENING.search(text, position):
@@ -39,14 +72,9 @@ def split(message: Message) -> Parts:
         end = close + len(name) + 3
         # A tag in the middle of a sentence is only mentioned, and is not a wrapper.
         if start == done or text[start - 1] == "\n" or text[end : end + 1] in ("", "\n"):
-            words.append(text[done:start])
-            blocks.append(text[position:close])
+            yield opening, close, end
             done = end
         position = end
-    if not blocks:
-        return Parts(text, ())
-    words.append(text[done:])
-    return Parts("\n".join(filter(None, map(str.strip, words))), tuple(blocks))
 
 
 def same_words(one: Message, other: Message) -> bool:
