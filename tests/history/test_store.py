@@ -171,3 +171,15 @@ def test_a_lookup_aligns_one_branch_however_many_are_stored(monkeypatch):
     monkeypatch.setattr(store, "align", lambda *args: aligned.append(1) or align(*args))
     assert agents[0].ask().entry.continues
     assert len(aligned) == 1
+
+
+def test_a_fork_that_breaks_its_own_prefix_leaves_its_parents_warm():
+    agent = Agent(prompt=f"{SYSTEM}\nGit branch: a")
+    agent.work()
+    agent.system = f"{SYSTEM}\nGit branch: b"
+    before, fork = agent.ask(), agent.fork()
+    fork.ask()
+    fork.system = fork.system.replace("branch: b", "branch: c")
+    fork.ask(bypass=True)
+    agent.system = f"{SYSTEM}\nGit branch: d"
+    assert agent.ask("Something else.").extends(before)

@@ -267,8 +267,8 @@ class Promises(RuleBasedStateMachine):
         rates = self.proxy.core.tariffs.rates(agent.model, self.proxy.now)
         allowed = (added * rates.hit + (min(added, usage.miss) + 20) * rates.miss) / 1e6
         self.extra_cost[agent.name] += ours - theirs - allowed
-        # The opt-ins add text on purpose, and forgetting a conversation may cost it a miss.
-        if not (self.opt_ins or self.evicts or self.forgets):
+        # The opt-ins add text on purpose, and forgetting or falling back may cost a miss.
+        if not (self.opt_ins or self.evicts or self.forgets or self.fell_back):
             assert self.extra_cost[agent.name] <= PREAMBLE * rates.miss / 1e6, (
                 "it costs more than going direct"
             )

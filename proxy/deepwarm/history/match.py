@@ -85,9 +85,10 @@ class Fit(NamedTuple):
     same_prompt: bool
     same_setup: bool
     consumed: int
+    equal_prompt: bool
+    warm: bool  # The request contains a whole step, which the cache then has.
     likeness: float
     unchanged: int
-    whole: bool
 
 
 def fit(match: Match, prompt: Prompt) -> Fit:
@@ -96,7 +97,9 @@ def fit(match: Match, prompt: Prompt) -> Fit:
         {tool.name for tool in first.tools} == {tool.name for tool in prompt.tools}
     )
     same_prompt = match.likeness >= ANOTHER_PROMPT
-    closeness = match.consumed, match.likeness, -len(match.changed), match.whole
+    earliest = match.parent.lineage.ancestors[:1]
+    warm = match.whole or any(ancestor.length <= len(match.current) for ancestor in earliest)
+    closeness = match.consumed, match.likeness == 1, warm, match.likeness, -len(match.changed)
     return Fit(match.unedited, same_prompt, same_setup, *closeness)
 
 
