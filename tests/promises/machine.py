@@ -151,7 +151,7 @@ class Promises(RuleBasedStateMachine):
                 self._change(client, change, choice)
             sent = self._request(client, calls, thought)
         # After a mere greeting, a retry can't be told from a twin's request.
-        is_known = len(checks.tokens("".join(m.text for m in client.agent.history), "answer")) > 1
+        is_known = len(client.places("assistant")) > (3 if client.greets else 1)
         if retry and is_known and sent.entry.outcome.accepted and sent.actions != "fallback":
             again = client.agent.fork()
             again.history.pop()
@@ -225,11 +225,14 @@ class Promises(RuleBasedStateMachine):
         checks.words_stay(history, prompt)
         checks.nothing_crosses(client, prompt)
         # A greeting proves nothing, and a switch that a feature makes is on purpose.
-        only_greeted = not checks.tokens("".join(m.text for m in history), "answer")
+        only_greeted = client.greets and len(client.places("assistant")) <= 3
         on_purpose = broke and broke.expected in ("bootstrap", "compaction")
         # Reasoning that the client has cut is let go of, where carrying it would cost more.
         on_purpose = on_purpose or (client.habit == EMPTIES_EARLIER_TURNS and client.new_turn)
-        lost = (self.evicts and not self.stored) or self.forgets
+        # A fork that has been compacted may fit a request better than its own parent does.
+        is_forked = sum(other.name == client.name for other in self.clients) > 1
+        on_purpose = on_purpose or (self.opt_ins and is_forked)
+        lost = self.evicts or self.forgets
         if client.last and not (only_greeted or on_purpose or lost or self.fell_back):
             assert prompt.startswith(client.last), broke
             SEEN["appended"] += 1

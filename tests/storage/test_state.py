@@ -131,6 +131,17 @@ def test_a_miss_after_a_fork_and_a_restart_is_reported(file):
         assert agent.ask().entry.cache.broke.kind == "unexplained"
 
 
+def test_a_step_comes_back_from_the_file_however_many_forks_are_newer(file):
+    with started(file) as proxy:
+        agent, before = begin(proxy, "chat")
+        for number in range(40):
+            fork = agent.fork()
+            fork.system = agent.system.replace("short", f"under {number} lines")
+            fork.ask()
+        agent.system = agent.system.replace("03-02", "03-03")
+        assert agent.ask("Something else.").extends(before)
+
+
 def test_a_days_budget_counts_every_proxy(file):
     budget = {"budget": {"day": 0.0005}}
     with started(file, **budget) as one, started(file, **budget) as other:

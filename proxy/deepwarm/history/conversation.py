@@ -33,12 +33,11 @@ class Conversation:
         """Add a tip, in place of its parent if it extends that."""
         extended = self.tip(step.lineage.parent) if step.lineage.extends else None
         self._count_step(step, extended, 1)
-        tips = [step, *(tip for tip in self.tips if tip is not extended)]
-        tips.sort(key=lambda tip: tip.at, reverse=True)
         if extended:
             self._count_step(extended, step, -1)
-        self.tips = tuple(tips)
-        self.keep_newest(_MAX_TIPS)
+        self.tips = tuple(tip for tip in self.tips if tip is not extended)
+        self.keep_newest(_MAX_TIPS - 1)  # The step itself stays, even if it is an old one.
+        self.tips = tuple(sorted((step, *self.tips), key=lambda tip: tip.at, reverse=True))
 
     def keep_newest(self, count: int) -> None:
         for tip in self.tips[count:]:
