@@ -269,7 +269,9 @@ class Promises(RuleBasedStateMachine):
         )
         rates = self.proxy.core.tariffs.rates(agent.model, self.proxy.now)
         allowed = (added * rates.hit + (min(added, usage.miss) + 20) * rates.miss) / 1e6
-        self.extra_cost[agent.name] += ours - theirs - allowed
+        # A new conversation sorts its tools, which an earlier one may have had in another order.
+        if sent.entry.continues:
+            self.extra_cost[agent.name] += ours - theirs - allowed
         # The opt-ins add text on purpose, and forgetting or falling back may cost a miss.
         if not (self.opt_ins or self.evicts or self.forgets or self.fell_back):
             assert self.extra_cost[agent.name] <= PREAMBLE * rates.miss / 1e6, (
