@@ -38,20 +38,22 @@ def test_eight_write_at_once_and_the_one_that_is_killed_loses_only_its_last_mome
         for output in outputs:
             with output.open("wb") as stream:
                 others.append(start(output.stem, stream))
-        for line in victim.stdout:
-            last_request = json.loads(line)
-            if (seen := sql(file, OF_VICTIM)[0][0]) > 10 and rows(file, "runs") > 3:
+        early_request = json.loads(victim.stdout.readline())
+        for _ in victim.stdout:
+            if (seen := sql(file, OF_VICTIM)[0][0]) > 10 and rows(file, "steps") > 100:
                 victim.kill()
                 break
     assert [other.wait() for other in others] == [0] * 7
     assert sql(file, "PRAGMA integrity_check") == [("ok",)]
     kept = sql(file, OF_VICTIM)[0][0]
     assert kept >= seen
-    assert rows(file, "requests") == rows(file, "steps") == 7 * TURNS + kept
+    assert rows(file, "requests") == 7 * TURNS + kept
+    steps = "SELECT count(*) FROM steps JOIN titles USING (conversation) WHERE title NOT LIKE ?"
+    assert sql(file, steps, "%victim.") == [(7 * TURNS,)]
     with started(file) as proxy:
         assert proxy.stats()["totals"]["requests"] == 7 * TURNS + kept
         for request in [
-            last_request,
+            early_request,
             *(json.loads(o.read_text().splitlines()[-1]) for o in outputs),
         ]:
             request["messages"].append({"role": "user", "content": "And now?"})

@@ -378,7 +378,7 @@ def test_a_write_that_fails_is_said_fails_no_request_and_is_made_later(file, mon
         failing.setattr(writer, "write_entries", full)
         agent, before = begin(proxy, "chat")
         eventually(lambda: warnings)
-        assert (proxy.stats()["totals"]["requests"], rows(file, "steps")) == (3, 0)
+        assert (proxy.stats()["totals"]["requests"], rows(file, "requests")) == (3, 0)
     assert "disk is full" in warnings[0] and "up to date again" in warnings[1]
     with started(file) as agent.proxy:
         assert (agent.ask().extends(before), agent.proxy.stats()["totals"]["requests"]) == (True, 4)
