@@ -74,9 +74,14 @@ def render(dialect: Dialect, body: bytes) -> Rendered:
     return Rendered(dialect, body, requested, model, prompt, request)
 
 
-def generated(rendered: Rendered, reply: Message) -> str:
-    """Return the text that the model would have generated for a reply, without its end token."""
-    calls = [recipe.ToolCall(f"{n:04}", c.name, c.arguments) for n, c in enumerate(reply.calls)]
+def generated(rendered: Rendered, reply: Message, as_cached: bool = False) -> str:
+    """Return the text that the model would have generated for a reply, without its end token.
+
+    Pro renders calls in the order of their ids, which the API gives out in order. A script's ids
+    may be in any order, so the cache has its calls as they will be rendered.
+    """
+    ids = [call.id if as_cached else f"{n:04}" for n, call in enumerate(reply.calls)]
+    calls = [recipe.ToolCall(i, c.name, c.arguments) for i, c in zip(ids, reply.calls, strict=True)]
     turn = [recipe.UserMessage(""), recipe.AssistantMessage(reply.text, None, calls or None)]
     conversation = recipe.Conversation(turn, thinking_mode=False)
     text = _encoding(rendered.model).render_conversation(conversation).prompt

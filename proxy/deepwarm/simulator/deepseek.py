@@ -71,7 +71,7 @@ class Simulator:
             return Response(error.status, False, [wire.encode(refusal)])
         asked = dialect.read(wire.decode(body)[0])
         reply = self.script(asked)
-        prompt, output = rendered.prompt, generated(rendered, reply) + END
+        prompt, output = rendered.prompt, generated(rendered, reply, as_cached=True) + END
         cache = self._caches[key, rendered.model.name, asked.options.user_id]
         hit = min(self.count(prompt[: cache.serve(prompt, rendered.marker, output)]), tokens)
         usage = Usage(hit, tokens - hit, self.count(output))
