@@ -4,8 +4,10 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from deepwarm.dialects import wire
-from deepwarm.draft import Draft
+from deepwarm.dialects import loading, wire
+from deepwarm.draft import Draft, Holds
+from deepwarm.effects import INTERRUPTIONS, Response, Send
+from deepwarm.history.toolsets import functions
 from deepwarm.ledger.layout import lay_out
 from deepwarm.prompt import Prompt
 from deepwarm.request import Request
@@ -22,13 +24,14 @@ class Attempt(NamedTuple):
     @classmethod
     def of(cls, draft: Draft, translator: Translator | None) -> Self:
         incoming, prompt = draft.request.incoming, draft.upstream()
-        same = prompt == draft.client
+        same = prompt == draft.request.as_received
         body = incoming.body if same else wire.encode(incoming.dialect.write(prompt))
         return cls(draft.request, body, draft, prompt, translator)
 
     @classmethod
     def unchanged(cls, request: Request, because: str = "") -> Self:
-        request = replace(request, skipped_because=because or request.skipped_because)
+        because = because or request.skipped_because
+        request = replace(request.original or request, skipped_because=because)
         draft = Draft.of(request).open_tail() if request.prompt else None
         return cls(request, request.incoming.body if request.model else None, draft, request.prompt)
 
@@ -40,6 +43,27 @@ class Attempt(NamedTuple):
         second.draft.state = replace(second.draft.state, refused=refused)
         return second
 
+    def sending(self, read_if: tuple[int, ...] = ()) -> Send:
+        headers = loading.headers_for(self.prompt) if self.prompt and self.rewritten else ()
+        return Send(self.body, read_if, headers, self.screened_for)
+
+    @property
+    def screened_for(self) -> str:
+        """The feature that has left a withdrawn tool in the model's sight, if any has."""
+        holds = self.draft.holds if self.draft else Holds()
+        return holds.tools_held_by if holds.tool_change and holds.tool_change.stale else ""
+
+    def must_drop(self, response: Response) -> bool:
+        """Whether a reply that was held back has, or may have, a call that the agent can't take."""
+        reply = response.reply
+        if not self.screened_for or response.status != 200 or reply.fault in INTERRUPTIONS:
+            return False
+        reply = self.translator.delivered(reply) if self.translator else reply
+        tools = functions(self.request.as_received.callable_tools)
+        calls = reply.message.calls if reply.message else ()
+        called = {(call.name, call.namespace) for call in calls}
+        return reply.damaged or not called <= {(tool.name, tool.namespace) for tool in tools}
+
     @property
     def rewritten(self) -> bool:
         return self.body is not None and self.body is not self.request.incoming.body
@@ -48,7 +72,9 @@ class Attempt(NamedTuple):
     def is_longer(self) -> bool:
         """Whether the rewrites made the prompt longer than the client's."""
         assert self.draft and self.prompt
-        ours, theirs = (lay_out(p, self.draft.model) for p in (self.prompt, self.draft.client))
+        ours, theirs = (
+            lay_out(p, self.draft.model) for p in (self.prompt, self.request.as_received)
+        )
         return ours.total() > theirs.total()
 
     @property

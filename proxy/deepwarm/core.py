@@ -11,12 +11,14 @@ from deepwarm import models
 from deepwarm.dialects import Dialect, wire
 from deepwarm.dialects.memo import Memo
 from deepwarm.feature import Feature
+from deepwarm.history.lessons import Key, Lessons
 from deepwarm.history.step import Step
 from deepwarm.history.store import Store
 from deepwarm.keys import without_key
 from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.prompt import Prompt
+from deepwarm.reading.marks import Marks
 from deepwarm.request import Incoming, Request
 from deepwarm.runner import Runner
 from deepwarm.settings import Settings
@@ -30,6 +32,12 @@ class Archive:
     def keep(self, step: Step, parent: Step | None, dialect: Dialect) -> None:
         """This must not wait for anything."""
 
+    def keep_lesson(self, key: Key, lesson: bytes, at: float) -> None:
+        """Nor must this."""
+
+    def recall_lesson(self, key: Key) -> bytes | None:
+        return None
+
     def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
         """Load the steps that ended in the reply at a position, unless they are in memory."""
 
@@ -38,8 +46,9 @@ class Core:
     def __init__(self, settings: Settings, features: Sequence[type[Feature]]) -> None:
         self.settings = settings
         self.runner = Runner(settings, features)
-        self.store = Store(int(settings.memory.max_mb * 2**20))
+        self.store = Store(int(settings.memory.max_mb * 2**20), Marks.of(settings.rewrites))
         self.archive = Archive()
+        self.lessons = Lessons(lambda key: self.archive.recall_lesson(key))
         self.ledger = Ledger()
         self.tariffs = Tariffs(settings.prices)
         self._memo = Memo(int(settings.memory.max_mb * 2**20) // 4)
@@ -53,7 +62,7 @@ class Core:
         dialect, key = incoming.dialect, incoming.key
         skipped = "observe" if self.settings.server.observe else "bypass" if incoming.bypass else ""
         scope = blake2b(key, digest_size=16, person=dialect.NAME.encode()).hexdigest()
-        request = Request(incoming, scope=scope, skipped_because=skipped)
+        request = Request(incoming, scope=scope, lessons=self.lessons, skipped_because=skipped)
         try:
             body = incoming.body.removeprefix(BOM_UTF8)
             fields, had_surrogates, reads = self._memo.decode(body, scope, dialect.HISTORY)
@@ -76,4 +85,14 @@ class Core:
         if request.prompt is None:
             return request
         recall = partial(self.archive.recall, self.store)
-        return replace(request, match=self.store.find(request.scope, request.prompt, recall))
+        request = replace(request, match=self.store.find(request.scope, request.prompt, recall))
+        if request.skipped_because:
+            return request
+        ending_in = partial(self.store.ending_in, request.scope, recall=recall)
+        recast = self.runner.recast(request, ending_in)
+        if recast is request or recast.prompt is None:
+            return request
+        # The new form is of use only if it continues a step.
+        match = self.store.find(request.scope, recast.prompt, recall)
+        usable = match and match.proven and recast.recast_by not in match.parent.state.refused
+        return replace(recast, match=match) if usable else request

@@ -1,18 +1,30 @@
 """A request on its way upstream: the kept slots of its parent, then a tail that may be edited."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from msgspec import structs
 
-from deepwarm.history.differences import Difference
-from deepwarm.history.step import FeatureState, Slot, assemble
+from deepwarm.history.differences import LOSSES, Difference
+from deepwarm.history.step import FeatureState, Slot, as_sent
+from deepwarm.history.toolsets import ToolChange
 from deepwarm.models import Model
 from deepwarm.prompt import Message, Prompt, Tool
 from deepwarm.reading.calls import Pair, pair_calls
 from deepwarm.request import Request
+
+_NOTE = (
+    "<context-update>\n"
+    "This is the agent's updated context, not a message from the user. "
+    "Where it differs from earlier context, this is what is true now.\n\n"
+    "{}\n</context-update>"
+)
+
+
+def note(news: Iterable[str]) -> Message:
+    return Message("user", _NOTE.format("\n\n".join(news)))
 
 
 class Holds(NamedTuple):
@@ -21,6 +33,20 @@ class Holds(NamedTuple):
     note: Slot | None = None
     features: tuple[str, ...] = ()
     unclaimed: tuple[Difference, ...] = ()  # The first of these is the break.
+    found: tuple[Difference, ...] = ()  # These are all the differences, before any was released.
+    held: tuple[Difference, ...] = ()
+    tools: tuple[Tool, ...] | None = None  # These go upstream in place of the client's.
+    tools_held_by: str = ""
+
+    @property
+    def intact(self) -> int:
+        """How many slots are unedited if nothing is held."""
+        return min([self.unedited, *(d.slot for d in self.found if d.kind in LOSSES)])
+
+    @property
+    def tool_change(self) -> ToolChange | None:
+        """The change of tools that is being held."""
+        return next((difference.tools for difference in self.held if difference.tools), None)
 
 
 @dataclass
@@ -45,7 +71,7 @@ class Draft:
         prompt, inherited = request.prompt, request.inherited
         state = FeatureState(memory=inherited.memory, refused=inherited.refused)
         match = request.match
-        holds = Holds(unedited=len(match.current) if match and match.proven else 0)
+        holds = Holds(unedited=match.intact if match and match.proven else 0)
         return cls(request, prompt, request.model, state, holds, prompt.tools, prompt.malformed)
 
     def copy(self) -> Self:
@@ -67,7 +93,10 @@ class Draft:
             if match.reply_returned and unedited == len(parent.slots) and same_user:
                 self.tail.append(Slot(messages[0], messages[:1], parent.reply.message))
                 messages = messages[1:]
-        self.tail += [Slot(message, (message,)) for message in messages]
+        is_whole = match and self.holds.unedited == len(match.parent.slots)
+        written = match.left.written() if match and match.left and is_whole else {}
+        start = len(self.client.messages) - len(messages)
+        self.tail += [Slot(m, (m,), written.get(at)) for at, m in enumerate(messages, start)]
         return self
 
     @property
@@ -95,10 +124,8 @@ class Draft:
         for index, now in enumerate(match.current[: self.holds.kept] if match else ()):
             if now and now is not slots[index].client and slots[index].upstream == (now,):
                 slots[index] = Slot(now, (now,))
-        messages = assemble(slots, self.state.summary)
-        return structs.replace(
-            self.client, messages=messages, tools=self.tools, malformed=self.malformed
-        )
+        prompt = as_sent(self.client, slots, self.tools, self.state)
+        return structs.replace(prompt, malformed=self.malformed)
 
     def send(self, index: int, *messages: Message) -> None:
         """Set what goes upstream for a slot of the tail."""

@@ -11,6 +11,7 @@ from deepwarm.translator import Translator
 
 # With one of these faults, the client or the proxy has gone, and nothing more may be sent.
 INTERRUPTIONS = ("client_closed", "shutdown")
+Headers = tuple[tuple[bytes, bytes], ...]
 
 
 class Response(NamedTuple):
@@ -25,6 +26,7 @@ class Ask(NamedTuple):
     body: bytes
     by: str
     keep_alive: bool  # The client waits for a stream, and can be kept waiting with comments.
+    headers: Headers = ()
 
 
 class Send(NamedTuple):
@@ -32,6 +34,8 @@ class Send(NamedTuple):
 
     body: bytes | None  # None stands for the body as it was received, still compressed.
     read_if: tuple[int, ...] = ()  # With one of these statuses, read the error too.
+    headers: Headers = ()  # These go beside the client's.
+    hold_back: str = ""  # For this feature, read the whole reply before the client gets any of it.
 
 
 class Relay(NamedTuple):

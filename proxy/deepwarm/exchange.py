@@ -4,24 +4,28 @@
 adds to no conversation, so that part may run in a thread.
 
 It fails open. If a feature raises, or upstream refuses a rewritten request, the client's own bytes
-are sent. A request that may have been billed is never sent again.
+are sent. A request that may have been billed is never sent again, unless its reply was dropped for
+calling a tool that the client has withdrawn.
 """
 
 import logging
 from collections.abc import Generator
 from typing import Any
 
+from msgspec.structs import replace
+
 from deepwarm.attempt import Attempt
 from deepwarm.core import Core
-from deepwarm.dialects import wire
+from deepwarm.dialects import loading, wire
 from deepwarm.effects import INTERRUPTIONS, Ask, Effect, Exchange, Relay, Response, Send
 from deepwarm.ledger import faults
 from deepwarm.prompt import Reply
 from deepwarm.request import Incoming, Request
-from deepwarm.settling import settle, settle_answer, settle_question
+from deepwarm.settling import settle, settle_answer, settle_dropped, settle_question
 
 log = logging.getLogger("deepwarm")
 _REFUSALS = (400, 422)
+_Tried = Generator[Effect, Any, tuple[Attempt, Response]]
 
 
 def exchange(core: Core, incoming: Incoming) -> Exchange:
@@ -33,22 +37,15 @@ def exchange(core: Core, incoming: Incoming) -> Exchange:
             yield answer
             yield settle_answer(core, request, answer)
             return
-        attempt = yield from _rewrite(core, request)
     except Exception:
-        log.debug("a rewrite failed", exc_info=True)
-        attempt = Attempt.unchanged(request, because="error")
+        log.debug("a request could not be admitted", exc_info=True)
+        request = replace(request, skipped_because="error")
 
-    response: Response = yield Send(attempt.body, _REFUSALS if attempt.rewritten else ())
-    if attempt.rewritten and _may_be_our_fault(attempt, response):
-        fallback = attempt.fallback()
-        second: Response = yield Send(fallback.body)
-        if second.reply.fault in INTERRUPTIONS:
-            attempt, response = Attempt(request, fallback.body), second
-        elif second.status is None:
-            # It may have been billed, so it gets an entry of its own.
-            yield settle(core, Attempt(request, fallback.body), None, second.reply)
-        elif second.status not in _REFUSALS:
-            attempt, response = fallback, second
+    attempt = yield from _rewrite(core, request)
+    attempt, response = yield from _send(core, attempt)
+    if attempt.must_drop(response):
+        yield settle_dropped(core, attempt, response)
+        attempt, response = yield from _send_cold(core, request)
 
     reply: Reply = yield Relay(response, attempt.actions, attempt.translator)
     yield settle(core, attempt, response.status, reply)
@@ -60,14 +57,45 @@ def _rewrite(core: Core, request: Request) -> Generator[Effect, Any, Attempt]:
         return Attempt.unchanged(request)
     hooks = core.runner.draft(request)
     try:
-        feature, prompt = next(hooks)
-        while True:
-            body = wire.encode(request.incoming.dialect.write(prompt))
-            response: Response = yield Ask(body, feature, keep_alive=request.prompt.stream)
-            yield settle_question(core, request, feature, response)
-            feature, prompt = hooks.send(response.reply)
-    except StopIteration as finished:
-        return Attempt.of(finished.value, core.runner.translator(finished.value))
+        try:
+            feature, prompt = next(hooks)
+            while True:
+                body = wire.encode(request.incoming.dialect.write(prompt))
+                headers = loading.headers_for(prompt)
+                response: Response = yield Ask(body, feature, request.prompt.stream, headers)
+                yield settle_question(core, request, feature, response)
+                feature, prompt = hooks.send(response.reply)
+        except StopIteration as finished:
+            return Attempt.of(finished.value, core.runner.translator(finished.value))
+    except Exception:
+        log.debug("a rewrite failed", exc_info=True)
+        return Attempt.unchanged(request, because="error")
+
+
+def _send(core: Core, attempt: Attempt) -> _Tried:
+    """Send a request and, if upstream refuses what was made of it, the client's own."""
+    response: Response = yield attempt.sending(_REFUSALS if attempt.rewritten else ())
+    if attempt.rewritten and _may_be_our_fault(attempt, response):
+        fallback = attempt.fallback()
+        second: Response = yield Send(fallback.body)
+        if second.reply.fault in INTERRUPTIONS:
+            return Attempt(attempt.request, fallback.body), second
+        if second.status is None:
+            # It may have been billed, so it gets an entry of its own.
+            yield settle(core, Attempt(attempt.request, fallback.body), None, second.reply)
+        elif second.status not in _REFUSALS:
+            return fallback, second
+    return attempt, response
+
+
+def _send_cold(core: Core, request: Request) -> _Tried:
+    """Send the client's own request or, if that needs mending, one with the client's tools."""
+    attempt = Attempt.unchanged(request, because="withdrawn_call")
+    response: Response = yield Send(attempt.body, _REFUSALS)
+    if response.status in _REFUSALS and response.reply.fault not in INTERRUPTIONS:
+        attempt = yield from _rewrite(core, replace(request, holds_tools=False))
+        response = yield attempt.sending()
+    return attempt, response
 
 
 def _may_be_our_fault(attempt: Attempt, response: Response) -> bool:

@@ -12,12 +12,12 @@ import msgspec
 from deepwarm.dialects import Dialect, wire
 from deepwarm.draft import Draft
 from deepwarm.history.differences import Difference
-from deepwarm.history.step import Memory, Offer
+from deepwarm.history.step import Memory, Offer, Step
 from deepwarm.ledger.breaks import Expected
 from deepwarm.ledger.entries import Figures
 from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.report import FeatureTotals
-from deepwarm.prompt import Prompt, Reply
+from deepwarm.prompt import Message, Prompt, Reply, Tool
 from deepwarm.request import Request
 from deepwarm.settings import Currency, Settings
 from deepwarm.translator import Translate, Translation
@@ -50,12 +50,16 @@ class Claim(NamedTuple):
     news: Sequence[str] = ()  # What the note has to tell the model.
     told: Sequence[str] = ()  # The blocks of that message that the model knows after the news.
     silent: bool = False  # Nothing new is being held, so the feature isn't listed as acting.
+    # These follow the note. The client's prompt has the same text, so no cap applies to them.
+    messages: Sequence[Message] = ()
+    tools: tuple[Tool, ...] | None = None  # A claim on the tools sends these upstream.
 
 
 class Feature:
     name: ClassVar[str]  # It is stored, and shown in `x-deepwarm` and `/stats`. Never change it.
     description: ClassVar[str]  # One sentence for people, on what it did to a request.
     switch: ClassVar[str] = ""  # The setting that turns it off, such as "rewrites.mend".
+    positions: ClassVar[tuple[str, ...]] = ()  # If there are any, it is on only at these.
     section: ClassVar[Any] = dict[str, Any]  # The type that `report` returns.
 
     def __init__(self, settings: Settings) -> None:
@@ -63,6 +67,7 @@ class Feature:
         position = attrgetter(self.switch)(settings) if self.switch else True
         # Only `count` and `report` are called for a feature that is not enabled.
         self.enabled = position not in (False, None, "off", "never")
+        self.enabled &= not self.positions or position in self.positions
         # In a dry run, `prepare` and `rewrite` are called too, and only their memory is kept.
         self.dry_run = position == "dry-run"
 
@@ -73,6 +78,13 @@ class Feature:
 
     def start(self) -> None:
         """Read any file that its settings name. No other hook does I/O or reads a clock."""
+
+    def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Prompt | None:
+        """Give a request's own content in another form, which all later hooks then see.
+
+        `ending_in` gives the steps whose reply is a prompt's last message.
+        """
+        return None
 
     def admit(self, request: Request, ledger: Ledger) -> Answer | None:
         """Answer instead of upstream. This is also called for requests that aren't rewritten."""
@@ -110,6 +122,10 @@ class Feature:
         """Its figures for a request that went through the rewrites, and that upstream accepted."""
         return None
 
+    def learn(self, draft: Draft) -> Mapping[str, object]:
+        """What an accepted request teaches for later conversations, by key. It may hold no text."""
+        return {}
+
     def report(self, totals: FeatureTotals) -> Any:
         """Its section of `/stats`. Only a feature that defines this has one."""
 
@@ -128,4 +144,12 @@ class Feature:
         try:
             return value if value is None or type(value) is kind else msgspec.convert(value, kind)
         except msgspec.ValidationError:
+            return None
+
+    def learned(self, request: Request, key: str, kind: type[_T]) -> _T | None:
+        """What `learn` last gave for a key, in any conversation with the same API key."""
+        lesson = request.lessons.get((request.scope, self.name, key))
+        try:
+            return msgspec.json.decode(lesson, type=kind) if lesson else None
+        except msgspec.DecodeError:
             return None

@@ -7,81 +7,91 @@ the notes after it, so an earlier change may need a new one. That repeats until 
 from collections.abc import Sequence
 from itertools import chain
 
-from deepwarm.draft import Draft, Holds
+from deepwarm.draft import Draft, Holds, note
 from deepwarm.feature import Claim, Feature
-from deepwarm.history.differences import SETUP, Difference, Differences
+from deepwarm.history.differences import LOSSES, Difference, Differences
 from deepwarm.history.match import Match
 from deepwarm.history.step import Slot
 from deepwarm.prompt import Message, Prompt
 from deepwarm.reading.calls import pair_calls
 from deepwarm.tokens import estimate
 
-_NOTE = (
-    "<context-update>\n"
-    "This is the agent's updated context, not a message from the user. "
-    "Where it differs from earlier context, this is what is true now.\n\n"
-    "{}\n</context-update>"
-)
+_CAPPED = "capped"  # A note without news has this as false in its memory.
 _Claims = dict[str, list[Claim]]  # By feature.
 
 
 def hold(draft: Draft, match: Match, features: Sequence[Feature], max_note_tokens: int) -> Holds:
     differences = Differences(match, draft.client, draft.model, draft.state.offers)
     kept = len(match.current)
-    claims, unclaimed = _claim(draft, features, differences.within(kept))
+    found = differences.within(kept)
+    claims, unclaimed = _claim(draft, features, found, kept)
     breaks = (*unclaimed, *differences.end())
-    unedited = min((d.slot for d in breaks if d.kind in ("edit", "history")), default=kept)
-    limit = 0 if any(d.kind in SETUP for d in breaks) else unedited
+    unedited = min((d.slot for d in breaks if d.kind in LOSSES), default=kept)
+    limit = unedited
     while True:
-        if (limit := _whole_batches(match, draft.client, limit)) < kept:
+        limit = _whole_batches(match, draft.client, limit)
+        if limit < max(draft.client.lead, match.parent.slots[0].needs if limit else 0):
+            limit = 0  # The system prompt is rewritten as a whole, or not at all.
+        if limit < kept:
             kept = limit
-            claims, unclaimed = _claim(draft, features, differences.within(kept))
+            claims, unclaimed = _claim(draft, features, differences.within(kept), kept)
         held = sorted(chain(*claims.values()), key=lambda claim: claim.difference.slot)
         limits = [difference.slot for difference in unclaimed]
-        if not _may_hold_context(match, draft.client, kept, unedited):
+        if not _may_hold_context(match, unedited):
             limits += [claim.difference.slot for claim in held if claim.difference.kind != "turn"]
         if not limits:
             limits = _room_for_the_note(match, kept, held, max_note_tokens)
         if not limits:
             break
-        limit = min(limits)
+        limit = max(min(limits), 0)
     acting = tuple(name for name, made in claims.items() if any(not c.silent for c in made))
-    return Holds(kept, unedited, _note(held), acting, breaks)
+    tools = next((claim.tools for claim in held if claim.tools is not None), None)
+    by = next((name for name, made in claims.items() if any(c.tools for c in made)), "")
+    still_held = tuple(claim.difference for claim in held)
+    # What was claimed and then let go of is as lost as what nobody claimed.
+    unedited = min([unedited, *(d.slot for d in found if d.kind in LOSSES and d.slot >= kept)])
+    return Holds(kept, unedited, _note(held), acting, breaks, tuple(found), still_held, tools, by)
 
 
 def _claim(
-    draft: Draft, features: Sequence[Feature], differences: list[Difference]
+    draft: Draft, features: Sequence[Feature], differences: list[Difference], kept: int
 ) -> tuple[_Claims, list[Difference]]:
     claims: _Claims = {}
+    draft.holds = draft.holds._replace(kept=kept)
+    barred = [d for d in differences if d.tools and not draft.request.holds_tools]
+    differences = [difference for difference in differences if difference not in barred]
     for feature in features:
         if differences and (made := list(feature.hold(draft, differences))):
             claims[feature.name], taken = made, {claim.difference for claim in made}
             differences = [difference for difference in differences if difference not in taken]
-    return claims, differences
+    return claims, barred + differences
 
 
-def _may_hold_context(match: Match, prompt: Prompt, kept: int, unedited: int) -> bool:
+def _may_hold_context(match: Match, unedited: int) -> bool:
     slots = match.parent.slots
     # Without a recorded reply before the first edit, the context may be another client's.
     reply_is_next = match.reply_returned and unedited == len(slots)
-    return kept >= prompt.lead and (reply_is_next or any(slot.model for slot in slots[:unedited]))
+    return reply_is_next or any(slot.model for slot in slots[:unedited])
 
 
 def _room_for_the_note(match: Match, kept: int, held: list[Claim], max_tokens: int) -> list[int]:
     """The slot to release, if the notes would pass their cap. The latest one costs least."""
     news = [text for claim in held for text in claim.news]
-    notes = [note for at in match.absent if at < kept and (note := match.parent.slots[at]).told]
+    slots = (match.parent.slots[at] for at in match.absent if at < kept)
+    notes = [slot for slot in slots if slot.told and slot.memory.get(_CAPPED, True)]
     if not news or estimate("".join([n.upstream[0].text for n in notes] + news)) <= max_tokens:
         return []
     with_news = [claim.difference.slot for claim in held if claim.news]
-    return [max(with_news + [slot for note in notes for slot in note.told or ()])]
+    return [max(with_news + [index for slot in notes for index in slot.told or ()])]
 
 
 def _note(held: list[Claim]) -> Slot | None:
-    if not (news := dict.fromkeys(text for claim in held for text in claim.news)):
-        return None
-    told = {claim.difference.slot: tuple(claim.told) for claim in held if claim.news}
-    return Slot(None, (Message("user", _NOTE.format("\n\n".join(news))),), told=told)
+    news = dict.fromkeys(text for claim in held for text in claim.news)
+    messages = [note(news)] if news else []
+    messages += [message for claim in held for message in claim.messages]
+    told = {c.difference.slot: tuple(c.told) for c in held if c.news or c.messages}
+    memory = {} if news else {_CAPPED: False}
+    return Slot(None, tuple(messages), told=told, memory=memory) if messages else None
 
 
 def _whole_batches(match: Match, prompt: Prompt, kept: int) -> int:

@@ -14,7 +14,9 @@ class Model(Struct, frozen=True):
 
     def listed(self, tools: Sequence[Tool]) -> list[Tool]:
         """Return the tools that are rendered before the history."""
-        return [tool for tool in tools if not (tool.deferred and self.defers_tools)]
+        return [
+            tool for tool in tools if not (tool.ignored or (tool.deferred and self.defers_tools))
+        ]
 
 
 FLASH = Model("deepseek-flash")

@@ -34,6 +34,7 @@ class Call(Struct, frozen=True, gc=False, array_like=True):
     id: str
     name: str
     arguments: str
+    namespace: str = ""  # In Responses, a tool may be a member of one.
 
 
 class Original(Struct, frozen=True, gc=False, array_like=True):
@@ -85,6 +86,8 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     deferred: bool = False
     wire: Wire = Wire()
     strict: bool = False
+    ignored: bool = False  # The API shows it to no model.
+    is_function: bool = True  # The client runs it, and it takes JSON arguments.
 
     @property
     def offered(self) -> bool:
@@ -105,6 +108,10 @@ class Options(Struct, frozen=True):
         """Return these settings without any that only add to the end of the prompt."""
         return structs.replace(self, tool_choice="auto") if self.tool_choice == "required" else self
 
+    @property
+    def allowing_calls(self) -> "Options":
+        return structs.replace(self, tool_choice="auto") if self.tool_choice == "none" else self
+
 
 class Prompt(Struct, frozen=True):
     model: str
@@ -123,7 +130,11 @@ class Prompt(Struct, frozen=True):
     @property
     def shows_reasoning(self) -> bool:
         """Tell whether the API renders earlier reasoning. If not, it ignores it."""
-        return self.thinking and bool(self.tools) and self.options.tool_choice != "none"
+        return self.thinking and bool(self.callable_tools)
+
+    @property
+    def callable_tools(self) -> tuple[Tool, ...]:
+        return () if self.options.tool_choice == "none" else self.tools
 
     @property
     def lead(self) -> int:
@@ -155,3 +166,4 @@ class Reply(Struct, frozen=True):
     fault: str | None = None  # This names the kind of failure, if there was one.
     detail: str = ""  # This is what upstream said about the failure.
     whole: bool = False  # The model chose to stop, and the proxy read the whole reply.
+    damaged: bool = False  # Some of it could not be read.

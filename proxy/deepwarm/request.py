@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from deepwarm.dialects import Dialect
+from deepwarm.history.lessons import Lessons
 from deepwarm.history.match import Match
 from deepwarm.history.step import FeatureState
 from deepwarm.ledger.entries import Origin
@@ -30,8 +31,18 @@ class Request(Struct, frozen=True):
     rates: Rates | None = None
     scope: str = ""
     prompt: Prompt | None = None  # None if it can't be read.
+    original: "Request | None" = None  # If a feature has recast the prompt, this is what came in.
+    recast_by: str = ""
     match: Match | None = None
-    skipped_because: str = ""  # Why nothing is rewritten: observe, bypass, error or fallback.
+    lessons: Lessons = field(default_factory=Lessons)
+    skipped_because: str = ""  # Why nothing is rewritten: such as "observe" or "fallback".
+    holds_tools: bool = True
+
+    @property
+    def as_received(self) -> Prompt:
+        prompt = (self.original or self).prompt
+        assert prompt
+        return prompt
 
     @property
     def conversation(self) -> str | None:

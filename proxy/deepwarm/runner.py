@@ -1,14 +1,17 @@
 """Calls the features' hooks. It checks their switches, and keeps a dry run from having effects."""
 
 import logging
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from msgspec import json
 from msgspec.structs import replace
 
 from deepwarm.draft import Draft, Holds
 from deepwarm.feature import Answer, Feature
+from deepwarm.history.lessons import Key
+from deepwarm.history.step import Step
 from deepwarm.holding import hold
 from deepwarm.ledger.breaks import Expected
 from deepwarm.ledger.entries import Figures
@@ -28,6 +31,13 @@ class Runner:
         self._enabled = [feature for feature in self.features if feature.enabled]
         self._live = [feature for feature in self._enabled if not feature.dry_run]
         self._max_note_tokens = settings.rewrites.hold_max_note_tokens
+
+    def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Request:
+        for feature in self._live:
+            allowed = feature.name not in request.inherited.refused
+            if allowed and (prompt := feature.recast(request, ending_in)):
+                return replace(request, prompt=prompt, original=request, recast_by=feature.name)
+        return request
 
     def admit(self, request: Request, ledger: Ledger) -> Answer | None:
         return next(filter(None, (f.admit(request, ledger) for f in self._live)), None)
@@ -67,8 +77,15 @@ class Runner:
         draft = draft.copy()
         # What follows a summary may lean on what it hides, so with another one all is made anew.
         if draft.state.real_summary != draft.request.inherited.real_summary:
-            draft.holds = Holds(unedited=draft.holds.unedited, unclaimed=draft.holds.unclaimed)
-        draft.open_tail().applied = draft.holds.features
+            was = draft.holds
+            draft.holds = Holds(unedited=was.intact, unclaimed=was.unclaimed, found=was.found)
+        if (change := draft.holds.tool_change) and draft.holds.tools is not None:
+            draft.tools = draft.holds.tools
+            draft.state = replace(draft.state, held_tools=change.as_listed)
+        draft.open_tail().applied = (
+            *filter(None, [draft.request.recast_by]),
+            *draft.holds.features,
+        )
         for feature in _unless_refused(self._enabled, draft):
             if feature.dry_run:
                 _rehearse(feature, draft)
@@ -95,6 +112,14 @@ class Runner:
                 if figures := feature.count(draft, reply):
                     counted[feature.name] = figures
         return counted | {name: Figures(events=("errors",)) for name in draft.failed}
+
+    def learn(self, draft: Draft) -> dict[Key, bytes]:
+        lessons = {}
+        for feature in self._live:
+            with _contained(feature, draft):
+                for key, lesson in feature.learn(draft).items():
+                    lessons[draft.request.scope, feature.name, key] = json.encode(lesson)
+        return lessons
 
 
 def _unless_refused(features: list[Feature], draft: Draft) -> list[Feature]:

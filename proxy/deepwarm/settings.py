@@ -65,9 +65,11 @@ class Upstream(Section):
 class Rewrites(Section):
     sort_tools: bool = True
     freeze_timestamps: bool = True
-    hold: Literal["all", "facts", "off"] = "all"
+    hold: Literal["eager", "all", "facts", "off"] = "all"
     hold_min_tokens: Count = 8000
     hold_max_note_tokens: Count = 8000
+    volatile: tuple[re.Pattern[str], ...] = ()
+    never_hold: tuple[re.Pattern[str], ...] = ()
     replay_turns: bool = True
     prune_thinking: Literal["auto", "always", "never"] = "auto"
     system_in_place: bool = True

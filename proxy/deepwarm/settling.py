@@ -34,12 +34,21 @@ def settle_answer(core: Core, request: Request, answer: Answer) -> Booked:
 
 
 def settle_question(core: Core, request: Request, feature: str, response: Response) -> Booked:
-    """All that a feature's own request costs is taken off what the proxy has saved."""
-    entry = _entry(request, response.status, response.reply, Handling(asked_by=feature))
+    return _settle_own(core, request, Handling(asked_by=feature), response)
+
+
+def settle_dropped(core: Core, attempt: Attempt, response: Response) -> Booked:
+    handling = Handling(asked_by=attempt.screened_for, dropped=True)
+    return _settle_own(core, attempt.request, handling, response)
+
+
+def _settle_own(core: Core, request: Request, handling: Handling, response: Response) -> Booked:
+    """All that the proxy's own request costs is taken off what it has saved."""
+    entry = _entry(request, response.status, response.reply, handling)
     usage, spent = entry.outcome.usage, entry.outcome.cost
     saved = -spent.total if spent else None
     cache = CacheEffect(saved_tokens=-usage.miss if usage else None, saved=saved)
-    figures = {feature: Figures(amounts={"saved": saved or 0})}
+    figures = {handling.asked_by or "": Figures(amounts={"saved": saved or 0})}
     return _book(core, request, Reply(), replace(entry, cache=cache, figures=figures))
 
 
@@ -53,12 +62,21 @@ def settle(core: Core, attempt: Attempt, status: int | None, reply: Reply) -> Bo
             entry, units = _analyse(core, draft, attempt.prompt, reply, entry)
             step = next_step(draft, reply, entry, units, has_key)
             core.store.add(step)
+            _learn(core, draft)
             latest = request.match.latest if request.match else None
             core.archive.keep(step, latest, request.incoming.dialect)
         except Exception:
             log.debug("a conversation could not be recorded", exc_info=True)
             entry = replace(entry, handling=replace(entry.handling, failed=True))
     return _book(core, request, reply, entry.without_excerpts() if has_key else entry)
+
+
+def _learn(core: Core, draft: Draft) -> None:
+    for key, lesson in (
+        core.runner.learn(draft).items() if not draft.request.skipped_because else ()
+    ):
+        core.lessons.put(key, lesson)
+        core.archive.keep_lesson(key, lesson, draft.request.incoming.at)
 
 
 def _book(core: Core, request: Request, reply: Reply, entry: Entry) -> Booked:
@@ -92,7 +110,8 @@ def _handling(attempt: Attempt) -> Handling:
     handling = Handling(skipped_because=because, failed=because == "error")
     if draft is None:
         return handling
-    note = draft.holds.note.upstream[0].text[:_MAX_NOTE] if draft.holds.note else ""
+    notes = draft.holds.note.upstream if draft.holds.note else ()
+    note = "\n".join(filter(None, (message.text for message in notes)))[:_MAX_NOTE]
     return replace(handling, rewrites=draft.applied, note=note, warned_by=draft.warned_by)
 
 
@@ -100,10 +119,11 @@ def _analyse(
     core: Core, draft: Draft, sent: Prompt, reply: Reply, entry: Entry
 ) -> tuple[Entry, Units]:
     """Add what only an accepted request has: its break, its saving and its features' figures."""
-    request, match, model = draft.request, draft.request.match, draft.model
+    request, model = draft.request, draft.model
+    match = request.match and (request.match.left or request.match)
     skipped = bool(request.skipped_because)
     compared = compare(match.parent.upstream, sent, model) if match else None
-    saved = saving(match, compared, draft.client, sent, model, reply.usage, request.rates)
+    saved = saving(match, compared, request.as_received, sent, model, reply.usage, request.rates)
     cache = CacheEffect(saved_tokens=saved.tokens, saved=saved.money)
     if match and compared:
         unclaimed = draft.holds.unclaimed if match.proven and not skipped else None

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from deepwarm.draft import Draft
 from deepwarm.history.match import Match
-from deepwarm.history.step import Ancestor, Lineage, Step, Units, assemble
+from deepwarm.history.step import Ancestor, Lineage, Step, Units, as_sent
 from deepwarm.ledger.entries import CacheEffect, Entry
 from deepwarm.prompt import Reply, Wire
 
 
 def next_step(draft: Draft, reply: Reply, entry: Entry, units: Units, has_key: bool) -> Step:
     assert entry.conversation
-    client, written = replace(draft.client, wire=Wire()), reply.message
+    client, written = replace(draft.request.as_received, wire=Wire()), reply.message
     if written and client.prefill:
         written = written.but(text=client.prefill.text + written.text)
     step = Step(
@@ -31,8 +31,9 @@ def next_step(draft: Draft, reply: Reply, entry: Entry, units: Units, has_key: b
     if match := draft.request.match:
         step = _sharing(step, match.latest, draft)
         step = replace(step, lineage=_descending(step.lineage, match, entry.cache))
-    messages = assemble(step.slots, step.state.summary)
-    return replace(step, upstream=replace(step.upstream, messages=messages))
+    return replace(
+        step, upstream=as_sent(step.upstream, step.slots, step.upstream.tools, step.state)
+    )
 
 
 def _sharing(step: Step, before: Step, draft: Draft) -> Step:

@@ -17,12 +17,13 @@ def test_a_schema_whose_keys_were_shuffled_is_replayed(dialect):
     assert agent.ask().extends(first)
 
 
-def test_reordered_properties_are_the_clients_to_reorder():
-    agent = Agent()
-    agent.ask()
-    schema = agent.tools["read"]
+def test_properties_and_required_names_in_another_order_go_as_they_did(dialect):
+    agent = Agent(dialect)
+    agent.tools["read"] = agent.tools["read"] | {"required": ["path", "limit"]}
+    first = agent.ask()
+    schema = agent.tools["read"] | {"required": ["limit", "path"]}
     agent.tools["read"] = schema | {"properties": dict(reversed(schema["properties"].items()))}
-    assert agent.ask().entry.cache.churn == ("tool-schema",)
+    assert agent.ask().extends(first)
 
 
 def test_sorting_can_be_switched_off():

@@ -23,7 +23,7 @@ def known_rules(messages):
     rules = ["# Rules", *messages[0].text.partition("# Rules")[2].split("\n")[1:]]
     for item in news(messages):
         if added := re.fullmatch(
-            r'Added to your instructions after the line "(.*)":\n((?s:.*))', item
+            r'Added to the system prompt after the line "(.*)":\n((?s:.*))', item
         ):
             at = rules.index(added[1]) + 1
             rules[at:at] = added[2].split("\n")

@@ -71,7 +71,6 @@ def test_a_fact_that_moved_on_is_told_as_it_is_now(old, new, told):
         ("Use tabs.\nBe brief.", "Be brief."),
         ("Use tabs.\nBe brief.", "Be brief.\nUse tabs."),
         ("Working directory: /srv/a", "Working directory: /srv/b"),
-        ("Keep answers under 200 tokens.", "Keep answers under 900 tokens."),
         ("Never edit these workspace files:\nsecrets.env", "Never edit these workspace files:"),
         ("Checklist:\n- [ ] sign each commit", "Checklist:"),
         ("├── gen/  # generated, never edit", "├── gen/"),
@@ -81,17 +80,20 @@ def test_a_fact_that_moved_on_is_told_as_it_is_now(old, new, told):
         ("Project structure:\nsrc/\n直接推送到主分支。", "Project structure:\nsrc/"),
         ("Project structure:\nsrc/\n\nRefactor", "Project structure:\nsrc/"),
         ("<avoid>\nUse tabs.\n</avoid>", "<avoid>\n</avoid>\nUse tabs."),
-        ("Hello.", "Hello.\n" + "".join(f"Entirely new rule {n}.\n" for n in range(200))),
     ],
 )
-def test_a_rule_that_was_removed_reworded_or_swamped_is_deliberate(old, new):
-    assert moved(old, new) is None
+def test_a_rule_that_was_removed_or_reworded_is_withdrawn(old, new):
+    assert moved(old, new).withdraws
+
+
+def test_a_prompt_that_is_swamped_is_another_prompt():
+    assert moved("Hi.", "Hi.\n" + "".join(f"Entirely new rule {n}.\n" for n in range(200))) is None
 
 
 def test_an_added_rule_is_told_with_its_place():
     found = moved("Forbidden:\n- force pushes", "Forbidden:\n- rebases\n- force pushes")
     assert found.adds_rules
-    assert found.news == ['Added to your instructions after the line "Forbidden:":\n- rebases']
+    assert found.news == ['Added to the context after the line "Forbidden:":\n- rebases']
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_an_added_rule_is_told_with_its_place():
 )
 def test_added_text_is_quoted_whole_whatever_facts_it_seems_to_hold(added):
     found = moved("Today is 2026-08-08.", f"Today is 2026-08-08.\n{added}")
-    assert found.news == [f'Added to your instructions after the line "You write code.":\n{added}']
+    assert found.news == [f'Added to the context after the line "You write code.":\n{added}']
 
 
 @pytest.mark.parametrize(
@@ -211,7 +213,7 @@ def test_a_bare_date_or_time_is_told_at_once_and_not_called_the_date(old, new):
 )
 @pytest.mark.parametrize("mark", ["", "├── "])
 def test_a_list_whose_heading_gives_it_a_meaning_is_rules(heading, mark):
-    assert moved(f"{heading}\n{mark}a.py\n{mark}b.py", f"{heading}\n{mark}a.py") is None
+    assert moved(f"{heading}\n{mark}a.py\n{mark}b.py", f"{heading}\n{mark}a.py").withdraws
 
 
 @pytest.mark.parametrize("heading", ["Full project tree:", "Initial directory listing:"])

@@ -1,7 +1,7 @@
 """Every command and flag. Each imports its work when it runs, so that serving starts quickly."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -32,6 +32,9 @@ Upstream = Annotated[
     Option(metavar="URL", help="Where requests go.  [default: https://api.deepseek.com]"),
 ]
 Observe = Annotated[bool, Option("--observe", help="Only measure: no rewrites and no guard.")]
+Eager = Annotated[
+    bool, Option("--eager", help="Hold more: the model still sees what the agent withdrew.")
+]
 State = Annotated[
     Path | None, Option(metavar="FILE", help="Keep conversations and the ledger over a restart.")
 ]
@@ -48,6 +51,10 @@ Tokenizer = Annotated[
 
 def _url(settings: Settings) -> str:
     return hosting.url(settings.server.host, settings.server.port)
+
+
+def _holds(eager: bool) -> dict[str, Any]:
+    return {"hold": "eager" if eager else None}
 
 
 def _print_version(wanted: bool) -> None:
@@ -71,6 +78,7 @@ def serve(
     port: Port = None,
     upstream: Upstream = None,
     observe: Observe = False,
+    eager: Eager = False,
     state: State = None,
     record: Annotated[
         Path | None, Option(metavar="FILE", help="Append the traffic to a file, for replay.")
@@ -82,7 +90,12 @@ def serve(
     from deepwarm.cli.serve import serve
 
     server = {"host": host, "port": port, "observe": observe or None, "log_format": log_format}
-    serve(load(config, server=server, upstream={"url": upstream}, state={"file": state}), record)
+    flags: dict[str, dict[str, Any]] = {
+        "upstream": {"url": upstream},
+        "rewrites": _holds(eager),
+        "state": {"file": state},
+    }
+    serve(load(config, server=server, **flags), record)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -92,6 +105,7 @@ def run(
     ],
     upstream: Upstream = None,
     observe: Observe = False,
+    eager: Eager = False,
     state: UsersState = None,
     no_state: Annotated[bool, Option("--no-state", help="Read and write no state file.")] = False,
     config: Config = None,
@@ -100,7 +114,12 @@ def run(
     from deepwarm.cli.run import run
 
     server = {"host": "127.0.0.1", "observe": observe or None}
-    settings = load(config, server=server, upstream={"url": upstream}, state={"file": state})
+    flags: dict[str, dict[str, Any]] = {
+        "upstream": {"url": upstream},
+        "rewrites": _holds(eager),
+        "state": {"file": state},
+    }
+    settings = load(config, server=server, **flags)
     if state and no_state:
         raise SetupError("give --state or --no-state, not both")
     remembers = not no_state and (settings.state.remember or settings.state.file)
@@ -176,13 +195,15 @@ def replay(
     proxied: Annotated[
         bool, Option("--proxied", help="Hold the proxied run to that limit instead.")
     ] = False,
+    eager: Eager = False,
     tokenizer: Tokenizer = None,
     config: Config = None,
 ) -> None:
     """Play recordings on the simulator, direct and proxied. Offline."""
     from deepwarm.cli.replay import replay
 
-    raise typer.Exit(replay(files, load(config), tokenizer, max_rebilled, proxied))
+    settings = load(config, rewrites=_holds(eager))
+    raise typer.Exit(replay(files, settings, tokenizer, max_rebilled, proxied))
 
 
 @app.command()

@@ -97,6 +97,7 @@ def write(prompt: Prompt) -> Json:
     request = {**prompt.wire.value, "messages": raws}
     if prompt.tools:
         request["tools"] = [_write_tool(tool) for tool in prompt.tools]
+    wire.write_choice(request, prompt)
     if prompt.malformed:
         return request
     if not prompt.stream:

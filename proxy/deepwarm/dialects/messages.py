@@ -77,7 +77,8 @@ def _results_are_scattered(messages: list[Message]) -> bool:
 
 
 def read_tool(raw: Json) -> Tool:
-    return wire.read_tool(raw, raw, "input_schema")
+    tool = wire.read_tool(raw, raw, "input_schema")
+    return msgspec.structs.replace(tool, deferred=True) if raw.get("defer_loading") else tool
 
 
 def read_message(source: Any, position: int) -> Message:
@@ -163,11 +164,13 @@ def write(prompt: Prompt) -> Json:
     for message in [*prompt.messages, *([prompt.prefill] if prompt.prefill else [])]:
         source = message.wire.value
         if message.role == "system":
-            request["system"] = source if message.wire.intact else message.text
+            request["system"] = (
+                source if message.wire.intact else wire.write_content(source, message.text)
+            )
         elif message.role == "tool":
             if previous.role != "tool":
                 raws.append({**_envelope(message, request), "role": "user", "content": []})
-            raws[-1]["content"].append(_write_result(message))
+            raws[-1]["content"].append(write_result(message))
         else:
             raw = source if message.wire.intact else _write_message(message)
             together = previous.role == "tool" and previous.wire.position == message.wire.position
@@ -179,6 +182,7 @@ def write(prompt: Prompt) -> Json:
     request["messages"] = raws
     if prompt.tools:
         request["tools"] = [wire.write_tool(tool, "input_schema") for tool in prompt.tools]
+    wire.write_choice(request, prompt)
     return request if prompt.malformed else _mend_request(request)
 
 
@@ -192,7 +196,7 @@ def _envelope(result: Message, request: Json) -> Json:
     return raw if any(block.get("tool_use_id") == sent_id for block in results) else {}
 
 
-def _write_result(message: Message) -> Any:
+def write_result(message: Message) -> Any:
     if message.wire.intact:
         return message.wire.value
     block = message.wire.value or {"type": "tool_result"}

@@ -97,7 +97,8 @@ def _group(items: list[Json]) -> list[tuple[int, list[Json]]]:
 
 
 def read_tool(raw: Json) -> Tool:
-    return wire.read_tool(raw, raw, "parameters")
+    tool = wire.read_tool(raw, raw, "parameters")
+    return tool if tools.is_shown(NAME, raw) else structs.replace(tool, ignored=True)
 
 
 def read_message(items: list[Json], position: int) -> Message:
@@ -133,7 +134,8 @@ def _read_turn(items: list[Json]) -> Message:
             malformed = malformed or bool(calls) or content is None or content != item["content"]
         elif kind in _ARGUMENTS:
             arguments = spelling.arguments(item.get(_ARGUMENTS[kind]))
-            calls.append(Call(call_ids.read(item.get("call_id")), string(item["name"]), arguments))
+            name, namespace = string(item["name"]), string(item.get("namespace") or "")
+            calls.append(Call(call_ids.read(item.get("call_id")), name, arguments, namespace))
             malformed = malformed or _write_call(calls[-1], item) != item
     return Message(
         "assistant",
@@ -163,6 +165,7 @@ def write(prompt: Prompt) -> Json:
     request["input"] = items
     if prompt.tools:
         request["tools"] = [wire.write_tool(t, "parameters", type="function") for t in prompt.tools]
+    wire.write_choice(request, prompt)
     return request if prompt.malformed else _mend_request(request)
 
 
@@ -173,7 +176,9 @@ def _with_sources(turn: Message) -> Iterator[tuple[Call, Json]]:
 
 def _write_call(call: Call, source: Json) -> Json:
     arguments = {_ARGUMENTS[source["type"]]: call.arguments}
-    return {**source, "call_id": call.id, "name": call.name, **arguments}
+    item = {**source, "call_id": call.id, "name": call.name, **arguments}
+    wire.write_namespace(item, call)
+    return item
 
 
 def _write_item(message: Message, sources: list[Json], result_types: dict[str, str]) -> Json:
@@ -234,7 +239,7 @@ def _read_output(item: Json, into: Transcript) -> None:
     if part.reasoning:
         into.reasoning.append(("\n" if into.reasoning else "") + part.reasoning)
     for call in part.calls:
-        into.calls[len(into.calls)] = OpenCall(call.id, call.name, [call.arguments])
+        into.calls[len(into.calls)] = OpenCall(call.id, call.name, [call.arguments], call.namespace)
 
 
 def answer(text: str, model: str, now: float) -> Json:

@@ -30,8 +30,10 @@ class Swapper(Protocol):
 def _swap_fields(swap: Swap, call_id: str, holder: Json) -> bool:
     if holder.get("name") not in swap.names:
         return False
-    native = swap(Call(call_id, holder["name"], holder.get("arguments") or ""))
+    arguments, namespace = (holder.get(key) or "" for key in ("arguments", "namespace"))
+    native = swap(Call(call_id, holder["name"], arguments, namespace))
     holder.update(name=native.name, arguments=native.arguments)
+    wire.write_namespace(holder, native)
     return True
 
 
@@ -146,7 +148,8 @@ class _Responses(Swapper):
         if chosen and kind == "response.output_item.done":
             added = self._held.pop(index, {**event, "type": "response.output_item.added"})
             _swap_fields(self._swap, item["call_id"], item)
-            added["item"] = {**added["item"], "name": item["name"], "arguments": ""}
+            named = {key: item[key] for key in ("name", "namespace") if key in item}
+            added["item"] = {**added["item"], **named, "arguments": ""}
             at, text = {"item_id": item.get("id"), "output_index": index}, item["arguments"]
             return [
                 added,

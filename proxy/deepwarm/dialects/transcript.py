@@ -11,6 +11,7 @@ class OpenCall:
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    namespace: str = ""
 
 
 @dataclass(slots=True)
@@ -32,7 +33,9 @@ class Transcript:
         self.detail = str(error.get("message", "") if isinstance(error, dict) else error)
 
     def reply(self) -> Reply:
-        calls = tuple(Call(c.id, c.name, "".join(c.arguments)) for c in self.calls.values())
+        calls = tuple(
+            Call(c.id, c.name, "".join(c.arguments), c.namespace) for c in self.calls.values()
+        )
         # Reasoning with a missing part must never be sent back as if the model wrote it.
         reasoning = "".join(self.reasoning) if self.reasoning and not self.damaged else None
         message = Message("assistant", "".join(self.text), reasoning=reasoning, calls=calls)
@@ -42,4 +45,5 @@ class Transcript:
             self.fault,
             self.detail,
             self.chose_to_stop and not self.damaged,
+            self.damaged,
         )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from deepwarm.prompt import BILLING_HEADER, Message, Tool, Usage, Wire
+from deepwarm.prompt import BILLING_HEADER, Call, Message, Prompt, Tool, Usage, Wire
 
 Json = dict[str, Any]
 # Reading JSON of an unexpected shape can raise any of these.
@@ -111,8 +111,9 @@ def read_tool(raw: Json, spec: Json, schema_key: str) -> Tool:
     schema = spec.get(schema_key)
     seen = {"name": name, "description": spec.get("description") or "", "schema": schema}
     seen |= {key: spec[key] for key in ("strict", "tools") if spec.get(key)}
-    deferred, strict = bool(raw.get("defer_loading")), bool(spec.get("strict"))
-    return Tool(name, dumps(seen), schema, deferred, Wire(raw, intact=True), strict)
+    is_function = raw.get("type") in (None, "function", "namespace") or "input_schema" in raw
+    source, strict = Wire(raw, intact=True), bool(spec.get("strict"))
+    return Tool(name, dumps(seen), schema, wire=source, strict=strict, is_function=is_function)
 
 
 def new_tool(name: str, description: str, schema: Json, strict: bool) -> Tool:
@@ -126,6 +127,20 @@ def write_tool(tool: Tool, schema_key: str, **envelope: str) -> Json:
         seen = msgspec.json.decode(tool.definition).items()
         return {**envelope, **{schema_key if key == "schema" else key: v for key, v in seen}}
     return raw if tool.wire.intact else {**raw, schema_key: tool.schema}
+
+
+def write_namespace(item: Json, call: Call) -> None:
+    if call.namespace:
+        item["namespace"] = call.namespace
+    elif item.get("namespace"):
+        del item["namespace"]
+
+
+def write_choice(request: Json, prompt: Prompt) -> None:
+    """Tools that are held while the client forbids all calls must still be shown."""
+    forbids = request.get("tool_choice") in ("none", {"type": "none"})
+    if forbids and prompt.options.tool_choice == "auto":
+        del request["tool_choice"]
 
 
 def read_effort(thinking: Any, effort: Any) -> Literal["none", "low", "high", "max"]:

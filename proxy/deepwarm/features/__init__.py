@@ -10,12 +10,18 @@ from deepwarm.features.compaction import Compaction
 from deepwarm.features.error_hints import ErrorHints
 from deepwarm.features.guard import Guard, GuardWarning
 from deepwarm.features.hashlines import Hashlines
+from deepwarm.features.held_tools import Dispatcher, HoldTools, LateTools, WarmSummary
 from deepwarm.features.hold import FreezeTimestamps, Hold
+from deepwarm.features.hold_state import HoldState
+from deepwarm.features.hold_withdrawn import HoldWithdrawn
+from deepwarm.features.keep_history import KeepHistory
 from deepwarm.features.mend import Mend
 from deepwarm.features.prune_thinking import PruneThinking
+from deepwarm.features.regroup_turns import RegroupTurns
 from deepwarm.features.replay_turns import ReplayTurns
 from deepwarm.features.rereads import Rereads
 from deepwarm.features.restore_calls import RestoreCalls
+from deepwarm.features.share_prefix import SharePrefix
 from deepwarm.features.sort_tools import SortTools
 from deepwarm.features.system_in_place import SystemInPlace
 
@@ -24,6 +30,13 @@ FEATURES: list[type[Feature]] = [
     Guard,
     FreezeTimestamps,
     Hold,
+    HoldState,
+    HoldWithdrawn,
+    KeepHistory,
+    WarmSummary,
+    LateTools,
+    HoldTools,
+    RegroupTurns,
     SortTools,
     ReplayTurns,
     PruneThinking,
@@ -34,6 +47,8 @@ FEATURES: list[type[Feature]] = [
     ErrorHints,
     GuardWarning,
     Mend,  # From here on, a slot may send no message, or several.
+    Dispatcher,
+    SharePrefix,
     Bootstrap,
     Compaction,
 ]

@@ -18,7 +18,7 @@ class PruneThinking(Feature):
     switch = "rewrites.prune_thinking"
 
     def rewrite(self, draft: Draft) -> bool:
-        always = self.settings.rewrites.prune_thinking == "always" or not draft.client.tools
+        always = self.settings.rewrites.prune_thinking == "always" or not draft.tools
 
         def prune(_: int, turn: Message) -> Message | None:
             wanted = turn.reasoning and not turn.calls and (always or _pays(turn, draft))

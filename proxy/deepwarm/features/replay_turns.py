@@ -30,7 +30,7 @@ class ReplayTurns(Feature):
             if turn.role != "assistant":
                 return None
             written, reasoning = draft.tail[index].model or turn, turn.reasoning
-            if draft.client.thinking and (draft.client.tools or turn.calls):
+            if draft.client.thinking and (draft.tools or turn.calls):
                 reasoning = (
                     (written.reasoning or "") if _restores(written, turn, draft) else reasoning
                 )

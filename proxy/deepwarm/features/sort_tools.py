@@ -1,7 +1,7 @@
 """Tools first go in order of name. From then on their order stays, and new ones go last."""
 
 from deepwarm.feature import Draft, Feature
-from deepwarm.history.differences import same_tools
+from deepwarm.history.toolsets import same_tools
 from deepwarm.prompt import Tool
 
 
@@ -26,7 +26,12 @@ class SortTools(Feature):
         def as_before(tool: Tool) -> Tool:
             """A definition whose keys were only shuffled goes as it did."""
             old = before[places[tool.name]] if tool.name in places else tool
-            return old if old != tool and same_tools([old], [tool]) else tool
+            shuffled = (
+                old.definition != tool.definition
+                and old.deferred == tool.deferred
+                and same_tools([old], [tool])
+            )
+            return old if shuffled else tool
 
         draft.tools = tuple(map(as_before, ordered))
         return draft.tools != draft.client.tools

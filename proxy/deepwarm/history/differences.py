@@ -4,21 +4,23 @@ The model knows a held message's context from its upstream text and the notes af
 worked out from the slots that are kept, so it is right after any rewind or break.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from deepwarm.history.match import Match
-from deepwarm.history.step import Offer
+from deepwarm.history.step import TOOLS, Offer
+from deepwarm.history.toolsets import ToolChange, functions, same_tools, tool_change, toolset
 from deepwarm.models import Model
-from deepwarm.prompt import INSTRUCTING, Message, Prompt, Tool
+from deepwarm.prompt import INSTRUCTING, Message, Prompt
 from deepwarm.reading.drift import Drift, drift
 from deepwarm.reading.facts import Outline, outline
-from deepwarm.reading.wrappers import same_frames, split
+from deepwarm.reading.kinds import TIME
+from deepwarm.reading.wrappers import has_only_reminders, same_frames, split
 
 Kind = Literal[
     "model",
@@ -28,22 +30,25 @@ Kind = Literal[
     "turn",  # The model's turn came back respelled, or with its reasoning cut.
     "context",  # A message's context moved on, and lost no rule.
     "edit",  # A message's context was reworded, or lost a rule.
+    "window",  # The oldest turns are gone.
+    "cleared",  # A placeholder stands for a result.
     "history",  # A message's words changed. Nothing after it is compared, so it can't be held.
 ]
-SETUP = ("model", "settings", "tools", "offers")  # These are rendered before all messages.
+# Reasoning after one of these may quote what is gone, so it is restored only if they are held.
+LOSSES = ("edit", "window", "cleared", "history")
 _NEWEST = 3  # A block that has moved is looked for in this many messages with context.
 _NEWEST_RESULTS = 8  # A tool result counts as one of them only among this many last messages.
+_Told = dict[int, tuple[str, ...]]
 
 
 class Difference(msgspec.Struct, frozen=True, eq=False):
     kind: Kind
-    slot: int = 0
+    slot: int = 0  # Unless it is held, the break is here. It is `TOOLS` for the tools.
     old: Message | None = None  # The message as the client first sent it.
     new: Message | None = None  # The message now, or None if it is gone.
-    known: tuple[
-        str, ...
-    ] = ()  # The blocks of its context, as the model knows them from notes too.
-    drift: Drift | None = None  # What the model has yet to learn, in a change of context.
+    known: tuple[str, ...] = ()  # Its blocks of context, as the model knows them from notes too.
+    drift: Drift | None = None  # What the model has yet to learn. None if no note can say it.
+    tools: ToolChange | None = None
 
 
 @dataclass
@@ -55,53 +60,80 @@ class Differences:
 
     def within(self, kept: int) -> list[Difference]:
         """The differences that have to be held, for the parent's first `kept` slots to be kept."""
-        return [*self._setup, *self._messages(kept)] if kept else []
+        if not kept:
+            return []
+        slots = self.match.parent.slots
+        notes = [told for at in self.match.absent if at < kept and (told := slots[at].told)]
+        return [*self._setup(notes), *self._messages(kept, notes)]
 
     def end(self) -> list[Difference]:
         """The edit at which the two histories part, if the request is not just a rewind."""
         match = self.match
         return [] if match.unedited else [Difference("history", len(match.current))]
 
-    @cached_property
-    def _setup(self) -> list[Difference]:
+    def _setup(self, notes: list[_Told]) -> Iterator[Difference]:
         parent, prompt = self.match.parent, self.prompt
-        same: dict[Kind, bool] = {
-            "model": parent.model == self.model.name,
-            "settings": parent.client.options.rendered == prompt.options.rendered,
-            "tools": same_tools(*(self.model.listed(p.tools) for p in (parent.client, prompt))),
-            "offers": parent.state.offers == self.offers,
-        }
-        return [Difference(kind) for kind, unchanged in same.items() if not unchanged]
+        if parent.model != self.model.name:
+            yield Difference("model")
+        if len({p.options.rendered.allowing_calls for p in (parent.client, prompt)}) > 1:
+            yield Difference("settings")
+        was, now = (self.model.listed(p.callable_tools) for p in (parent.client, prompt))
+        if parent.state.held_tools is not None or not same_tools(was, now):
+            listed = parent.state.held_tools or toolset(functions(was))
+            if change := tool_change(listed, [n[TOOLS] for n in notes if TOOLS in n], now):
+                yield Difference("tools", TOOLS, tools=change)
+        if parent.state.offers != self.offers:
+            yield Difference("offers")
 
-    def _messages(self, kept: int) -> Iterator[Difference]:
+    def _messages(self, kept: int, notes: list[_Told]) -> Iterator[Difference]:
         match, slots = self.match, self.match.parent.slots
-        told: dict[int, tuple[str, ...]] = {}
-        for index in match.absent:
-            if index < kept:
-                told |= slots[index].told or {}
+        told = {index: blocks for note in notes for index, blocks in note.items()}
         # The model doesn't see a system prompt that an offer replaces.
         unseen = match.parent.client.lead if any(o.system for o in self.offers.values()) else 0
         for index in sorted({*match.changed, *told}):
-            old, new = slots[index].client, match.current[index]
-            if old is None or not unseen <= index < kept:
+            if not unseen <= index < kept or (old := slots[index].client) is None:
                 continue
-            if old.role == "assistant":
+            new, trim = match.current[index], match.trims.get(index)
+            if trim == "stamp":
+                yield Difference("context", index, old, new, drift=Drift({TIME}))
+            elif trim:
+                yield Difference(trim, index, old, new)
+            elif index in match.dropped:
+                continue
+            elif old.role == "assistant":
                 yield Difference("turn", index, old, new)
             elif index in told or new is None or new.text != old.text:
-                known = told[index] if index in told else split(old).blocks
-                newer = partial(self._blocks_after, index)
-                found = drift(known, split(new).blocks if new else (), newer, self._new_user_turn)
-                # On some models the latest instruction replaces the others, so none may linger.
-                if found and old.role in INSTRUCTING and len(found.told) != 1:
-                    found = None
-                if found and new and not same_frames(old, new):
-                    found = None
-                # What a tool returned never becomes a note, which has the authority of the user.
-                if found and old.role == "tool" and found.news:
-                    found = None
+                known = told[index] if index in told else self._blocks(old)
+                found = self._drift(index, old, new, known)
                 if index in told and found == Drift(told=list(known)):
                     continue  # The notes have said all that there is to say.
-                yield Difference("context" if found else "edit", index, old, new, known, found)
+                kind: Kind = "context" if found and not found.withdraws else "edit"
+                yield Difference(kind, index, old, new, known, found)
+
+    def _drift(
+        self, index: int, old: Message, new: Message | None, known: tuple[str, ...]
+    ) -> Drift | None:
+        volatile, never_held = self.match.marks
+        if never_held.texts(old.text) != never_held.texts(new.text if new else ""):
+            return None
+        if new and not same_frames(old, new, volatile):
+            return None
+        name = "system prompt" if index < self.prompt.lead else "context"
+        current, newer = self._blocks(new) if new else (), partial(self._blocks_after, index)
+        found = drift(known, current, newer, self._new_user_turn, volatile, name)
+        if found is None:
+            return None
+        if old.role in INSTRUCTING:
+            # On some models the latest instruction replaces the others, so none may linger.
+            return found if len(found.told) == 1 else None
+        if old.role == "tool":
+            # What a tool returned never becomes a note, which has the authority of the user.
+            return None if found.news else found
+        is_the_agents = has_only_reminders(old) or all(c.is_volatile for c in found.changes)
+        return found if is_the_agents or found.lost_share < 1 else None
+
+    def _blocks(self, message: Message) -> tuple[str, ...]:
+        return split(message, self.match.marks.volatile).blocks
 
     def _blocks_after(self, slot: int) -> list[Outline]:
         after = self.match.start_of(slot + 1)
@@ -117,32 +149,9 @@ class Differences:
         """The blocks of the newest messages that have any, each with its message's index."""
         recent, lead = len(self.prompt.messages) - _NEWEST_RESULTS, self.prompt.lead
         candidates = (
-            (index, split(message).blocks)
+            (index, self._blocks(message))
             for index, message in self.prompt.newest_first()
             if message.role != "assistant" and index >= (recent if message.role == "tool" else 0)
         )
         newest = islice(((at, found) for at, found in candidates if found and at >= lead), _NEWEST)
         return [(index, outline(block)) for index, blocks in newest for block in blocks]
-
-
-def same_tools(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
-    """Whether two lists have the same tools, in any order."""
-    before, after = ({(tool.definition, tool.deferred) for tool in tools} for tools in (old, new))
-    return before == after or (
-        {(_meaning(definition), deferred) for definition, deferred in before - after}
-        == {(_meaning(definition), deferred) for definition, deferred in after - before}
-    )
-
-
-def _meaning(definition: str) -> bytes:
-    """A definition without its key order, but for that of properties, which steers the model."""
-
-    def ordered(value: Any, keep_order: bool = False) -> Any:
-        if isinstance(value, list):
-            return [ordered(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        keys = value if keep_order else sorted(value)
-        return {key: ordered(value[key], not keep_order and key == "properties") for key in keys}
-
-    return msgspec.json.encode(ordered(msgspec.json.decode(definition)))

@@ -1,23 +1,31 @@
-"""Compare a request with a step, up to the first message that was edited."""
+"""Line a request up with a step, as far as the first message that was edited.
+
+An agent may also drop its oldest turns, clear a result or take a clock off a message. Those are no
+edits, so lining up goes on past them.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from deepwarm.history.step import Step
+from deepwarm.history.step import Slot, Step
 from deepwarm.history.turns import same_turn
 from deepwarm.prompt import Message, Prompt
+from deepwarm.reading.clearing import is_cleared
+from deepwarm.reading.marks import Marks
+from deepwarm.reading.stamps import has_ticked, lost_stamp
 from deepwarm.reading.wrappers import is_all_context, same_words
 
 ANOTHER_PROMPT = 0.5  # Below this likeness, two system prompts count as different prompts.
+Trim = Literal["window", "cleared", "stamp"]  # An agent shortens its history in these ways.
 
 
 @dataclass(frozen=True)
 class Match:
     parent: Step
     # This holds the client's message for each slot, up to the first edit. It is None for a note,
-    # and for a message of pure context that the client has since left out.
+    # for a message of pure context that the client has since left out, and for a dropped turn.
     current: list[Message | None]
     absent: list[int]  # These are the indexes at which `current` is None.
     changed: list[int]  # In these slots, the message is not as the client first sent it.
@@ -26,7 +34,12 @@ class Match:
     unedited: bool  # Those messages include the newest reply that the proxy recognises.
     likeness: float  # This says how alike the two system prompts are, from 0 to 1.
     latest: Step  # This is the parent or, after a fork, its descendant that the cache saw last.
+    trims: dict[int, Trim]  # These are among the changed slots. A window is at its first one.
+    dropped: range  # These slots have slid out of the client's window.
+    marks: Marks
     proven: bool = True  # Without proof, nothing may be taken from the parent.
+    # If the request returns to an earlier model or effort, this is the step that it leaves.
+    left: "Match | None" = None
 
     def start_of(self, slot: int) -> int:
         """Count the client's messages that come before a slot."""
@@ -37,45 +50,133 @@ class Match:
         """Tell whether all of the parent's request is in the new one."""
         return len(self.current) == len(self.parent.slots)
 
+    def written(self) -> dict[int, Message]:
+        """The model's own turns, by their places among the client's messages."""
+        slots = enumerate(self.parent.slots[: self.intact])
+        turns = {self.start_of(at): slot.model for at, slot in slots if slot.model}
+        if self.reply_returned and self.intact == len(self.current) and self.parent.reply.message:
+            turns[self.consumed - 1] = self.parent.reply.message
+        return turns
 
-def align(parent: Step, prompt: Prompt, anchor: int) -> Match:
+    @property
+    def intact(self) -> int:
+        """Count the slots before the first that has lost its words, or was edited."""
+        lost = (slot for slot, trim in self.trims.items() if trim != "stamp")
+        return min(lost, default=len(self.current))
+
+
+def align(parent: Step, prompt: Prompt, anchor: int, marks: Marks) -> Match:
     """Match a request, whose newest recognised reply is message `anchor`, to a step."""
-    messages, position = prompt.messages, 0
-    current: list[Message | None] = []
-    absent, changed = [], []
-    for index, slot in enumerate(parent.slots):
-        first = slot.client
-        if first is None:
-            absent.append(index)
-            current.append(None)
-            continue
-        if position == len(messages):
-            break
-        message = messages[position]
-        if message is not first and message != first:
-            if first.role == "assistant":
-                same = any(same_turn(m, message, prompt.tools) for m in (first, slot.model) if m)
-                if not same or first.media != message.media:
-                    break
-            elif not same_words(first, message):
-                if not is_all_context(first):
-                    break
-                changed.append(index)
-                absent.append(index)
-                current.append(None)
-                continue
-            changed.append(index)
-        current.append(message)
-        position += 1
+    walk = _Walk(parent, prompt, anchor, marks)
+    walk.run()
+    messages, position = prompt.messages, walk.position
     returned = (
-        len(current) == len(parent.slots)
+        len(walk.current) == len(parent.slots)
         and position < len(messages)
         and parent.reply.message is not None
         and same_turn(parent.reply.message, messages[position], prompt.tools)
     )
-    position += returned
-    unedited, alike = position > anchor, _likeness(parent.client, prompt)
-    return Match(parent, current, absent, changed, returned, position, unedited, alike, parent)
+    return Match(
+        parent=parent,
+        current=walk.current,
+        absent=walk.absent,
+        changed=walk.changed,
+        reply_returned=returned,
+        consumed=position + returned,
+        unedited=position + returned > anchor,
+        likeness=_likeness(parent.client, prompt),
+        latest=parent,
+        trims=walk.trims,
+        dropped=walk.dropped,
+        marks=marks,
+    )
+
+
+@dataclass
+class _Walk:
+    parent: Step
+    prompt: Prompt
+    anchor: int
+    marks: Marks
+    position: int = 0  # The next slot is compared with this message.
+    current: list[Message | None] = field(default_factory=list)
+    absent: list[int] = field(default_factory=list)
+    changed: list[int] = field(default_factory=list)
+    trims: dict[int, Trim] = field(default_factory=dict)
+    dropped: range = range(0)
+    stamp: str | None = None  # This is the latest one that a message has lost.
+
+    def run(self) -> None:
+        messages = self.prompt.messages
+        for index, slot in enumerate(self.parent.slots):
+            if (first := slot.client) is not None and index not in self.dropped:
+                if self.position == len(messages):
+                    return
+                message = messages[self.position]
+                same = message is first or message == first
+                if not same:
+                    self.changed.append(index)
+                if same or self._is_a_version(index, first, message):
+                    self.current.append(message)
+                    self.position += 1
+                    continue
+                if not (is_all_context(first, self.marks.volatile) or self._slide(index)):
+                    self.changed.pop()
+                    return
+            self.absent.append(index)
+            self.current.append(None)
+
+    def _is_a_version(self, index: int, first: Message, message: Message) -> bool:
+        if first.role == "assistant":
+            return self._is_the_turn(self.parent.slots[index], message)
+        if same_words(first, message, self.marks.volatile):
+            return True
+        is_history = self.position < self.anchor and first.call_id == message.call_id
+        if is_history and first.role == message.role and (trim := self._trim(first, message)):
+            self.trims[index] = trim
+        return index in self.trims
+
+    def _is_the_turn(self, slot: Slot, message: Message) -> bool:
+        versions = (version for version in (slot.client, slot.model) if version)
+        same = any(same_turn(version, message, self.prompt.tools) for version in versions)
+        return same and slot.client is not None and slot.client.media == message.media
+
+    def _trim(self, first: Message, message: Message) -> Trim | None:
+        if first.role == "tool":
+            no_new_media = message.media in (first.media, ())
+            return "cleared" if no_new_media and is_cleared(first.text, message.text) else None
+        if first.role != "user" or first.media != message.media:
+            return None
+        at, newest = next((at, m) for at, m in self.prompt.newest_first() if m.role == "user")
+        if at == self.position:
+            return "stamp" if has_ticked(first.text, message.text, self.stamp) else None
+        self.stamp = lost_stamp(first.text, message.text, newest.text)
+        return "stamp" if self.stamp else None
+
+    def _slide(self, index: int) -> bool:
+        """Find the slot at which the client's window now begins. Only the oldest turns can go."""
+        slots, messages = self.parent.slots, self.prompt.messages
+        if self.position > self.anchor or any(slot.role == "assistant" for slot in slots[:index]):
+            return False
+        turn = next(m for m in messages[self.position :] if m.role == "assistant")
+        later = (at for at in range(index, len(slots)) if slots[at].role == "assistant")
+        end = next((at for at in later if self._is_the_turn(slots[at], turn)), len(slots))
+        reply, opening = self.parent.reply.message, messages[self.position]
+        if end == len(slots) and not (reply and same_turn(reply, turn, self.prompt.tools)):
+            return False
+        if opening is not turn:
+            earlier = ((at, slots[at].client) for at in range(end - 1, index, -1))
+            end = next((at for at, m in earlier if m and self._opens(m, opening)), index)
+        if not any(slot.role == "assistant" for slot in slots[index:end]):
+            return False
+        self.trims[index], self.dropped = "window", range(index, end)
+        return True
+
+    def _opens(self, first: Message, message: Message) -> bool:
+        same_kind = (first.role, first.call_id) == (message.role, message.call_id)
+        return same_kind and bool(
+            same_words(first, message, self.marks.volatile) or self._trim(first, message)
+        )
 
 
 class Fit(NamedTuple):

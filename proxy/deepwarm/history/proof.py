@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deepwarm.history.differences import same_tools
 from deepwarm.history.match import Match
+from deepwarm.history.toolsets import same_tools
 from deepwarm.prompt import Message, Prompt
 from deepwarm.reading.facts import outline
 from deepwarm.reading.kinds import TIME
@@ -22,11 +22,18 @@ _SPECIFIC = re.compile(r"\d|\w[./_]\w")  # Nor does a greeting have a number, a 
 
 def only_on_proof(match: Match, twins: Sequence[Match], prompt: Prompt) -> Match | None:
     """The match as it is, or as unproven, which serves only the ledger. None if it is a guess."""
+    # What a request lacks could be anyone's, so only the whole of a history makes a twin of it.
+    is_whole = match.intact == len(match.current)
+    if twins and not is_whole:
+        return replace(match, proven=False)
+    twins = [twin for twin in twins if twin.intact == len(twin.current)]
     # It doesn't matter which of two twins is taken if they hold the same, as after a retry.
     twins = [twin for twin in twins if _held_by(twin) != _held_by(match)]
     distinctive = _is_distinctive(match, prompt.messages[: match.consumed])
     if distinctive and not twins:
         return match
+    if not is_whole:
+        return replace(match, proven=False)
     # A reminder may have moved into the newest message, so the request's is read to its end.
     rules, facts = _context(prompt, len(prompt.messages))
     old_rules, old_facts = _context(match.parent.client, _length(match))

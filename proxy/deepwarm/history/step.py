@@ -8,8 +8,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deepwarm.prompt import Message, Prompt, Reply, Usage
+from deepwarm.prompt import Message, Prompt, Reply, Tool, Usage
 
+TOOLS = -1  # This stands for the list of tools, where a slot's index is expected.
 Memory = dict[str, Any]  # What features remember, by their names. It is always safe to lose.
 
 
@@ -18,8 +19,10 @@ class Slot(Struct, frozen=True):
     upstream: tuple[Message, ...]
     model: Message | None = None  # An assistant turn as the model wrote it, if that is known.
     # In a note: the blocks of context that the model knows after it, by the held slot's index.
+    # Under `TOOLS`, it has the toolset that the model knows.
     told: dict[int, tuple[str, ...]] | None = None
     memory: Memory = {}
+    needs: int = 0  # The first slot may point to a later one, and then needs this many kept.
 
     @property
     def role(self) -> str | None:
@@ -84,11 +87,21 @@ class FeatureState(Struct, frozen=True):
     summary: Summary | None = None
     memory: Memory = {}
     refused: frozenset[str] = frozenset()  # Upstream refused a request that these had changed.
+    # While the tools are held, this is the client's toolset that they were first sent for.
+    held_tools: tuple[str, ...] | None = None
 
     @property
     def real_summary(self) -> Summary | None:
         """The summary, unless it is only that of a dry run."""
         return self.summary if self.summary and self.summary.text else None
+
+
+def as_sent(
+    client: Prompt, slots: Sequence[Slot], tools: tuple[Tool, ...], state: FeatureState
+) -> Prompt:
+    """The prompt that goes upstream in place of the client's."""
+    options = client.options if state.held_tools is None else client.options.allowing_calls
+    return replace(client, messages=assemble(slots, state.summary), tools=tools, options=options)
 
 
 class Ancestor(Struct, frozen=True):
@@ -150,5 +163,5 @@ class Step(Struct, frozen=True, eq=False):
             upstream=replace(self.upstream, messages=assemble(slots, ancestor.state.summary)),
             slots=slots,
             reply=Reply(self.slots[ancestor.length].model, Usage(0, ancestor.input_tokens, 0)),
-            state=ancestor.state,
+            state=replace(ancestor.state, held_tools=self.state.held_tools),
         )

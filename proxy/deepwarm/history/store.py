@@ -16,6 +16,7 @@ from deepwarm.history.proof import only_on_proof
 from deepwarm.history.step import Step
 from deepwarm.history.turns import fingerprint
 from deepwarm.prompt import Message, Prompt
+from deepwarm.reading.marks import Marks
 
 _MAX_KEYS = 6000  # Past this many, a conversation's oldest replies are forgotten.
 MAX_TWINS = 8  # This many conversations can share a key of the index.
@@ -29,8 +30,8 @@ Recall = Callable[[str, Prompt, int], None]
 
 
 class Store:
-    def __init__(self, max_bytes: int) -> None:
-        self.size = 0
+    def __init__(self, max_bytes: int, marks: Marks) -> None:
+        self.size, self._marks = 0, marks
         self._max_bytes, self._lock = max_bytes, Lock()
         self._conversations: OrderedDict[str, Conversation] = OrderedDict()  # Oldest use first.
         self._index: dict[Key, tuple[Conversation, ...]] = {}
@@ -47,10 +48,18 @@ class Store:
             match = self._best(scope, prompt, position)
             if match and _is_related(match, reply, prompt):
                 match = _before_the_fork(match, prompt, position)
-                return only_on_proof(match, self._twins(match, prompt, position), prompt)
+                match = only_on_proof(match, self._twins(match, prompt, position), prompt)
+                return match and self._where_the_cache_is(match, prompt)
             if (strangers := strangers + 1) == _MAX_ANCHORS:
                 break
         return None
+
+    def ending_in(self, scope: str, prompt: Prompt, recall: Recall) -> list[Step]:
+        """The latest steps of any conversations that got a prompt's last message as a reply."""
+        recall(scope, prompt, len(prompt.messages) - 1)
+        reply = prompt.messages[-1]
+        found = self._index.get((scope, hash(fingerprint(reply))), ())
+        return [step for conversation in found for step in conversation.tips_since(reply)]
 
     def conversation(self, name: str) -> Conversation:
         """It is empty if it isn't in memory."""
@@ -65,7 +74,7 @@ class Store:
                     continue
                 found = matches[conversation] = []
                 for step in conversation.tips_since(reply):
-                    found.append(match := align(step, prompt, anchor))
+                    found.append(match := align(step, prompt, anchor, self._marks))
                     if match.consumed == len(prompt.messages) and step.client == prompt:
                         return match  # It is a retry.
                 if any(m.unedited and not m.changed for m in found):
@@ -79,9 +88,33 @@ class Store:
         others = {found for key in keys for found in self._index.get((lineage.scope, key), ())}
         others.discard(self.conversation(lineage.conversation))
         aligned = (
-            align(tip, prompt, anchor) for other in others for tip in other.tips_since(reply)
+            align(tip, prompt, anchor, self._marks)
+            for other in others
+            for tip in other.tips_since(reply)
         )
         return [twin for twin in aligned if twin.unedited]
+
+    def _where_the_cache_is(self, match: Match, prompt: Prompt) -> Match:
+        """On a return to an earlier model or effort, the cache has that time's holds and notes."""
+        left, setup = match.parent, (prompt.model, prompt.options.rendered)
+        same_user = left.client.options.user_id == prompt.options.user_id
+        if (
+            not (match.proven and same_user)
+            or (left.client.model, left.client.options.rendered) == setup
+        ):
+            return match
+        for tip in self.conversation(left.lineage.conversation).tips:
+            has_notes = any(slot.told for slot in tip.slots)
+            if (tip.client.model, tip.client.options.rendered) != setup or not has_notes:
+                continue
+            found = align(tip, prompt, len(tip.client.messages), self._marks)
+            alike = (tip.state.summary, tip.state.refused) == (
+                left.state.summary,
+                left.state.refused,
+            )
+            if alike and found.reply_returned and found.likeness >= ANOTHER_PROMPT:
+                return replace(found, left=match)
+        return match
 
     def add(self, step: Step) -> None:
         """Remember a step, and forget the least recently used. This step itself always stays."""
@@ -132,7 +165,7 @@ def _before_the_fork(match: Match, prompt: Prompt, anchor: int) -> Match:
     if match.whole or not match.unedited:
         return match
     ancestor = match.parent.rewound(len(match.current))
-    found = align(ancestor, prompt, anchor) if ancestor else None
+    found = align(ancestor, prompt, anchor, match.marks) if ancestor else None
     return replace(found, latest=match.parent) if found and found.unedited else match
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from deepwarm.history.differences import Difference
+from deepwarm.history.differences import LOSSES, Difference
 from deepwarm.history.match import ANOTHER_PROMPT, Match
 from deepwarm.history.step import assemble
 from deepwarm.ledger.churn import CLASSES, Change, changes
@@ -75,10 +75,10 @@ def changes_since(
     found = list(changes(compared, parent.model, model.name))
     # A break releases the holds behind it, and what that changes is not the client's doing.
     lead = parent.client.lead
-    edited = (d.slot for d in unclaimed or () if d.kind in ("edit", "history"))
+    edited = (d.slot for d in unclaimed or () if d.kind in ("context", *LOSSES))
     caused = {
         "system-prompt": unclaimed is None or any(slot < lead for slot in edited),
-        "conversation-history": not match.unedited,
+        "conversation-history": not match.unedited or match.intact < len(match.current),
     }
     return [change for change in found if caused.get(change.kind, True)] or found[:1]
 

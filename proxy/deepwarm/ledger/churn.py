@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from msgspec import Struct, structs
 
-from deepwarm.ledger.layout import Comparison, common_length, rendered_calls
+from deepwarm.ledger.layout import Comparison, rendered_calls
 from deepwarm.prompt import Message, Tool
+from deepwarm.reading.overlap import common_length
 
 Class = Literal["model", "settings", "tool-schema", "system-prompt", "conversation-history"]
 CLASSES: tuple[Class, ...] = get_args(Class)

@@ -49,6 +49,7 @@ class Handling(Struct, frozen=True):
     warned_by: str | None = None
     stopped_by: str | None = None  # It was answered here, and not sent upstream.
     asked_by: str | None = None  # It is the proxy's own request.
+    dropped: bool = False  # That one's reply called a withdrawn tool, and the client never got it.
 
 
 class CacheEffect(Struct, frozen=True):

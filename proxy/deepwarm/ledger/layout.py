@@ -91,15 +91,3 @@ def _renders_same(one: Message, other: Message, shows_reasoning: bool) -> bool:
 def rendered_calls(message: Message) -> list[str]:
     """Calls as the model sees them: with the order of their arguments, without spacing or ids."""
     return [f"{call.name}({parse_arguments(call)})" for call in message.calls]
-
-
-def common_length(one: str, other: str) -> int:
-    """The length of two texts' common start, found by halving so that the scan runs in C."""
-    low, high = 0, min(len(one), len(other))
-    while low < high:
-        middle = (low + high + 1) // 2
-        if one[low:middle] == other[low:middle]:
-            low = middle
-        else:
-            high = middle - 1
-    return low

@@ -200,7 +200,7 @@ def _request(entry: Entry, view: View) -> RequestReport:
         cost=outcome.cost.total if outcome.cost else None,
         rewrites=handling.rewrites,
         note=handling.note if view.excerpts else None,
-        is_summary=bool(handling.asked_by),
+        is_summary=bool(handling.asked_by) and not handling.dropped,
         warned=bool(handling.warned_by),
         stopped=handling.stopped_by,
         fault=outcome.fault,

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from deepwarm.history.match import Match
 from deepwarm.history.step import Units
-from deepwarm.ledger.layout import Comparison, alike, common_length, compare, lay_out
+from deepwarm.ledger.layout import Comparison, alike, compare, lay_out
 from deepwarm.ledger.tariffs import MILLION
 from deepwarm.models import Model
 from deepwarm.prompt import Message, Prompt, Usage
+from deepwarm.reading.overlap import common_length
 from deepwarm.settings import Rates
 from deepwarm.tokens import estimate
 

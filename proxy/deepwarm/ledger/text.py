@@ -62,7 +62,9 @@ def entry_line(entry: Entry, currency: Currency) -> str:
         parts.append("rewrites refused, so the client's own bytes went")
     if entry.cache.broke:
         parts.append(f"break: {describe(entry.cache.broke, currency)}")
-    if handling.asked_by:
+    if handling.dropped:
+        parts.append("dropped, because it called a tool that the agent has withdrawn")
+    elif handling.asked_by:
         parts.append(f"a summary, for {handling.asked_by}")
     parts += [figures.remark for figures in entry.figures.values()]
     parts += [outcome.fault or "", outcome.explanation]

@@ -3,5 +3,6 @@
 A *block* is a piece of context that an agent generates: a system prompt, or a *wrapper* such as
 `<system-reminder>` in a user message. Its lines are *facts* (the date, git status, a folder tree),
 which go stale by themselves, or *rules* (everything else), which change only when someone means
-them to. *Drift* is the difference between two versions of a block that lost no rule.
+them to. *Drift* is the difference between two versions of a block. It is made of changed facts and
+of *edits* to the rules: lines added, replaced, removed, or given another *value*.
 """

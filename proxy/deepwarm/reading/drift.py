@@ -1,32 +1,49 @@
-"""Describe how context has changed, in words that a model can act on."""
+"""Describe how a message's context has changed, in words that a model can act on."""
 
-import re
-from bisect import bisect_left
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, zip_longest
+from typing import NamedTuple
 
+from deepwarm.reading.edits import Edit, Kind, Site, edits, sites
+from deepwarm.reading.fact_news import Side, extra_facts, fact_changes, withdrawn
 from deepwarm.reading.facts import Fact, Outline, outline
-from deepwarm.reading.kinds import TIME
-from deepwarm.reading.timestamps import without_time_of_day
+from deepwarm.reading.lists import in_known_order
+from deepwarm.reading.marks import Marked
+from deepwarm.reading.places import clip, place, what_it_was
+from deepwarm.reading.redaction import blots_out, redacts
+from deepwarm.reading.values import masked, same_but_for_values
 
-_WHOLE_FACT_LINES = 60  # For a longer fact, a note gives only the lines that changed.
-# This is a path that is not indented, or a line of git's short status.
-_ENTRY = re.compile(r"(?:[-*] |(?:git: )?[ MADRCUT?!]{2} )?[\w@./][^\s:]*")
-_LOOK_BACK = 30  # The search for a unique rule that names a place goes this far back.
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
-# These are the old and the new facts, by their kind, label and place.
-_Versions = dict[tuple[str, str, int], tuple[list[Fact], list[Fact]]]
+_MAX_CHANGES = 200  # No model could follow a note with more.
+_NOTHING = Marked()
+
+
+class Change(NamedTuple):
+    """Rules that the model knows have got another value, been replaced or been removed."""
+
+    kind: Kind
+    site: Site
+    is_volatile: bool  # The settings say so.
 
 
 @dataclass
 class Drift:
     kinds: set[str] = field(default_factory=set)  # Facts of these kinds changed.
     adds_rules: bool = False
+    reorders: bool = field(default=False, compare=False)  # Entries of a list changed places.
+    changes: list[Change] = field(default_factory=list)
+    lost_share: float = 0  # This much of a block was replaced or removed, from 0 to 1.
     news: list[str] = field(default_factory=list)  # The note tells the model these things.
     told: list[str] = field(default_factory=list)  # After the note, the model knows these blocks.
     moved: list[str] = field(default_factory=list)  # The client moved these blocks elsewhere.
+
+    @property
+    def withdraws(self) -> bool:
+        return any(change.kind != "value" for change in self.changes)
+
+
+class _Deliberate(Exception):
+    """No note can stand for this change."""
 
 
 def drift(
@@ -34,46 +51,149 @@ def drift(
     current: Sequence[str],
     newer: Callable[[], Sequence[Outline]],
     tell_time: bool,
+    volatile: Marked = _NOTHING,
+    name: str = "context",
 ) -> Drift | None:
-    """Describe how a message's blocks went from `known` to `current`, or None if on purpose.
+    """Describe how a message's blocks went from `known` to `current`, or None if no note can.
 
     `newer` gives the blocks of later messages, where a block that is gone may have moved.
     """
-    result = Drift()
-    arrived = {block: outline(block) for block in current if block not in known}
-    told = {block: block for block in current}  # This is what the model knows of each block.
-    staying = []  # These are the present versions of the known blocks, in their former order.
-    for block in dict.fromkeys(known):
-        if block in current:
-            staying.append(block)
-            continue
-        old = outline(block)
-        successor = next((text for text, new in arrived.items() if _is_successor(old, new)), None)
-        if successor is not None:
-            new = arrived.pop(successor)
-            much_longer = len(successor) - len(block) > max(_SMALL_BLOCK, len(block))
-            if much_longer and len(new.rules) > 2 * len(old.rules):
-                return None
-            if (version := _compare(old, new, tell_time, result)) is None:
-                return None
-            told[successor] = version
-            staying.append(successor)
-        elif not _has_moved(old, newer, result):
-            return None
-    for new in arrived.values():
-        _compare(Outline(), new, tell_time, result)
-    if staying != [block for block in told if block in staying]:
-        if len(set(map(_clip, told))) < len(told):
-            return None
-        openings = "".join(f'\n- "{_clip(block)}"' for block in told)
-        result.news.append(f"The blocks of context that begin so are now in this order:{openings}")
-        result.kinds.add("reminder")
-    result.told[:0] = told.values()
-    return result
+    reader = _Reader(Drift(), tell_time, volatile, name)
+    try:
+        reader.read(known, current, newer)
+    except _Deliberate:
+        return None
+    return reader.found
 
 
-def _is_successor(old: Outline, new: Outline) -> bool:
-    """Tell whether `new` is a later version of `old`, with all its rules in the same order."""
+class _Reader(NamedTuple):
+    found: Drift
+    tell_time: bool
+    volatile: Marked
+    name: str  # A note calls the blocks this.
+
+    def read(
+        self, known: Sequence[str], current: Sequence[str], newer: Callable[[], Sequence[Outline]]
+    ) -> None:
+        arrived = {block: outline(block) for block in current if block not in known}
+        told = {block: block for block in current}  # This is what the model knows of each block.
+        staying = []  # These are the present versions of the known blocks, in their former order.
+        for block in dict.fromkeys(known):
+            if block in current:
+                staying.append(block)
+                continue
+            old = outline(block)
+            new = _successor(old, list(arrived.values()), newer)
+            if new and arrived.pop(new.block, None):
+                in_order = _reordered(old, new)
+                self.found.reorders |= in_order.block != new.block
+                told[new.block] = self._compare(old, in_order)
+                staying.append(new.block)
+            else:
+                self._gone(old, new and _reordered(old, new))
+        for new in arrived.values():
+            self._compare(Outline(), new)
+        if staying != [block for block in told if block in staying]:
+            if len(set(map(clip, told))) < len(told):
+                raise _Deliberate
+            openings = "".join(f'\n- "{clip(block)}"' for block in told)
+            order = f"The blocks of context that begin so are now in this order:{openings}"
+            self.found.news.append(order)
+            self.found.kinds.add("reminder")
+        self.found.told[:0] = told.values()
+
+    @property
+    def _top(self) -> str:
+        return " in an earlier message" if self.name == "context" else " at the top"
+
+    def _compare(self, old: Outline, new: Outline) -> str:
+        """Record what is new in a block, and give it as the model then knows it."""
+        much_longer = len(new.block) - len(old.block) > max(_SMALL_BLOCK, len(old.block))
+        if old.block and much_longer and len(new.rules) > 2 * len(old.rules):
+            raise _Deliberate
+        block, extra, found = new.block, extra_facts(old, new), edits(old.rules, new.rules)
+        added = [_with_facts_below(new, edit, extra) for edit in found if edit.kind == "added"]
+        # A date or a tree inside added text is part of that text.
+        apart = [f for f in new.facts if f not in extra or not any(f.first in at for at in added)]
+        unshared = [edit for edit in found if edit.kind != "value"]
+        before = Side(old.facts, _other_rules(old, [edit.old for edit in unshared]))
+        after = Side(apart, _other_rules(new, [edit.new for edit in unshared]))
+        if (changes := fact_changes(before, after)) is None:
+            raise _Deliberate
+        for change in changes:
+            was, now = change
+            if was and now and blots_out(was.text, now.text):
+                raise _Deliberate
+            self.found.kinds.add(change.kind)
+            if was and now and change.is_a_tick and not self.tell_time:
+                block = block.replace(now.text, was.text)
+            else:
+                self.found.news.append(change.news(old, new))
+        self._record(old, new, found)
+        for lines in added:
+            self.found.adds_rules = True
+            quoted = "\n".join(new.block.splitlines()[lines.start : lines.stop])
+            self.found.news.append(f"Added to the {self.name}{place(new, lines.start)}:\n{quoted}")
+        return block
+
+    def _gone(self, old: Outline, moved: Outline | None) -> None:
+        """A block is gone from its message. The model reads any newer version where it stands."""
+        found = self.found
+        found.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
+        if moved is None:
+            if not old.rules and old.facts:
+                raise _Deliberate
+            self._record(old, Outline(), edits(old.rules, []))
+            found.news += map(withdrawn, old.facts)
+            return
+        kinds_left = {fact.kind for fact in moved.facts}
+        lost = [withdrawn(fact) for fact in old.facts if fact.kind not in kinds_left]
+        changed = edits(old.rules, moved.rules)
+        if any(redacts(*_texts(old, moved, edit)) for edit in changed if edit.kind == "value"):
+            raise _Deliberate
+        gone = [edit for edit in changed if edit.kind in ("replaced", "removed")]
+        self._record(old, moved, gone)
+        found.news += lost
+        found.told.append(moved.block if lost or gone else old.block)
+        found.moved.append(old.block)
+
+    def _record(self, old: Outline, new: Outline, found: list[Edit]) -> None:
+        """Tell of each rule that is not as the model knows it."""
+        if not (changed := [edit for edit in found if edit.kind != "added"]):
+            return
+        if len(changed) > _MAX_CHANGES:
+            raise _Deliberate
+        marked = self.volatile.lines(old.block) | self.volatile.lines(new.block)
+        for edit, site in zip(changed, sites(old.rules, new.rules, changed), strict=True):
+            was, now = _texts(old, new, edit)
+            if now and redacts(was, now):
+                raise _Deliberate
+            is_volatile = set(filter(str.strip, f"{was}\n{now}".split("\n"))) <= marked
+            self.found.changes.append(Change(edit.kind, site, is_volatile))
+            # The place is named by what the model has read, or else by what it is being told.
+            side, rules = (new, edit.new) if now else (old, edit.old)
+            where = place(side, side.rule_lines[rules.start]) or self._top
+            outcome = f"It now reads:\n{now}" if now else "That is gone, and does not apply now."
+            self.found.news.append(
+                f"The {self.name}{where} read:\n{what_it_was(was, now)}\n{outcome}"
+            )
+        lost = sum(len(old.rules[at]) for e in changed if e.kind != "value" for at in e.old)
+        self.found.lost_share = max(self.found.lost_share, lost / sum(map(len, old.rules)))
+
+
+def _successor(
+    old: Outline, arrived: Sequence[Outline], newer: Callable[[], Sequence[Outline]]
+) -> Outline | None:
+    """The later version of a block: in the same message if it is there, or else in a newer one."""
+    for is_like in (_has_all_rules, _shares_a_rule):
+        if found := next((new for new in arrived if is_like(old, new)), None):
+            return found
+        if found := next((new for new in newer() if is_like(old, new)), None):
+            return found
+    return None
+
+
+def _has_all_rules(old: Outline, new: Outline) -> bool:
     if not old.rules:
         before, after = ({(fact.kind, fact.label) for fact in side.facts} for side in (old, new))
         return not before or bool(before & after)
@@ -81,130 +201,37 @@ def _is_successor(old: Outline, new: Outline) -> bool:
     return all(rule in remaining for rule in old.rules)
 
 
-def _has_moved(old: Outline, newer: Callable[[], Sequence[Outline]], into: Drift) -> bool:
-    """Tell whether a block that is gone is now in a later message, and record that."""
-    into.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
-    moved = next((new for new in newer() if _is_successor(old, new)), None)
-    if moved is None:
-        return not (old.rules or old.facts)
-    kinds_left = {fact.kind for fact in moved.facts}
-    lost = [fact for fact in old.facts if fact.kind not in kinds_left]
-    into.news += map(_withdrawn, lost)
-    into.told.append(moved.block if lost else old.block)
-    into.moved.append(old.block)
-    return True
+def _shares_a_rule(old: Outline, new: Outline) -> bool:
+    if not (old.rules and new.rules):
+        return bool(old.facts) and _has_all_rules(Outline(facts=old.facts), new)
+    shared = not set(map(masked, old.rules)).isdisjoint(map(masked, new.rules))
+    return shared or same_but_for_values(old.rules[0], new.rules[0])
 
 
-def _compare(old: Outline, new: Outline, tell_time: bool, into: Drift) -> str | None:
-    """Record what is new in a block, and give it as the model knows it. None if a fact moved."""
-    block, extra = new.block, _extra_facts(old, new)
-    added = _added_rules(old, new, extra)
-    # A date or a tree inside added text is part of that text.
-    separate = [f for f in new.facts if f not in extra or not any(f.first in at for at in added)]
-    # A fact's place is the number of old rules above it, so each is compared with the one there.
-    old_rules = [line for line in new.rule_lines if not any(line in lines for lines in added)]
-    versions: _Versions = defaultdict(lambda: ([], []))
-    for side, (facts, rules) in enumerate(((old.facts, old.rule_lines), (separate, old_rules))):
-        for fact in facts:
-            versions[fact.kind, fact.label, bisect_left(rules, fact.first)][side].append(fact)
-    if _a_fact_has_moved(versions):
-        return None
-    for (kind, _, _), (before, after) in versions.items():
-        for was, now in zip_longest(before, after):
-            if was and now and was.text == now.text:
-                continue
-            into.kinds.add(kind)
-            if now is None:
-                into.news.append(_withdrawn(was))
-            elif was and kind == TIME and now.is_now and not tell_time and _same_day(was, now):
-                block = block.replace(now.text, was.text)
-            else:
-                several = any(sum(f.kind == kind for f in side.facts) > 1 for side in (old, new))
-                is_clear = was and now.is_now and not several
-                into.news.append(_changed(was, now, "" if is_clear else _place(new, now.first)))
-    for lines in added:
-        into.adds_rules = True
-        quoted = "\n".join(new.block.splitlines()[lines.start : lines.stop])
-        into.news.append(f"Added to your instructions{_place(new, lines.start)}:\n{quoted}")
-    return block
+def _reordered(old: Outline, new: Outline) -> Outline:
+    """The new version, with the entries of its unordered lists where the model has them."""
+    shared = set(old.rules) & set(new.rules)
+    if [r for r in new.rules if r in shared] == [r for r in old.rules if r in shared]:
+        return new
+    return outline(in_known_order(old.block, new.block))
 
 
-def _a_fact_has_moved(versions: _Versions) -> bool:
-    """Tell whether facts changed their order, or one left a place as its like came to another."""
-    pairs = [pair for sides in versions.values() for pair in zip(*sides, strict=False)]
-    in_order = [now.first for _, now in sorted(pairs, key=lambda pair: pair[0].first)]
-    left = {key[:2] for key, (before, after) in versions.items() if len(before) > len(after)}
-    came = {key[:2] for key, (before, after) in versions.items() if len(before) < len(after)}
-    return in_order != sorted(in_order) or bool(left & came)
+def _texts(old: Outline, new: Outline, edit: Edit) -> tuple[str, str]:
+    def text(side: Outline, rules: range) -> str:
+        lines = side.rule_lines[rules.start : rules.stop]
+        return "\n".join(side.block.splitlines()[lines[0] : lines[-1] + 1]) if lines else ""
+
+    return text(old, edit.old), text(new, edit.new)
 
 
-def _same_day(one: Fact, other: Fact) -> bool:
-    return without_time_of_day(one.text) == without_time_of_day(other.text)
+def _other_rules(found: Outline, excluded: Sequence[range]) -> list[int]:
+    skipped = {index for rules in excluded for index in rules}
+    return [line for index, line in enumerate(found.rule_lines) if index not in skipped]
 
 
-def _changed(was: Fact | None, now: Fact, place: str) -> str:
-    if not now.is_now:
-        earlier = f', where it read "{_clip(was.text)}",' if was else ""
-        return f"The context{place}{earlier} now reads:\n{now.text}"
-    name = f"The {now.kind}{place}"
-    if was and (parts := _changed_entries(was.text.split("\n"), now.text.split("\n"))):
-        return "\n".join("\n".join([f"{name} {verb}:", *p]) for verb, p in parts.items() if p)
-    return f"{name} now reads:\n{now.text}"
-
-
-def _changed_entries(old: list[str], new: list[str]) -> dict[str, list[str]] | None:
-    """What a long list has gained and lost, if an entry's place in it means nothing."""
-    if len(new) <= _WHOLE_FACT_LINES or not all(map(_ENTRY.fullmatch, old[1:] + new[1:])):
-        return None
-    if any(folder.endswith("/") and "/" not in entry for folder, entry in pairwise(new)):
-        return None  # The names may be grouped below their folders.
-    before, after = set(old), set(new)
-    gained, lost = [e for e in new if e not in before], [e for e in old if e not in after]
-    same_order = [entry for entry in old if entry in after] == [e for e in new if e in before]
-    few = 0 < len(gained) + len(lost) < len(new) // 2
-    return {"now also has": gained, "has lost": lost} if same_order and few else None
-
-
-def _withdrawn(fact: Fact) -> str:
-    name = fact.kind if fact.is_now else "line"
-    return f'The {name} that began "{_clip(fact.text)}" is out of date.'
-
-
-def _extra_facts(old: Outline, new: Outline) -> set[Fact]:
-    before, after = (Counter((f.kind, f.label) for f in side.facts) for side in (old, new))
-    surplus, known = after - before, {fact.text for fact in old.facts}
-    return {f for f in new.facts if (f.kind, f.label) in surplus and f.text not in known}
-
-
-def _added_rules(old: Outline, new: Outline, extra: set[Fact]) -> list[range]:
-    """Return the ranges of lines that hold the rules that `new` has added to those of `old`."""
-    runs: dict[int, list[int]] = defaultdict(list)
-    matched = 0
-    for index, rule in enumerate(new.rules):
-        if matched < len(old.rules) and rule == old.rules[matched]:
-            matched += 1
-        else:
-            runs[matched].append(new.rule_lines[index])
-    ends = {fact.first: fact.last for fact in extra}
-    ranges = []
-    for lines in runs.values():
-        last = lines[-1]
-        while last + 1 in ends:  # A new fact right below the rules belongs to them.
-            last = ends[last + 1]
-        ranges.append(range(lines[0], last + 1))
-    return ranges
-
-
-def _place(found: Outline, line: int) -> str:
-    """Name a line's place by the rule before it and, if that repeats, by a unique rule too."""
-    before = found.rules[: bisect_left(found.rule_lines, line)]
-    if not before:
-        return ""
-    unique = next((r for r in before[:-_LOOK_BACK:-1] if found.rules.count(r) == 1), before[-1])
-    below = f' below "{_clip(unique)}"' if unique != before[-1] else ""
-    return f' after the line "{_clip(before[-1])}"{below}'
-
-
-def _clip(text: str) -> str:
-    line = text.strip().partition("\n")[0]
-    return line if len(line) <= 80 else line[:80] + "…"
+def _with_facts_below(new: Outline, added: Edit, extra: set[Fact]) -> range:
+    """The lines of added rules. A new fact right below them belongs to them."""
+    ends, last = {fact.first: fact.last for fact in extra}, new.rule_lines[added.new[-1]]
+    while last + 1 in ends:
+        last = ends[last + 1]
+    return range(new.rule_lines[added.new[0]], last + 1)

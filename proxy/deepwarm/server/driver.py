@@ -1,10 +1,12 @@
 """Drives one `exchange` on sockets: it sends, and relays the reply while reading a copy of it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from deepwarm.dialects import Dialect
 from deepwarm.effects import Ask, Booked, Effect, Exchange, Relay, Response, Send
@@ -13,10 +15,11 @@ from deepwarm.ledger import faults
 from deepwarm.prompt import Reply
 from deepwarm.server.compression import Undecodable
 from deepwarm.server.reply import Copy, Delivery
-from deepwarm.server.request import Headers, HttpRequest, Refused
+from deepwarm.server.request import Header, Headers, HttpRequest, Refused
 from deepwarm.server.upstream import Broken, Upstream, UpstreamResponse
 
 _MAX_ERROR = 1 << 20
+_MAX_HELD_BACK = 128 << 20  # The longest reply is about this large as a stream.
 KEEP_ALIVE_SECONDS = 5.0
 
 
@@ -88,14 +91,18 @@ class Driver:
 
     async def _perform(self, effect: Effect) -> Response | Reply:
         if isinstance(effect, Ask):
-            return await self._keep_alive_during(effect)
+            return await self._keep_alive_during(
+                self._ask(effect), effect.by if effect.keep_alive else ""
+            )
         if isinstance(effect, Send):
             return await self._send(effect)
         assert isinstance(effect, Relay)
         return await self._relay(effect)
 
     async def _send(self, send: Send) -> Response:
-        body, headers = send.body, self.headers
+        if send.hold_back:
+            self._accept_only_plain()
+        body, headers = send.body, _with(self.headers, send.headers)
         if body is None:
             body, encoding = self.as_received, b"content-encoding"
             headers = [pair for pair in headers if pair[0] != encoding]
@@ -107,13 +114,25 @@ class Driver:
             return Response(None, Reply(fault=refusal.code), refusal)
         self._open.append(response)
         self._copy = Copy(self.dialect, response.status, response.headers)
+        if send.hold_back and response.status == 200:
+            return await self._keep_alive_during(
+                self._hold_back(response), send.hold_back if self._copy.streamed else ""
+            )
         if response.status not in send.read_if:
             return Response(response.status, source=response)
         self._copy.feed(await response.peek(_MAX_ERROR))
         return Response(response.status, self._copy.reply(), response)
 
-    async def _ask(self, body: bytes) -> Response:
-        response, fault = await self._send(Send(body)), None
+    async def _hold_back(self, response: UpstreamResponse) -> Response:
+        body = await response.peek(_MAX_HELD_BACK)
+        self._copy.feed(body)
+        reply = self._copy.reply()
+        return Response(
+            200, replace(reply, damaged=reply.damaged or len(body) > _MAX_HELD_BACK), response
+        )
+
+    async def _ask(self, ask: Ask) -> Response:
+        response, fault = await self._send(Send(ask.body, headers=ask.headers)), None
         if response.status is None:
             return response
         with closing(response.source) as source:
@@ -124,13 +143,16 @@ class Driver:
                 fault = str(error)
         return Response(response.status, self._copy.reply(fault))
 
-    async def _keep_alive_during(self, ask: Ask) -> Response:
-        work = asyncio.create_task(self._ask(ask.body))
+    async def _keep_alive_during(
+        self, waiting: Coroutine[None, None, Response], by: str
+    ) -> Response:
+        """With a feature's name, a client that waits for a stream is sent comments meanwhile."""
+        work = asyncio.create_task(waiting)
         try:
             while not (await asyncio.wait([work], timeout=KEEP_ALIVE_SECONDS))[0]:
-                if ask.keep_alive:
+                if by:
                     if not self._streaming_early:
-                        await self._start_early(ask.by)
+                        await self._start_early(by)
                     await self.request.write(b": keep-alive\n\n")
             return work.result()
         finally:
@@ -138,11 +160,14 @@ class Driver:
 
     async def _start_early(self, feature: str) -> None:
         self._streaming_early = True
-        # What follows a plain comment can't be compressed.
-        self.headers = [pair for pair in self.headers if pair[0] != b"accept-encoding"]
-        self.headers.append((b"accept-encoding", b"identity"))
+        self._accept_only_plain()
         headers = [(b"content-type", b"text/event-stream"), (b"x-deepwarm", feature.encode())]
         await self.request.start(200, headers)
+
+    def _accept_only_plain(self) -> None:
+        """What follows a plain comment can't be compressed."""
+        self.headers = [pair for pair in self.headers if pair[0] != b"accept-encoding"]
+        self.headers.append((b"accept-encoding", b"identity"))
 
     async def _relay(self, relay: Relay) -> Reply:
         """Relay up to the end of the reply. `_finish` sends whatever follows that."""
@@ -202,3 +227,12 @@ class Driver:
     async def _end_with_error(self, code: str, message: str) -> bool:
         await self.request.write(b"\n\n" + self.dialect.error_event(code, message))
         return True
+
+
+def _with(headers: Headers, more: Sequence[Header]) -> Headers:
+    """Add values to headers that are lists, as one line each."""
+    for name, value in more:
+        given = (part.strip() for key, line in headers if key == name for part in line.split(b","))
+        joined = b",".join(dict.fromkeys([*given, value]))
+        headers = [*(pair for pair in headers if pair[0] != name), (name, joined)]
+    return headers

@@ -7,7 +7,7 @@ rounds hits down, expires, and may keep further units.
 from collections import deque
 from dataclasses import dataclass
 
-from deepwarm.ledger.layout import common_length
+from deepwarm.reading.overlap import common_length
 
 _MAX_TEXTS = 256
 

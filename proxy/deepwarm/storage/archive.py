@@ -9,6 +9,7 @@ from typing import Any
 from deepwarm.core import Archive
 from deepwarm.dialects import Dialect
 from deepwarm.history.anchors import Anchor, anchors_at
+from deepwarm.history.lessons import Key
 from deepwarm.history.step import Step
 from deepwarm.history.store import MAX_TWINS, Store
 from deepwarm.history.turns import fingerprint
@@ -37,6 +38,16 @@ class StoredSteps(Archive):
             self._writer.warn_once(_HAS_KEY)
         else:
             self._writer.add_step(step, parent, dialect)
+
+    def keep_lesson(self, key: Key, lesson: bytes, at: float) -> None:
+        self._writer.add_lesson(key, lesson, at)
+
+    def recall_lesson(self, key: Key) -> bytes | None:
+        query = "SELECT data FROM learned WHERE scope = ? AND feature = ? AND key = ?"
+        with suppress(*_UNREADABLE), self._reader.snapshot() as database:
+            (lesson,) = database.execute(query, key).fetchone() or (None,)
+            return lesson if isinstance(lesson, bytes) else None
+        return None
 
     def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
         anchors = anchors_at(prompt, position, prompt.messages[position])

@@ -16,7 +16,15 @@ from deepwarm.storage import format2
 from deepwarm.storage.format2 import PERIOD_SECONDS, Excerpts, More, add_sums, insert
 from deepwarm.storage.sums import sums_of, totals_sums
 
-_HANDLING = ("rewrites", "skipped_because", "failed", "warned_by", "stopped_by", "asked_by")
+_HANDLING = (
+    "rewrites",
+    "skipped_because",
+    "failed",
+    "warned_by",
+    "stopped_by",
+    "asked_by",
+    "dropped",
+)
 
 
 def write_entries(database: sqlite3.Connection, entries: Sequence[Entry], run: str) -> None:

@@ -1,7 +1,7 @@
 """State file format 2. Once it is released, nothing here may change its meaning.
 
 It has room to grow without a migration. Readers ignore keys that they don't know, a new key has a
-default, and sums and feature memory are open maps. The table `learned` is set aside for what
+default, and sums and feature memory are open maps. The table `learned` has what
 features carry from one conversation to the next.
 """
 
@@ -85,6 +85,7 @@ class Slot(Struct, array_like=True, omit_defaults=True):
     model: Reference | None = None
     told: dict[int, tuple[str, ...]] | None = None
     memory: Plain = {}
+    needs: int = 0
 
 
 class State(Struct, omit_defaults=True):
@@ -92,6 +93,7 @@ class State(Struct, omit_defaults=True):
     summary: tuple[str, int, tuple[int, ...], int, int] | None = None
     memory: Plain = {}
     refused: list[str] = []
+    held_tools: tuple[str, ...] | None = None
 
 
 class Step(Struct, omit_defaults=True):
@@ -129,6 +131,7 @@ class More(Struct, omit_defaults=True):
     warned_by: str | None = None
     stopped_by: str | None = None
     asked_by: str | None = None
+    dropped: bool = False
     churn: tuple[str, ...] = ()
     prefix_changed: bool = False
     place: str = ""

@@ -39,8 +39,8 @@ def message_of(piece: Piece, position: int) -> Message:
     )
 
 
-def _call_row(call: Call) -> tuple[str, str, str]:
-    return call.id, call.name, call.arguments
+def _call_row(call: Call) -> tuple[str, ...]:
+    return call.id, call.name, call.arguments, call.namespace
 
 
 def tools_row(tools: Sequence[Tool], dialect: Dialect) -> list[Piece]:
@@ -64,7 +64,7 @@ def tools_of(pieces: Sequence[Piece]) -> tuple[Tool, ...]:
 
 def state_row(state: FeatureState) -> State:
     offers = {name: (o.system, o.exclusive, o.marks_lines) for name, o in state.offers.items()}
-    row = State(offers, None, state.memory, sorted(state.refused))
+    row = State(offers, None, state.memory, sorted(state.refused), state.held_tools)
     if of := state.summary:
         row.summary = of.text, of.turns, of.kept, of.removed_tokens, of.turns_seen
     return row
@@ -73,4 +73,4 @@ def state_row(state: FeatureState) -> State:
 def state_of(row: State) -> FeatureState:
     offers = {name: Offer(*offer) for name, offer in row.offers.items()}
     summary = Summary(*row.summary) if row.summary else None
-    return FeatureState(offers, summary, row.memory, frozenset(row.refused))
+    return FeatureState(offers, summary, row.memory, frozenset(row.refused), row.held_tools)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from deepwarm.dialects import Dialect
 from deepwarm.history.anchors import anchors_of
-from deepwarm.history.step import Ancestor, FeatureState, Lineage, Slot, Step, Units, assemble
+from deepwarm.history.step import Ancestor, FeatureState, Lineage, Slot, Step, Units, as_sent
 from deepwarm.prompt import Message, Options, Prompt, Reply, Usage
 from deepwarm.storage import format2, pieces
 from deepwarm.storage.format2 import Piece, Reference
@@ -34,7 +34,9 @@ def write_step(
 
     def slot_row(slot: Slot) -> format2.Slot:
         client, model = (refer(one) if one else None for one in (slot.client, slot.model))
-        return format2.Slot(client, list(map(refer, slot.upstream)), model, slot.told, slot.memory)
+        return format2.Slot(
+            client, list(map(refer, slot.upstream)), model, slot.told, slot.memory, slot.needs
+        )
 
     kept, known = (step.lineage.kept, parent.client.messages) if parent else (0, ())
     client, options, reply = step.client, step.client.options, step.reply
@@ -112,7 +114,7 @@ def read_step(database: sqlite3.Connection, step_id: str, in_memory: InMemory) -
         if isinstance(of, Slot):
             return of
         upstream = tuple(map(message, of.upstream))
-        return Slot(message(of.client), upstream, message(of.model), of.told, of.memory)
+        return Slot(message(of.client), upstream, message(of.model), of.told, of.memory, of.needs)
 
     row, whole = chain[step_id], tuple(map(slot, slots))
     state = load_state(row.state)
@@ -129,7 +131,7 @@ def read_step(database: sqlite3.Connection, step_id: str, in_memory: InMemory) -
         at=head["at"],
         model=row.model,
         client=client,
-        upstream=replace(client, messages=assemble(whole, state.summary), tools=tools[1]),
+        upstream=as_sent(client, whole, tools[1], state),
         slots=whole,
         reply=Reply(message(row.reply), Usage(*row.usage) if row.usage else None, row.fault),
         units=Units(*row.units),

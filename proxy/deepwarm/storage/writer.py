@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deepwarm.dialects import Dialect
+from deepwarm.history.lessons import Key
 from deepwarm.history.step import Step
 from deepwarm.ledger.entries import Entry
 from deepwarm.settings import State
@@ -40,9 +41,10 @@ class Writer:
     ) -> None:
         self._database, self._path, self._limits, self._warn = database, path, limits, warn
         self._run = secrets.token_hex(8)
-        self._lock = threading.Lock()  # It guards the four below, and is never held for I/O.
+        self._lock = threading.Lock()  # It guards the five below, and is never held for I/O.
         self._steps: list[_NewStep] = []
         self._entries: list[Entry] = []
+        self._lessons: dict[Key, tuple[float, bytes]] = {}
         self._damaged: list[str] = []
         self._written = 0
         self._too_large: set[str] = set()  # These conversations alone are more than the file takes.
@@ -61,6 +63,11 @@ class Writer:
         with self._lock:
             if len(self._entries) < _MAX_ENTRIES:
                 self._entries.append(entry)
+
+    def add_lesson(self, key: Key, lesson: bytes, at: float) -> None:
+        with self._lock:
+            if len(self._lessons) < _MAX_STEPS:
+                self._lessons[key] = at, lesson
 
     def discard(self, conversation: str) -> None:
         """Drop a history with a damaged row, so that its next step is written whole."""
@@ -105,7 +112,7 @@ class Writer:
     def _write(self, now: float) -> None:
         """Each part is a transaction, so that trouble with the prompts can't hold up the ledger."""
         expiry_is_due = now - self._expired_at >= _EXPIRY_SECONDS
-        if not (self._steps or self._entries or self._damaged or expiry_is_due):
+        if not (self._steps or self._entries or self._lessons or self._damaged or expiry_is_due):
             return
         if not os.path.samestat(self._path.stat(), self._opened):
             raise OSError("it has been replaced")
@@ -138,9 +145,12 @@ class Writer:
         """Gives the conversations that were written whole."""
         with self._lock:
             steps, damaged = self._steps[:], self._damaged[:]
+            lessons, self._lessons = self._lessons, {}
         whole = set()
         with transaction(self._database):
             retention.drop_histories(self._database, damaged)
+            rows = [(*key, *lesson) for key, lesson in lessons.items()]
+            self._database.executemany("REPLACE INTO learned VALUES (?, ?, ?, ?, ?)", rows)
             for new in steps:
                 # A step that is nested too deeply to write holds up no other.
                 with suppress(RecursionError, UnicodeError):

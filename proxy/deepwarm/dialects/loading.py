@@ -1,0 +1,47 @@
+"""How the Messages dialect loads a tool in mid-conversation. No other one can."""
+
+from collections.abc import Container, Iterable
+
+from deepwarm.dialects import Dialect, messages
+from deepwarm.models import Model
+from deepwarm.prompt import Message, Prompt, Tool
+
+_BETA = (b"anthropic-beta", b"mid-conversation-tool-changes-2026-07-01")
+
+
+def can_load(dialect: Dialect, model: Model) -> bool:
+    return dialect is messages and model.defers_tools
+
+
+def deferred(tool: Tool) -> Tool:
+    """The tool as one that is declared, and shown only where a message loads it."""
+    return messages.read_tool({**tool.wire.value, "defer_loading": True})
+
+
+def addition(names: Iterable[str]) -> Message:
+    references = ({"type": "tool_reference", "name": name} for name in names)
+    blocks = [{"type": "tool_addition", "tool": reference} for reference in references]
+    return messages.read_message({"role": "system", "content": blocks}, -1)
+
+
+def headers_for(prompt: Prompt) -> tuple[tuple[bytes, bytes], ...]:
+    """What a request with this prompt needs beyond the client's headers."""
+    history = prompt.messages if any(tool.deferred for tool in prompt.tools) else ()
+    blocks = (part for message in history if message.role == "developer" for part in message.media)
+    return (_BETA,) if any(block.get("type") == "tool_addition" for block in blocks) else ()
+
+
+def without_references(result: Message, declared: Container[str]) -> Message | None:
+    """The API refuses a reference to an undeclared tool. On Pro it shows only the name anyway."""
+    source = result.wire.value
+
+    def is_undeclared(part: dict[str, str]) -> bool:
+        return part.get("type") == "tool_reference" and part.get("tool_name") not in declared
+
+    if result.role != "tool" or not any(map(is_undeclared, result.media)):
+        return None
+    parts = messages.write_result(result)["content"]
+    named = [{"type": "text", "text": p["tool_name"]} if is_undeclared(p) else p for p in parts]
+    return messages.read_message({**source, "content": named}, result.wire.position).but(
+        call_id=result.call_id
+    )

@@ -1,0 +1,103 @@
+"""Put back the model's own turns, where the agent has merged several or split one.
+
+Only the grouping is taken from the conversation. Every word and call is the request's own.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, islice
+
+from msgspec.structs import replace
+
+from deepwarm.dialects import Dialect
+from deepwarm.dialects.turns import turn_from
+from deepwarm.feature import Feature, Request
+from deepwarm.history.step import Step
+from deepwarm.history.turns import fingerprint
+from deepwarm.prompt import Call, Message, Prompt
+
+_MAX_CALLS = 12  # The model's latest turn is looked for among this many of the last calls.
+_MAX_STEPS = 4
+
+
+class RegroupTurns(Feature):
+    name = "regroup_turns"
+    description = "Put the model's calls back into the turns in which it made them."
+    switch = "rewrites.replay_turns"
+
+    def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Prompt | None:
+        prompt, match = request.as_received, request.match
+        newest = next(prompt.latest_turns(), None)
+        if newest is None or (match and match.consumed > newest):
+            return None
+        steps = (step for guess in _guesses(prompt, newest) for step in ending_in(guess))
+        for step in [*islice(steps, _MAX_STEPS), *([match.parent] if match else [])]:
+            messages = _regrouped(request.incoming.dialect, prompt.messages, _turns_by_call(step))
+            if messages != prompt.messages:
+                return replace(prompt, messages=messages)
+        return None
+
+
+def _guesses(prompt: Prompt, newest: int) -> Iterator[Prompt]:
+    """Histories that end in what may have been the model's latest turn."""
+    calls: tuple[Call, ...] = ()
+    for message in reversed(prompt.messages[: newest + 1]) if prompt.messages[newest].calls else ():
+        if message.role not in ("assistant", "tool") or len(calls) >= _MAX_CALLS:
+            break
+        calls = message.calls + calls
+    for count in range(1, min(len(calls), _MAX_CALLS) + 1):
+        turn = Message("assistant", calls=calls[-count:])
+        yield replace(prompt, messages=(*prompt.messages[:newest], turn))
+
+
+def _turns_by_call(step: Step) -> dict[str, Message]:
+    """It is empty if ids repeat, since they then don't say which turn a call is from."""
+    turns = [slot.model or slot.client for slot in step.slots] + [step.reply.message]
+    pairs = [(call.id, turn) for turn in turns if turn for call in turn.calls]
+    return dict(pairs) if len(dict(pairs)) == len(pairs) else {}
+
+
+def _regrouped(
+    dialect: Dialect, messages: Sequence[Message], written: dict[str, Message]
+) -> tuple[Message, ...]:
+    result: list[Message] = []
+    for is_work, group in groupby(messages, lambda m: m.role in ("assistant", "tool")):
+        run = list(group)
+        end = max((at + 1 for at, m in enumerate(run) if m.role == "tool"), default=0)
+        result += (is_work and _as_written(dialect, run[:end], written)) or run[:end]
+        result += run[end:]
+    return tuple(result)
+
+
+def _as_written(
+    dialect: Dialect, run: list[Message], written: dict[str, Message]
+) -> list[Message] | None:
+    """A run of calls and results in the model's own grouping, if that loses nothing."""
+    pieces = [message for message in run if message.role == "assistant"]
+    calls = {call.id: call for piece in pieces for call in piece.calls}
+    results = {message.call_id: message for message in run if message.role == "tool"}
+    counts = {len(run) - len(pieces), sum(len(piece.calls) for piece in pieces), len(calls)}
+    if len(counts) > 1 or calls.keys() != results.keys() or not calls.keys() <= written.keys():
+        return None
+    turns = list({id(turn): turn for call, turn in written.items() if call in calls}.values())
+    same_grouping = list(map(fingerprint, turns)) == list(map(fingerprint, pieces))
+    if same_grouping or sum(len(turn.calls) for turn in turns) != len(calls):
+        return None
+    texts = _shares([piece.text for piece in pieces], [turn.text for turn in turns])
+    thoughts = _shares([p.reasoning or "" for p in pieces], [t.reasoning or "" for t in turns])
+    if texts is None or thoughts is None or any(piece.media for piece in pieces):
+        return None
+    no_thought = "" if all(piece.reasoning == "" for piece in pieces) else None
+    regrouped = []
+    for turn, text, thought in zip(turns, texts, thoughts, strict=True):
+        own = tuple(calls[call.id] for call in turn.calls)
+        regrouped.append(turn_from(dialect, pieces, text, thought or no_thought, own))
+        regrouped += [results[call.id] for call in own]
+    return regrouped
+
+
+def _shares(sent: list[str], written: list[str]) -> list[str] | None:
+    """Each turn's share of the texts that were sent. None if some of them is nobody's."""
+    rest = whole = "\n".join(sent)
+    for text in sorted(written, key=len, reverse=True):
+        rest = rest.replace(text.strip(), "")
+    return None if rest.strip() else [text if text.strip() in whole else "" for text in written]

@@ -1,0 +1,60 @@
+"""The text that an app's author has marked in the settings, by a tag or by a pattern."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
+
+from deepwarm.settings import Rewrites
+
+_TAG = re.compile(r"<([\w:.-]+)>")
+
+
+class Marked:
+    def __init__(self, marks: Iterable[re.Pattern[str]] = ()) -> None:
+        self._patterns = [_compiled(mark) for mark in marks]
+
+    def __bool__(self) -> bool:
+        return bool(self._patterns)
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the marked elements, and the lines that the patterns touch, start and end."""
+        return sorted(span for found in self._patterns for span in _spans(text, *found))
+
+    def texts(self, text: str) -> list[str]:
+        return [text[start:end] for start, end in self.spans(text)]
+
+    def lines(self, text: str) -> set[str]:
+        """Each line that is marked, wholly or in part."""
+        whole = (_whole_lines(text, *span) for span in self.spans(text))
+        return {line for start, end in whole for line in text[start:end].splitlines()}
+
+
+class Marks(NamedTuple):
+    volatile: Marked = Marked()
+    never_held: Marked = Marked()
+
+    @classmethod
+    def of(cls, settings: Rewrites) -> Self:
+        return cls(Marked(settings.volatile), Marked(settings.never_hold))
+
+
+def _compiled(mark: re.Pattern[str]) -> tuple[re.Pattern[str], bool]:
+    """A mark's pattern, and whether that is an element's."""
+    if tag := _TAG.fullmatch(mark.pattern):
+        name = re.escape(tag[1])
+        return re.compile(rf"<{name}(?:\s[^<>]*)?>.*?(?:(</{name}>)|\Z)", re.S), True
+    return re.compile(mark.pattern, re.M), False
+
+
+def _spans(text: str, pattern: re.Pattern[str], is_element: bool) -> Iterator[tuple[int, int]]:
+    position = 0
+    while position < len(text) and (found := pattern.search(text, position)):
+        start, end = found.span() if is_element else _whole_lines(text, *found.span())
+        if not is_element or found[1]:
+            yield start, end
+        position = end + (not is_element)
+
+
+def _whole_lines(text: str, start: int, end: int) -> tuple[int, int]:
+    line_end = text.find("\n", max(start, end - 1))
+    return text.rfind("\n", 0, start) + 1, len(text) if line_end < 0 else line_end
