@@ -149,6 +149,11 @@ class Agent:
         self.history = [system(prompt)]
         self.tools, self.extra = dict(TOOLS), {}
         self.mangle = lambda turn: turn  # what it does to each turn that it sends back
+        self.before = self.last = None  # its two latest requests
+
+    @property
+    def stayed_warm(self):
+        return self.last.extends(self.before)
 
     @property
     def system(self):
@@ -170,6 +175,7 @@ class Agent:
     def send(self, reply=None, **options):
         sent = self.proxy.send(self.dialect, self.request(), reply, self.key, **options)
         self.history += [sent.reply] if sent.reply else []
+        self.before, self.last = self.last, sent
         return sent
 
     def ask(self, text="Go on.", reply=None, **options):
@@ -185,3 +191,11 @@ class Agent:
         """One task with one tool call in it."""
         self.ask("Look at the code.", calls())
         return self.give(text)
+
+
+def well_under_way(dialect="chat", prompt=SYSTEM, hold="all", **options):
+    """An agent whose history is long enough for any hold to be worth it."""
+    rewrites = {"hold": hold} | options.pop("rewrites", {})
+    agent = Agent(dialect, prompt, rewrites=rewrites, **options)
+    agent.work(LONG)
+    return agent

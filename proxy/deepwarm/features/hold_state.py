@@ -5,6 +5,7 @@ are learned as hashes, so one conversation's first change serves all that have t
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ from deepwarm.tokens import estimate
 from deepwarm.worth import may_hold_rules
 
 _MAX_RUNS = 16  # This many runs are remembered below one line, over all prompts that have it.
+_MAX_SLIDING = 12  # A run that slides keeps at most this many lines in the middle.
 _SMALL_TOKENS = 500  # Larger state may not take the place of most of a prompt.
 
 
@@ -48,8 +50,8 @@ class HoldState(Feature):
     def learn(self, draft: Draft) -> dict[str, list[_Run]]:
         lessons: dict[str, list[_Run]] = {}
         drifts = (difference.drift for difference in draft.holds.found if difference.drift)
-        for kind, site, _ in (change for drift in drifts for change in drift.changes):
-            if kind == "removed" or not (site.above and site.below):
+        for site in (site for drift in drifts for site in _replaced(drift.changes)):
+            if not (site.above and site.below):
                 continue
             above, below = site.above[0], site.below[0]
             runs = lessons.get(above) or self._runs(draft, above)
@@ -61,7 +63,7 @@ class HoldState(Feature):
 
     def _is_all_state(self, draft: Draft, drift: Drift) -> bool:
         def is_state(change: Change) -> bool:
-            if change.kind == "value" or change.is_volatile:
+            if change.kind in ("value", "added") or change.is_volatile:
                 return True
             is_another_prompt = (
                 drift.lost_share > 0.5 and estimate("".join(drift.news)) > _SMALL_TOKENS
@@ -86,3 +88,13 @@ class HoldState(Feature):
         if above not in seen:
             seen[above] = self.learned(draft.request, above, list[_Run]) or []
         return seen[above]
+
+
+def _replaced(changes: Sequence[Change]) -> Iterator[Site]:
+    """The runs that were replaced. One that slides loses lines at one end and gains others."""
+    yield from (site for kind, site, _ in changes if kind in ("value", "replaced"))
+    for one, other in pairwise(changes):
+        first, last = one.site, other.site
+        is_near = first.below and first.below[0] in last.above[:_MAX_SLIDING]
+        if is_near and {one.kind, other.kind} == {"added", "removed"}:
+            yield first._replace(below=last.below)

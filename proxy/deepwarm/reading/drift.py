@@ -15,11 +15,12 @@ from deepwarm.reading.values import masked, same_but_for_values
 
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
 _MAX_CHANGES = 200  # No model could follow a note with more.
+_WITHDRAWING = ("replaced", "removed")
 _NOTHING = Marked()
 
 
 class Change(NamedTuple):
-    """Rules that the model knows have got another value, been replaced or been removed."""
+    """An edit to rules that the model knows. Added lines count only beside other edits."""
 
     kind: Kind
     site: Site
@@ -39,7 +40,7 @@ class Drift:
 
     @property
     def withdraws(self) -> bool:
-        return any(change.kind != "value" for change in self.changes)
+        return any(change.kind in _WITHDRAWING for change in self.changes)
 
 
 class _Deliberate(Exception):
@@ -149,9 +150,9 @@ class _Reader(NamedTuple):
         kinds_left = {fact.kind for fact in moved.facts}
         lost = [withdrawn(fact) for fact in old.facts if fact.kind not in kinds_left]
         changed = edits(old.rules, moved.rules)
-        if any(redacts(*_texts(old, moved, edit)) for edit in changed if edit.kind == "value"):
+        if any(blots_out(*_texts(old, moved, edit)) for edit in changed if edit.kind == "value"):
             raise _Deliberate
-        gone = [edit for edit in changed if edit.kind in ("replaced", "removed")]
+        gone = [edit for edit in changed if edit.kind in _WITHDRAWING]
         self._record(old, moved, gone)
         found.news += lost
         found.told.append(moved.block if lost or gone else old.block)
@@ -159,17 +160,19 @@ class _Reader(NamedTuple):
 
     def _record(self, old: Outline, new: Outline, found: list[Edit]) -> None:
         """Tell of each rule that is not as the model knows it."""
-        if not (changed := [edit for edit in found if edit.kind != "added"]):
+        if all(edit.kind == "added" for edit in found):
             return
-        if len(changed) > _MAX_CHANGES:
+        if len(found) > _MAX_CHANGES:
             raise _Deliberate
         marked = self.volatile.lines(old.block) | self.volatile.lines(new.block)
-        for edit, site in zip(changed, sites(old.rules, new.rules, changed), strict=True):
+        for edit, site in zip(found, sites(old.rules, new.rules, found), strict=True):
             was, now = _texts(old, new, edit)
-            if now and redacts(was, now):
-                raise _Deliberate
             is_volatile = set(filter(str.strip, f"{was}\n{now}".split("\n"))) <= marked
             self.found.changes.append(Change(edit.kind, site, is_volatile))
+            if edit.kind == "added":
+                continue
+            if now and (blots_out if edit.kind == "value" else redacts)(was, now):
+                raise _Deliberate
             # The place is named by what the model has read, or else by what it is being told.
             side, rules = (new, edit.new) if now else (old, edit.old)
             where = place(side, side.rule_lines[rules.start]) or self._top
@@ -177,7 +180,7 @@ class _Reader(NamedTuple):
             self.found.news.append(
                 f"The {self.name}{where} read:\n{what_it_was(was, now)}\n{outcome}"
             )
-        lost = sum(len(old.rules[at]) for e in changed if e.kind != "value" for at in e.old)
+        lost = sum(len(old.rules[at]) for e in found if e.kind != "value" for at in e.old)
         self.found.lost_share = max(self.found.lost_share, lost / sum(map(len, old.rules)))
 
 
