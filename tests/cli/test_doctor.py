@@ -7,11 +7,12 @@ import pytest
 
 from deepwarm.cli.doctor import Doubt, prices
 from deepwarm.ledger.tariffs import CHECKED
+from deepwarm.prompt import Call
 from deepwarm.server import hosting
 from deepwarm.simulator.app import simulator_app
 from deepwarm.simulator.cache import Cache
-from deepwarm.simulator.deepseek import Simulator
-from tests.harness import says
+from deepwarm.simulator.deepseek import Simulator, small_talk
+from tests.harness import NOTE, call, calls, says
 from tests.sockets import deepwarm, free_port, through
 
 
@@ -60,8 +61,9 @@ def test_the_live_check_passes_on_the_simulator_within_its_maximum(monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", "dummy")
     with doctor(simulator := Simulator()) as run:
         done = run("--live", "--accept-cost")
-    assert (done.returncode, len(re.findall("ok +deepseek-", done.stdout))) == (0, 8)
-    assert simulator.bill.requests == int(re.search(r"sends (\d+)", done.stdout)[1])
+    assert (done.returncode, done.stdout.count("tokens hit")) == (0, 6)
+    assert "not tried" not in done.stdout
+    assert simulator.bill.requests <= int(re.search(r"sends up to (\d+)", done.stdout)[1])
     assert simulator.bill.cost < float(re.search(r"at most \$([\d.]+)\.", done.stdout)[1])
     assert "all of this is simulated" in done.stdout
 
@@ -75,6 +77,40 @@ def test_the_live_check_fails_without_a_cache_or_without_understanding(monkeypat
         monkeypatch.setattr(Cache, "serve", lambda *_: 0)
         done = run("--live", "--accept-cost")
     assert (done.returncode, done.stdout.count("FAIL")) == (1, 6)
+
+
+def model(reads_notes):
+    """It goes by its system prompt and its tools, and perhaps by the notes too."""
+
+    def reply(prompt):
+        texts = [message.text for message in prompt.messages]
+        notes = "\n".join(text for text in texts if NOTE in text and reads_notes)
+        question = [text for text in texts if NOTE not in text][-1]
+        listed = {tool.name for tool in prompt.tools}
+        if "door code" in question:
+            return says(re.findall(r"code is (\d+)", texts[0] + notes)[-1])
+        if "Weigh" in question and "weigh_box" in listed:
+            return calls(call("weigh_box"))
+        if "Weigh" in question and "weigh_box" in notes:
+            return calls(Call("late", "call_added_tool", '{"name":"weigh_box","arguments":{}}'))
+        if ("Lock" in question or "Sum up" in question) and "lock_door" in listed and not notes:
+            return calls(call("lock_door"))
+        if "KUMQUAT" in texts[0] and "KUMQUAT" not in notes:
+            return says("It holds 22 boxes. KUMQUAT")
+        return small_talk(prompt)
+
+    return reply
+
+
+@pytest.mark.parametrize(("reads_notes", "verdict", "held"), [(True, "ok", 3), (False, "FAIL", 0)])
+def test_the_live_check_gives_rates_with_and_without_holds(reads_notes, verdict, held, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "dummy")
+    with doctor(simulator := Simulator(model(reads_notes))) as run:
+        done = run("--live", "--accept-cost", "--tries", 3)
+    rates = re.findall(r"(\w+) +deepseek-.*: (\d) of 3 with the hold, 3 of 3 without", done.stdout)
+    assert rates == [(verdict, str(held))] * 10
+    assert done.returncode == (0 if reads_notes else 1)
+    assert simulator.bill.requests <= int(re.search(r"sends up to (\d+)", done.stdout)[1])
 
 
 def test_the_live_check_is_not_run_without_an_upstream(monkeypatch):

@@ -210,6 +210,7 @@ def replay(
 def doctor(
     live: Annotated[bool, Option("--live", help="Also run the paid checks; asks first.")] = False,
     accept_cost: Annotated[bool, Option("--accept-cost", help="Don't ask.")] = False,
+    tries: Annotated[int, Option(min=1, max=100, metavar="N", help="For each live rate.")] = 5,
     host: Host = None,
     port: Port = None,
     upstream: Upstream = None,
@@ -226,7 +227,7 @@ def doctor(
     elif live:
         from deepwarm.cli.live import live as live_checks
 
-        passed &= live_checks(settings, accept_cost)
+        passed &= live_checks(settings, accept_cost, tries)
     raise typer.Exit(0 if passed else 1)
 
 
