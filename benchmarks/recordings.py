@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from deepwarm import recording
-from deepwarm.settings import Settings
+from deepwarm.settings import Rewrites, Settings
 from deepwarm.simulator.counter import Counter
 from deepwarm.simulator.deepseek import Bill
 from deepwarm.simulator.replay import compare
@@ -29,10 +29,13 @@ def main() -> None:
     if not paths:
         parser.error("that folder has no *.jsonl, *.jsonl.gz or *.jsonl.xz")
     count = vocabulary()
-    print("| Recording (simulated) | Direct | Proxied | Misses saved | As estimated | Guard |")
-    print("|---|--:|--:|--:|--:|---|")
+    print(
+        "| Recording (simulated) | Direct | Default | Eager | Misses saved | As estimated | Guard |"
+    )
+    print("|---|--:|--:|--:|--:|--:|---|")
     for path in paths:
         found = compare(recording.read(path), Settings(), count)
+        eager = compare(recording.read(path), Settings(rewrites=Rewrites(hold="eager")), count)
         saved = found.direct.miss_tokens - found.proxied.miss_tokens
         claimed = sum(entry.cache.saved_tokens or 0 for entry in found.entries)
         events = {
@@ -40,8 +43,9 @@ def main() -> None:
             "stopped": any(entry.handling.stopped_by for entry in found.entries),
         }
         guard = ", ".join(name for name, happened in events.items() if happened)
-        cells = [rebilled(found.direct), rebilled(found.proxied), f"{saved:,}", f"{claimed:,}"]
-        print(f"| {' | '.join([path.name.partition('.')[0], *cells, guard])} |")
+        bills = map(rebilled, (found.direct, found.proxied, eager.proxied))
+        cells = [path.name.partition(".")[0], *bills, f"{saved:,}", f"{claimed:,}", guard]
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
