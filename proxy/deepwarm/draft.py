@@ -100,6 +100,11 @@ class Draft:
         return self
 
     @property
+    def is_a_retry(self) -> bool:
+        match = self.request.match
+        return match is not None and match.parent.client == self.request.as_received
+
+    @property
     def kept(self) -> tuple[Slot, ...]:
         return self.request.match.parent.slots[: self.holds.kept] if self.request.match else ()
 

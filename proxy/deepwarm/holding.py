@@ -37,7 +37,7 @@ def hold(draft: Draft, match: Match, features: Sequence[Feature], max_note_token
             claims, unclaimed = _claim(draft, features, differences.within(kept), kept)
         held = sorted(chain(*claims.values()), key=lambda claim: claim.difference.slot)
         limits = [difference.slot for difference in unclaimed]
-        if not _may_hold_context(match, unedited):
+        if not (_may_hold_context(match, unedited) or draft.is_a_retry):
             limits += [claim.difference.slot for claim in held if claim.difference.kind != "turn"]
         if not limits:
             limits = _room_for_the_note(match, kept, held, max_note_tokens)

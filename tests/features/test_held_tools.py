@@ -58,6 +58,15 @@ def test_a_summary_request_is_tried_warm(dialect, how):
     assert sent.entry.cache.broke is None
 
 
+def test_a_summary_request_is_warm_though_its_calls_have_gained_a_default(dialect):
+    agent = Agent(dialect)
+    agent.ask(LONG, calls(made := call(path="a.py")))
+    filled = Call(made.id, "read", '{"path": "a.py", "limit": 100}')
+    agent.history[-1], agent.tools = agent.history[-1].but(calls=(filled,)), {}
+    assert agent.give("text").entry.cache.broke is None
+    assert agent.stayed_warm
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_summary_that_calls_a_tool_is_dropped_and_both_requests_are_booked(dialect, stream):
     agent = well_under_way(dialect)
@@ -209,6 +218,17 @@ def test_the_agent_never_gets_a_call_to_a_tool_that_it_withdrew(dialect, through
     )
     assert agent.give("text").reply.calls == ()
     assert (len(asked), listed(agent.last)) == (2, ["read"])
+
+
+def test_after_a_dropped_reply_the_dispatcher_comes_back_only_with_a_break(dialect):
+    agent = well_under_way(dialect, hold="eager")
+    del agent.tools["shell"]
+    answering(agent, calls(call("shell")))
+    agent.ask()
+    agent.ask()
+    assert agent.stayed_warm
+    agent.tools["stock"] = STOCK
+    assert NAME in listed(agent.ask())
 
 
 def test_a_tool_that_is_changed_and_changed_back_is_told_both_times(dialect):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import LONG, NOTE, SYSTEM, Agent, calls, user, well_under_way
+from tests.harness import LONG, NOTE, SYSTEM, Agent, calls, result, user, well_under_way
 
 RULES = f"{SYSTEM}\n# Rules\n- Use tabs.\n- Push to main.\n- Be kind."
 
@@ -134,3 +134,14 @@ def test_a_window_never_shows_the_turns_of_a_twin():
     second = Agent(proxy=first.proxy)
     second.ask("Go on.", shared)
     assert "diary" not in second.give("text").prompt
+
+
+def test_a_retry_holds_the_same_though_no_recorded_turn_is_left():
+    agent = Agent(rewrites={"hold": "eager"})
+    unseen = calls(reasoning=LONG)  # The proxy never saw this turn being written.
+    agent.history += [user(LONG), unseen, result(unseen.calls[0], "The first result.")]
+    agent.work()
+    del agent.tools["shell"]
+    agent.history[2:4] = unseen.but(reasoning=""), result(unseen.calls[0], "[cleared]")
+    agent.history.append(user("Go on."))
+    assert agent.fork().send().raw == agent.send().raw

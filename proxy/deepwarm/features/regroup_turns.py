@@ -29,7 +29,13 @@ class RegroupTurns(Feature):
         newest = next(prompt.latest_turns(), None)
         if newest is None or (match and match.consumed > newest):
             return None
-        steps = (step for guess in _guesses(prompt, newest) for step in ending_in(guess))
+        # A fork that was made since knows only the earlier turns, so it comes last.
+        made = {call.id for call in prompt.messages[newest].calls[-1:]}
+        steps = (
+            step
+            for guess in _guesses(prompt, newest)
+            for step in sorted(ending_in(guess), key=lambda step: made.isdisjoint(_last_ids(step)))
+        )
         for step in [*islice(steps, _MAX_STEPS), *([match.parent] if match else [])]:
             messages = _regrouped(request.incoming.dialect, prompt.messages, _turns_by_call(step))
             if messages != prompt.messages:
@@ -47,6 +53,10 @@ def _guesses(prompt: Prompt, newest: int) -> Iterator[Prompt]:
     for count in range(1, min(len(calls), _MAX_CALLS) + 1):
         turn = Message("assistant", calls=calls[-count:])
         yield replace(prompt, messages=(*prompt.messages[:newest], turn))
+
+
+def _last_ids(step: Step) -> list[str]:
+    return [call.id for call in step.reply.message.calls] if step.reply.message else []
 
 
 def _turns_by_call(step: Step) -> dict[str, Message]:

@@ -94,9 +94,7 @@ class Differences:
             if not unseen <= index < kept or (old := slots[index].client) is None:
                 continue
             new, trim = match.current[index], match.trims.get(index)
-            if trim == "stamp":
-                yield Difference("context", index, old, new, drift=Drift({TIME}))
-            elif trim:
+            if trim and trim != "stamp":
                 yield Difference(trim, index, old, new)
             elif index in match.dropped:
                 continue
@@ -104,7 +102,10 @@ class Differences:
                 yield Difference("turn", index, old, new)
             elif index in told or new is None or new.text != old.text:
                 known = told[index] if index in told else self._blocks(old)
-                found = self._drift(index, old, new, known)
+                only_the_stamp = trim and new and self._blocks(new) == known
+                found = Drift() if only_the_stamp else self._drift(index, old, new, known)
+                if trim and found:
+                    found.kinds.add(TIME)
                 if index in told and found == Drift(told=list(known)):
                     continue  # The notes have said all that there is to say.
                 kind: Kind = "context" if found and not found.withdraws else "edit"

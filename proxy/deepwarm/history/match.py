@@ -7,15 +7,16 @@ edits, so lining up goes on past them.
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from deepwarm.history.step import Slot, Step
 from deepwarm.history.turns import same_turn
-from deepwarm.prompt import Message, Prompt
+from deepwarm.prompt import Message, Prompt, Tool
 from deepwarm.reading.clearing import is_cleared
 from deepwarm.reading.marks import Marks
 from deepwarm.reading.stamps import has_ticked, lost_stamp
-from deepwarm.reading.wrappers import is_all_context, same_words
+from deepwarm.reading.wrappers import is_all_context, same_words, split
 
 ANOTHER_PROMPT = 0.5  # Below this likeness, two system prompts count as different prompts.
 Trim = Literal["window", "cleared", "stamp"]  # An agent shortens its history in these ways.
@@ -74,7 +75,7 @@ def align(parent: Step, prompt: Prompt, anchor: int, marks: Marks) -> Match:
         len(walk.current) == len(parent.slots)
         and position < len(messages)
         and parent.reply.message is not None
-        and same_turn(parent.reply.message, messages[position], prompt.tools)
+        and same_turn(parent.reply.message, messages[position], walk.tools)
     )
     return Match(
         parent=parent,
@@ -105,6 +106,11 @@ class _Walk:
     trims: dict[int, Trim] = field(default_factory=dict)
     dropped: range = range(0)
     stamp: str | None = None  # This is the latest one that a message has lost.
+
+    @cached_property
+    def tools(self) -> tuple[Tool, ...]:
+        """A call may have gained the defaults of a tool that the request no longer lists."""
+        return (*self.prompt.tools, *self.parent.client.tools, *self.parent.upstream.tools)
 
     def run(self) -> None:
         messages = self.prompt.messages
@@ -138,7 +144,7 @@ class _Walk:
 
     def _is_the_turn(self, slot: Slot, message: Message) -> bool:
         versions = (version for version in (slot.client, slot.model) if version)
-        same = any(same_turn(version, message, self.prompt.tools) for version in versions)
+        same = any(same_turn(version, message, self.tools) for version in versions)
         return same and slot.client is not None and slot.client.media == message.media
 
     def _trim(self, first: Message, message: Message) -> Trim | None:
@@ -148,9 +154,10 @@ class _Walk:
         if first.role != "user" or first.media != message.media:
             return None
         at, newest = next((at, m) for at, m in self.prompt.newest_first() if m.role == "user")
+        old, new, latest = (split(m, self.marks.volatile).words for m in (first, message, newest))
         if at == self.position:
-            return "stamp" if has_ticked(first.text, message.text, self.stamp) else None
-        self.stamp = lost_stamp(first.text, message.text, newest.text)
+            return "stamp" if has_ticked(old, new, self.stamp) else None
+        self.stamp = lost_stamp(old, new, latest)
         return "stamp" if self.stamp else None
 
     def _slide(self, index: int) -> bool:
@@ -162,7 +169,7 @@ class _Walk:
         later = (at for at in range(index, len(slots)) if slots[at].role == "assistant")
         end = next((at for at in later if self._is_the_turn(slots[at], turn)), len(slots))
         reply, opening = self.parent.reply.message, messages[self.position]
-        if end == len(slots) and not (reply and same_turn(reply, turn, self.prompt.tools)):
+        if end == len(slots) and not (reply and same_turn(reply, turn, self.tools)):
             return False
         if opening is not turn:
             earlier = ((at, slots[at].client) for at in range(end - 1, index, -1))

@@ -27,6 +27,8 @@ class Dispatcher(Feature):
             return None
         if not prompt.callable_tools:
             return draft.request.inherited.offers.get(self.name)
+        if self.name not in draft.request.inherited.offers and _is_warm_without_it(draft):
+            return None
         # A reply that has to be a call would have the dispatcher as a way out.
         is_free = (
             prompt.options.tool_choice == "auto" or self.name in draft.request.inherited.offers
@@ -42,6 +44,18 @@ class Dispatcher(Feature):
 
     def translate(self, draft: Draft) -> dict[str, Translate]:
         return {NAME: partial(_translate, draft)}
+
+
+def _is_warm_without_it(draft: Draft) -> bool:
+    """After the client's own request has gone upstream, it waits for a tool that needs it."""
+    match = draft.request.match
+    if not (match and match.proven and match.parent.model == draft.model.name):
+        return False
+    was, now = (
+        {function.full_name for function in functions(draft.model.listed(prompt.callable_tools))}
+        for prompt in (match.parent.client, draft.client)
+    )
+    return now <= was
 
 
 def _tool(strict: bool) -> Tool:
