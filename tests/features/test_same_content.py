@@ -4,6 +4,7 @@ import pytest
 
 from deepwarm.prompt import Message
 from tests.harness import LONG, NOTE, SYSTEM, Agent, call, calls, result, says, user, well_under_way
+from tests.promises import habits
 
 
 def skills(names):
@@ -71,6 +72,17 @@ def test_a_clock_that_leaves_a_message_once_that_is_history_is_replayed(dialect,
         agent.give("text")
         assert turn == 0 or agent.stayed_warm
     assert NOTE not in agent.last.prompt
+
+
+@pytest.mark.parametrize("stamp", STAMPS)
+def test_a_clock_and_a_reminder_may_move_to_the_newest_message_together(dialect, stamp):
+    reminder = "<system-reminder>\nStay in plan mode.\n</system-reminder>\n"
+    agent = Agent(dialect)
+    agent.ask(reminder + stamp.format("Look at app.py.", 1), calls())
+    agent.give("text")
+    agent.history[1] = user("Look at app.py.")
+    agent.ask(reminder + stamp.format("Go on.", 2))
+    assert agent.stayed_warm
 
 
 @pytest.mark.parametrize(
@@ -151,3 +163,19 @@ def test_text_that_the_agent_adds_to_a_merged_turn_is_not_lost():
     agent.history = merged(agent.history)
     agent.history[2] = agent.history[2].but(text="The user said no.")
     assert "The user said no." in agent.send().prompt
+
+
+def test_merged_turns_are_put_back_though_a_fork_has_gone_on_since():
+    def go_on(agent, reply):
+        last = agent.history[-1]
+        agent.history += [result(made, "text") for made in last.calls] or [user("Go on.")]
+        whole, agent.history = agent.history, habits.merged(agent.history)
+        agent.history = [*whole, agent.send(reply).reply]
+
+    agent = Agent()
+    for reply in (calls(), calls(), says(), calls()):
+        go_on(agent, reply)
+    fork = agent.fork()
+    for who in (agent, fork, agent):
+        go_on(who, calls())
+    assert agent.stayed_warm
