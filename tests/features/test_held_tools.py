@@ -109,6 +109,17 @@ def test_a_conversation_goes_on_after_a_summary_with_its_tools_or_without():
     assert agent.stayed_warm
 
 
+def test_a_rewind_to_just_after_a_summary_says_again_that_the_tools_are_back(dialect):
+    agent = well_under_way(dialect)
+    agent.tools = {}
+    agent.ask("Sum it up.")
+    agent.tools, length = dict(TOOLS), len(agent.history)
+    agent.ask()
+    agent.ask()
+    del agent.history[length:]
+    assert "can be called again" in agent.ask("Another way.").messages[-1].text
+
+
 def test_a_summary_request_leaves_the_conversation_as_it_was():
     agent = well_under_way()
     aside = agent.fork()
@@ -225,6 +236,9 @@ def test_after_a_dropped_reply_the_dispatcher_comes_back_only_with_a_break(diale
     del agent.tools["shell"]
     answering(agent, calls(call("shell")))
     agent.ask()
+    aside = agent.fork()
+    aside.tools = {}
+    aside.ask("Sum it up.")
     agent.ask()
     assert agent.stayed_warm
     agent.tools["stock"] = STOCK

@@ -147,6 +147,15 @@ def test_a_value_that_turns_into_a_redaction_is_never_sent_again(hold, hidden):
     assert "9f8e7d6c" not in agent.last.prompt
 
 
+def test_a_rewind_to_before_a_redaction_does_not_bring_back_the_value():
+    agent = well_under_way(prompt=remembering("Token: sk-11112222aaaa"))
+    agent.ask()
+    change(agent, remembering("Token: [REDACTED]"))
+    del agent.history[-4:]
+    change(agent, remembering("Token: sk-33334444bbbb"))
+    assert "11112222" not in agent.last.prompt
+
+
 def test_a_value_in_a_persons_words_is_an_edit():
     agent = Agent(rewrites={"hold": "eager"})
     agent.ask("Order 3 boxes.")

@@ -145,3 +145,17 @@ def test_a_retry_holds_the_same_though_no_recorded_turn_is_left():
     agent.history[2:4] = unseen.but(reasoning=""), result(unseen.calls[0], "[cleared]")
     agent.history.append(user("Go on."))
     assert agent.fork().send().raw == agent.send().raw
+
+
+@pytest.mark.parametrize("then", ["cleared", "slid"])
+def test_a_rewind_to_before_a_redaction_does_not_bring_back_the_result(then):
+    agent = three_results()
+    agent.ask()
+    agent.history[3] = agent.history[3].but(text=agent.history[3].text.replace("1234abcd", "****"))
+    agent.ask()
+    agent.history[3] = agent.history[3].but(text="[cleared]")
+    if then == "slid":
+        del agent.history[1:5]
+    agent.ask()
+    del agent.history[-6:]
+    assert "1234abcdfirst" not in agent.ask("Another way.").prompt

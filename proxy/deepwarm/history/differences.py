@@ -78,9 +78,11 @@ class Differences:
         if len({p.options.rendered.allowing_calls for p in (parent.client, prompt)}) > 1:
             yield Difference("settings")
         was, now = (self.model.listed(p.callable_tools) for p in (parent.client, prompt))
-        if parent.state.held_tools is not None or not same_tools(was, now):
+        # Tools that have come back are not held, but a rewind may drop the note that said so.
+        told = [note[TOOLS] for note in notes if TOOLS in note]
+        if told or parent.state.held_tools is not None or not same_tools(was, now):
             listed = parent.state.held_tools or toolset(functions(was))
-            if change := tool_change(listed, [n[TOOLS] for n in notes if TOOLS in n], now):
+            if change := tool_change(listed, told, now):
                 yield Difference("tools", TOOLS, tools=change)
         if parent.state.offers != self.offers:
             yield Difference("offers")
@@ -94,7 +96,9 @@ class Differences:
             if not unseen <= index < kept or (old := slots[index].client) is None:
                 continue
             new, trim = match.current[index], match.trims.get(index)
-            if trim and trim != "stamp":
+            if index in match.retracted:
+                yield Difference("edit", index, old, new)
+            elif trim and trim != "stamp":
                 yield Difference(trim, index, old, new)
             elif index in match.dropped:
                 continue

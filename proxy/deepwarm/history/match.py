@@ -41,6 +41,7 @@ class Match:
     proven: bool = True  # Without proof, nothing may be taken from the parent.
     # If the request returns to an earlier model or effort, this is the step that it leaves.
     left: "Match | None" = None
+    retracted: frozenset[int] = frozenset()  # A later step has redacted or edited these slots.
 
     def start_of(self, slot: int) -> int:
         """Count the client's messages that come before a slot."""

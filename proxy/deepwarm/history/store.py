@@ -13,6 +13,7 @@ from deepwarm.history.anchors import anchors_at, anchors_of
 from deepwarm.history.conversation import Conversation
 from deepwarm.history.match import ANOTHER_PROMPT, Match, align, best_of
 from deepwarm.history.proof import only_on_proof
+from deepwarm.history.retractions import retracted
 from deepwarm.history.step import Step
 from deepwarm.history.turns import fingerprint
 from deepwarm.prompt import Message, Prompt
@@ -49,7 +50,7 @@ class Store:
             if match and _is_related(match, reply, prompt):
                 match = _before_the_fork(match, prompt, position)
                 match = only_on_proof(match, self._twins(match, prompt, position), prompt)
-                return match and self._where_the_cache_is(match, prompt)
+                return match and self._with_retractions(self._where_the_cache_is(match, prompt))
             if (strangers := strangers + 1) == _MAX_ANCHORS:
                 break
         return None
@@ -93,6 +94,10 @@ class Store:
             for tip in other.tips_since(reply)
         )
         return [twin for twin in aligned if twin.unedited]
+
+    def _with_retractions(self, match: Match) -> Match:
+        slots = retracted(match, self.conversation(match.parent.lineage.conversation).tips)
+        return replace(match, retracted=slots) if slots else match
 
     def _where_the_cache_is(self, match: Match, prompt: Prompt) -> Match:
         """On a return to an earlier model or effort, the cache has that time's holds and notes."""

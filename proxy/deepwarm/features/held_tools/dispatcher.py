@@ -53,7 +53,7 @@ def _is_warm_without_it(draft: Draft) -> bool:
         return False
     was, now = (
         {function.full_name for function in functions(draft.model.listed(prompt.callable_tools))}
-        for prompt in (match.parent.client, draft.client)
+        for prompt in (match.parent.upstream, draft.client)
     )
     return now <= was
 
