@@ -1,23 +1,17 @@
 """Runs the state machine with fresh seeds until it has made so many requests, or finds a fault."""
 
 import argparse
+import secrets
 
-from hypothesis import HealthCheck, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis import HealthCheck
 
-from tests.promises.machine import SEEN, Promises
+from tests.promises.machine import SEEN, run
 
 parser = argparse.ArgumentParser("scripts/explore", description=__doc__)
 parser.add_argument("requests", type=int, nargs="?", default=100_000)
 wanted = parser.parse_args().requests
-batch = settings(
-    max_examples=50,
-    stateful_step_count=40,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+limits = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 while SEEN["requests"] < wanted:
-    run_state_machine_as_test(Promises, settings=batch)
+    run((secrets.randbits(32) for _ in range(25)), stateful_step_count=40, **limits)
     print(f"{SEEN['requests']:,} requests", flush=True)
 print("No fault was found. It came across:", dict(SEEN.most_common()))

@@ -1,10 +1,11 @@
-from hypothesis import settings
-from hypothesis.stateful import run_state_machine_as_test
+from tests.promises.machine import OPT_INS, SEEN, run
 
-from tests.promises.machine import OPT_INS, SEEN, Promises
+HOLDS = {"hold", "hold_state", "hold_withdrawn", "keep_history", "share_prefix", "regroup_turns"}
+TOOLS = {"warm_summary", "late_tools", "hold_tools", "dispatched", "withdrawn_call"}
+OTHERS = {"appended", "compared", "replay_turns", "fallback", *OPT_INS}
 
 
 def test_the_promises_hold_whatever_the_clients_do():
     SEEN.clear()
-    run_state_machine_as_test(Promises, settings=settings(max_examples=80, stateful_step_count=25))
-    assert SEEN.keys() >= {"appended", "compared", "hold", "replay_turns", "fallback", *OPT_INS}
+    run(range(30), stateful_step_count=25)
+    assert set(+SEEN) >= HOLDS | TOOLS | OTHERS
