@@ -159,3 +159,14 @@ def test_a_rewind_to_before_a_redaction_does_not_bring_back_the_result(then):
     agent.ask()
     del agent.history[-6:]
     assert "1234abcdfirst" not in agent.ask("Another way.").prompt
+
+
+def test_a_side_request_without_the_kept_result_is_no_redaction():
+    agent = three_results()
+    agent.history[3] = agent.history[3].but(text="[cleared]")
+    agent.ask()
+    aside = agent.fork()
+    aside.system = "Write a title."
+    aside.ask("Title?")
+    agent.ask()
+    assert agent.stayed_warm

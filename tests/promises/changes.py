@@ -121,7 +121,8 @@ def _history(client, name, one_of):
             start = starts[0] + one_of([0, 0, 1])  # Some windows leave the first question in place.
             client.dropped.update(tokens(" ".join(m.text for m in history[start : starts[1]])))
             del history[start : starts[1]]
-        case "drop turn" if at := one_of(client.places("assistant")):
+        # A run of calls with a result that is nobody's is not regrouped.
+        case "drop turn" if agent.regroup is list and (at := one_of(client.places("assistant"))):
             if at == client.places("assistant")[0]:  # A window that has slid looks the same.
                 client.dropped.update(tokens(history[at].text))
             del history[at]

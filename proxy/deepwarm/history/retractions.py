@@ -20,7 +20,8 @@ def _retracted_by(tip: Step, match: Match) -> Iterator[int]:
     latest = match.latest
     # The slots still have what the later step's own client has cleared or dropped since.
     messages = tuple(slot.client for slot in tip.slots if slot.client)
-    theirs = align(latest, replace(tip.client, messages=messages), -1, match.marks)
+    prompt = replace(tip.client, messages=messages)
+    theirs = align(latest, prompt, next(prompt.latest_turns(), -1), match.marks)
     if not theirs.whole and theirs.consumed < len(messages):
         edited = len(theirs.current)
         if edited in match.dropped:
