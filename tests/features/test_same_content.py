@@ -18,7 +18,11 @@ def bullets(names):
     return "\n".join([SYSTEM, "Helpers:", *(f"- {name}\n  It does {name} work." for name in names)])
 
 
-@pytest.mark.parametrize("listing", [skills, bullets])
+def spaced_skills(names):
+    return skills(names).replace("</skill>\n", "</skill>\n\n")
+
+
+@pytest.mark.parametrize("listing", [skills, spaced_skills, bullets])
 @pytest.mark.parametrize("hold", ["facts", "all"])
 def test_an_unordered_list_in_another_order_is_replayed_without_a_note(dialect, listing, hold):
     agent = Agent(dialect, listing(["pdf", "sql", "art"]), rewrites={"hold": hold})
@@ -42,6 +46,8 @@ def test_an_entry_that_joins_a_shuffled_list_is_all_that_is_told():
         ("In this order:\n- build\n- test", "In this order:\n- test\n- build"),
         ("Allowed:\n- read\n- push\nBanned:\n- rm", "Allowed:\n- read\nBanned:\n- rm\n- push"),
         ("<step>build</step>\n<step>test</step>", "<step>test</step>\n<step>build</step>"),
+        ("<ol>\n<li>a</li>\n<li>b</li>\n</ol>", "<ol>\n<li>b</li>\n<li>a</li>\n</ol>"),
+        ("run:\n  - save\n  - wipe", "run:\n  - wipe\n  - save"),
         ("- a\n  - one\n- b\n  - two", "- a\n  - two\n- b\n  - one"),
     ],
 )

@@ -115,8 +115,9 @@ def _history(client, name, one_of):
                 client.redacted.add(token)
                 history[at] = history[at].but(text=history[at].text.replace(token, one_of(BLOTS)))
         case "clear result" if at := one_of(client.places("tool")):
-            client.dropped.update(tokens(history[at].text))
-            history[at] = history[at].but(text=one_of(["[Output cleared]", "（已清除）"]))
+            for old in (place for place in client.places("tool") if place <= at):
+                client.dropped.update(tokens(history[old].text))
+                history[old] = history[old].but(text=one_of(["[Output cleared]", "（已清除）"]))
         case "slide" if len(starts := client.places("user")) > 2:
             start = starts[0] + one_of([0, 0, 1])  # Some windows leave the first question in place.
             client.dropped.update(tokens(" ".join(m.text for m in history[start : starts[1]])))

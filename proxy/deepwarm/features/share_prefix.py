@@ -110,7 +110,7 @@ def _parts(draft: Draft) -> list[_Part]:
     """The system prompt and the tools, in the order that they are rendered."""
     parts: list[_Part] = []
     for index, message in enumerate(draft.client.messages[: draft.client.lead]):
-        if message.role == "system" and len(message.text) <= _MAX_CHARACTERS:
+        if message.role == draft.client.messages[0].role and len(message.text) <= _MAX_CHARACTERS:
             parts += _parts_of(message.text, index)
     tools = draft.model.listed(draft.tools) if parts else []
     return parts + [_Part(tool.definition, tool.definition) for tool in tools]

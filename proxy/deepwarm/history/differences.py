@@ -4,7 +4,7 @@ The model knows a held message's context from its upstream text and the notes af
 worked out from the slots that are kept, so it is right after any rewind or break.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -20,7 +20,7 @@ from deepwarm.prompt import INSTRUCTING, Message, Prompt
 from deepwarm.reading.drift import Drift, drift
 from deepwarm.reading.facts import Outline, outline
 from deepwarm.reading.kinds import TIME
-from deepwarm.reading.wrappers import has_only_reminders, same_frames, split
+from deepwarm.reading.wrappers import is_the_agents_own, same_frames, split
 
 Kind = Literal[
     "model",
@@ -83,7 +83,10 @@ class Differences:
         if told or parent.state.held_tools is not None or not same_tools(was, now):
             listed = parent.state.held_tools or toolset(functions(was))
             if change := tool_change(listed, told, now):
-                yield Difference("tools", TOOLS, tools=change)
+                is_barred = self._loses_marked_text(
+                    *([t.definition for t in s] for s in (was, now))
+                )
+                yield Difference("tools", TOOLS, tools=None if is_barred else change)
         if parent.state.offers != self.offers:
             yield Difference("offers")
 
@@ -96,7 +99,7 @@ class Differences:
             if not unseen <= index < kept or (old := slots[index].client) is None:
                 continue
             new, trim = match.current[index], match.trims.get(index)
-            if index in match.retracted:
+            if index in match.retracted or (trim and self._trim_loses_marked_text(index)):
                 yield Difference("edit", index, old, new)
             elif trim and trim != "stamp":
                 yield Difference(trim, index, old, new)
@@ -114,6 +117,20 @@ class Differences:
                     continue  # The notes have said all that there is to say.
                 kind: Kind = "context" if found and not found.withdraws else "edit"
                 yield Difference(kind, index, old, new, known, found)
+
+    def _trim_loses_marked_text(self, index: int) -> bool:
+        match = self.match
+        places = match.dropped if match.trims[index] == "window" else (index,)
+        old = (match.parent.slots[at].client for at in places)
+        new = (match.current[at] for at in places)
+        return self._loses_marked_text((m.text for m in old if m), (m.text for m in new if m))
+
+    def _loses_marked_text(self, old: Iterable[str], new: Iterable[str]) -> bool:
+        """Whether any text that the settings say is never to be held has changed or gone."""
+        if not (marked := self.match.marks.never_held):
+            return False
+        was, now = ({found for text in side for found in marked.texts(text)} for side in (old, new))
+        return not was <= now
 
     def _drift(
         self, index: int, old: Message, new: Message | None, known: tuple[str, ...]
@@ -134,7 +151,7 @@ class Differences:
         if old.role == "tool":
             # What a tool returned never becomes a note, which has the authority of the user.
             return None if found.news else found
-        is_the_agents = has_only_reminders(old) or all(c.is_volatile for c in found.changes)
+        is_the_agents = is_the_agents_own(old) or all(c.is_volatile for c in found.changes)
         return found if is_the_agents or found.lost_share < 1 else None
 
     def _blocks(self, message: Message) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from deepwarm.history.step import Slot, Step
@@ -150,8 +151,8 @@ class _Walk:
 
     def _trim(self, first: Message, message: Message) -> Trim | None:
         if first.role == "tool":
-            no_new_media = message.media in (first.media, ())
-            return "cleared" if no_new_media and is_cleared(first.text, message.text) else None
+            is_gone = is_cleared(first.text, message.text, self._is_repeated)
+            return "cleared" if is_gone and message.media in (first.media, ()) else None
         if first.role != "user" or first.media != message.media:
             return None
         at, newest = next((at, m) for at, m in self.prompt.newest_first() if m.role == "user")
@@ -160,6 +161,10 @@ class _Walk:
             return "stamp" if has_ticked(old, new, self.stamp) else None
         self.stamp = lost_stamp(old, new, latest)
         return "stamp" if self.stamp else None
+
+    def _is_repeated(self, result: str) -> bool:
+        same = (m for m in self.prompt.messages if m.role == "tool" and m.text == result)
+        return len([*islice(same, 2)]) == 2
 
     def _slide(self, index: int) -> bool:
         """Find the slot at which the client's window now begins. Only the oldest turns can go."""

@@ -1,22 +1,28 @@
 """Tell when an agent has cleared an old tool result to save tokens, and has not edited it."""
 
 import re
+from collections.abc import Callable
 
 from deepwarm.reading.overlap import common_ends
-from deepwarm.reading.redaction import blots_out
+from deepwarm.reading.redaction import has_a_blot, names_a_secret
 
-_MAX_PLACEHOLDER = 200
+MAX_PLACEHOLDER = 200
 _BRACKETED = re.compile(r"[\[(<【（].*[\])>】）]")
 _MUCH_LONGER = 10
 
 
-def is_cleared(old: str, new: str) -> bool:
-    """A placeholder of one line stands for the whole result, or for most of it."""
+def is_cleared(old: str, new: str, is_repeated: Callable[[str], bool]) -> bool:
+    """A placeholder of one line stands for the whole result, or for most of it.
+
+    Clearing a short result saves nothing, so that counts only if other results now read the same.
+    """
     start, end = common_ends(old, new)
     placeholder = new[start : len(new) - end].strip()
-    if len(placeholder) > _MAX_PLACEHOLDER or "\n" in placeholder or blots_out(old, new):
+    if len(placeholder) > MAX_PLACEHOLDER or "\n" in placeholder:
         return False
-    removed = len(old) - start - end
+    if has_a_blot(old, new) or names_a_secret(placeholder):
+        return False
     if _BRACKETED.fullmatch(new.strip()) and start + end < len(new) // 2:
-        return True
+        return len(old) > MAX_PLACEHOLDER or is_repeated(new)
+    removed = len(old) - start - end
     return 2 * removed > len(old) and removed > _MUCH_LONGER * max(len(placeholder), 20)

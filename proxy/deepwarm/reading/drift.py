@@ -11,9 +11,10 @@ from deepwarm.reading.lists import in_known_order
 from deepwarm.reading.marks import Marked
 from deepwarm.reading.places import clip, place, what_it_was
 from deepwarm.reading.redaction import blots_out, redacts
-from deepwarm.reading.values import masked, same_but_for_values
+from deepwarm.reading.values import changed_values, masked, same_but_for_values
 
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
+_LONG_LINE = 600
 _MAX_CHANGES = 200  # No model could follow a note with more.
 _WITHDRAWING = ("replaced", "removed")
 _NOTHING = Marked()
@@ -176,12 +177,17 @@ class _Reader(NamedTuple):
             # The place is named by what the model has read, or else by what it is being told.
             side, rules = (new, edit.new) if now else (old, edit.old)
             where = place(side, side.rule_lines[rules.start]) or self._top
-            outcome = f"It now reads:\n{now}" if now else "That is gone, and does not apply now."
-            self.found.news.append(
-                f"The {self.name}{where} read:\n{what_it_was(was, now)}\n{outcome}"
-            )
+            self.found.news += _told_of(f"{self.name}{where}", was, now)
         lost = sum(len(old.rules[at]) for e in found if e.kind != "value" for at in e.old)
         self.found.lost_share = max(self.found.lost_share, lost / sum(map(len, old.rules)))
+
+
+def _told_of(where: str, was: str, now: str) -> list[str]:
+    """Of a long line, such as a whole prompt in JSON, only the values that changed are quoted."""
+    if len(now) > _LONG_LINE and (parts := changed_values(was, now)):
+        return [f"Part of the {where} read:\n…{old}…\nIt now reads:\n…{new}…" for old, new in parts]
+    outcome = f"It now reads:\n{now}" if now else "That is gone, and does not apply now."
+    return [f"The {where} read:\n{what_it_was(was, now)}\n{outcome}"]
 
 
 def _successor(

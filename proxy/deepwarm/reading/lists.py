@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 # A bullet before a checkbox or a number is that of an ordered list.
 _BULLET = re.compile(r"([ \t]*[-*+•] )(?!\[.?\]|\d+[.)] )")
 _ELEMENT = re.compile(r"([ \t]*<([\w:-]+))(?:\s[^<>]*)?>")
 # The shape can't show that a heading or a tag gives the order a meaning, so these words help.
 _ORDERED = re.compile(
-    r"order|priorit|preced|sequen|\bsteps?\b|\bfirst\b|rank|recent|<(?:step|message|turn|event)"
-    r"|顺序|依次|步骤|优先|順|reihenfolge|ordre|orden|поряд",
+    r"order|priorit|preced|sequen|\bsteps?\b|\bfirst\b|rank|recent|pipeline|workflow"
+    r"|<(?:ol|step|message|msg|turn|event|user|assistant|human)\b"
+    r"|顺序|依次|步骤|优先|順|순서|단계|reihenfolge|schritt|ordre|étape|orden|paso|поряд|шаг",
     re.I,
 )
+_YAML_KEY = re.compile(r"\s*[a-z_][\w-]*:\s*")  # The sequence below one has an order.
 _MAX_DEPTH = 4
 _MAX_ENTRY_LINES = 200
 
@@ -26,42 +29,57 @@ def in_known_order(known: str, block: str) -> str:
 
 
 def _rank(lines: Sequence[str], ranks: dict[frozenset[str], int], depth: int) -> None:
-    for _, entries in _lists(lines) if depth else ():
-        for entry in entries:
+    for spans in _lists(lines) if depth else ():
+        for entry in (tuple(lines[start:end]) for start, end in spans):
             ranks.setdefault(_identity(entry), len(ranks))
             _rank(entry[1:], ranks, depth - 1)
 
 
-def _sorted(lines: Sequence[str], ranks: dict[frozenset[str], int], depth: int) -> list[str]:
+def _sorted(
+    lines: Sequence[str], ranks: dict[frozenset[str], int], depth: int, top: str = ""
+) -> list[str]:
     result = list(lines)
-    for start, entries in _lists(lines) if depth else ():
-        heading = next((line for line in reversed(lines[:start][-2:]) if line.strip()), "")
-        element = _ELEMENT.match(entries[0][0])
-        if len(entries) > 1 and not _ORDERED.search(heading + (element[1] if element else "")):
+    for spans in _lists(lines) if depth else ():
+        entries = [tuple(lines[start:end]) for start, end in spans]
+        if len(entries) > 1 and not _is_ordered(lines, spans[0][0], top):
             # The known entries take each other's places, and a new one stays where it is.
             known = [entry for entry in entries if _identity(entry) in ranks]
             in_order = iter(sorted(known, key=lambda entry: ranks[_identity(entry)]))
             entries = [next(in_order) if _identity(e) in ranks else e for e in entries]
-        inner = [line for e in entries for line in (e[0], *_sorted(e[1:], ranks, depth - 1))]
-        result[start : start + len(inner)] = inner
+        gaps = [lines[end:start] for (_, end), (start, _) in pairwise(spans)]
+        result[spans[0][0] : spans[-1][1]] = [
+            line
+            for entry, gap in zip(entries, [*gaps, []], strict=True)
+            for line in (entry[0], *_sorted(entry[1:], ranks, depth - 1, entry[0]), *gap)
+        ]
     return result
+
+
+def _is_ordered(lines: Sequence[str], start: int, top: str) -> bool:
+    """`top` opens the entry that these lines are in."""
+    above = reversed(lines[max(start - 2, 0) : start])
+    heading = next((line for line in above if line.strip()), top)
+    element = _ELEMENT.match(lines[start])
+    if not element and lines[start].startswith(" ") and _YAML_KEY.fullmatch(heading):
+        return True
+    return bool(_ORDERED.search(heading + (element[1] if element else "")))
 
 
 def _identity(entry: _Entry) -> frozenset[str]:
     return frozenset(entry)
 
 
-def _lists(lines: Sequence[str]) -> Iterator[tuple[int, list[_Entry]]]:
-    """Each run of entries of one kind, with the line at which it starts."""
+def _lists(lines: Sequence[str]) -> Iterator[list[tuple[int, int]]]:
+    """Each run of entries of one kind, as the lines at which they start and end."""
     at = 0
     while at < len(lines):
-        start, entries = at, []
-        first = _entry_at(lines, at)
+        spans, first = [], _entry_at(lines, at)
         while first and (found := _entry_at(lines, at)) and found[0] == first[0]:
-            entries.append(tuple(lines[at : found[1]]))
-            at = found[1]
-        if entries:
-            yield start, entries
+            spans.append((at, at := found[1]))
+            # A blank line ends a list of bullets, but may stand between elements.
+            at += "<" in first[0] and at < len(lines) and not lines[at].strip()
+        if spans:
+            yield spans
         else:
             at += 1
 

@@ -18,6 +18,8 @@ class Marked:
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where the marked elements, and the lines that the patterns touch, start and end."""
+        # This keeps each position, and lets `$` match at a Windows line ending.
+        text = text.replace("\r\n", "\n\n") if self._patterns else text
         return sorted(span for found in self._patterns for span in _spans(text, *found))
 
     def texts(self, text: str) -> list[str]:

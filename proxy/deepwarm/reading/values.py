@@ -15,6 +15,7 @@ _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)|\d\d?[./]\d\d?[./]\d\d")
 _DATE_WORDS = 3  # A date may have a weekday, a month and a half of the day in words.
 _NEAR = 5  # Those stand within this many tokens of one of its numbers.
 _MAX_CACHED = 500
+_AROUND = 40
 
 
 def masked(line: str) -> str:
@@ -41,6 +42,18 @@ def _is_near_a_value(tokens: list[str], at: int) -> bool:
 
 def values(line: str) -> list[str]:
     return _VALUE.findall(line)
+
+
+def changed_values(old: str, new: str) -> list[tuple[str, str]]:
+    """Each value that differs, with the text around it. Empty if more than values differ."""
+
+    def around(found: re.Match[str]) -> str:
+        return found.string[max(found.start() - _AROUND, 0) : found.end() + _AROUND]
+
+    if masked(old) != masked(new):
+        return []
+    pairs = zip(_VALUE.finditer(old), _VALUE.finditer(new), strict=False)
+    return [(around(was), around(now)) for was, now in pairs if was[0] != now[0]]
 
 
 def has_a_date_or_time(line: str) -> bool:

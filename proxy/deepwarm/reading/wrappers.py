@@ -18,6 +18,7 @@ _NAME = r"""
     | user[-_]info | additional[-_]data | info-msg
 """
 _OPENING = re.compile(rf"<({_NAME})(?:\s[^<>\n]{{0,200}})?>", re.I | re.X)
+_AGENTS_OWN = re.compile(r"reminder|(?:session|runtime|turn|todo)[-_]?(?:state|context)", re.I)
 _CLOSING = re.compile(r"</([\w-]++)>")
 _NOTHING = Marked()
 
@@ -71,9 +72,9 @@ def _framed(message: Message, volatile: Marked) -> list[tuple[str, tuple[str, in
     return found
 
 
-def has_only_reminders(message: Message) -> bool:
+def is_the_agents_own(message: Message) -> bool:
     """Whether all of a message's context is surely the agent's. A person may type an `<env>`."""
-    return all("reminder" in found.tag.lower() for found in _tagged(message.text))
+    return all(_AGENTS_OWN.search(found.tag) for found in _tagged(message.text))
 
 
 def _wrappers(text: str, volatile: Marked) -> Iterator[_Wrapper]:

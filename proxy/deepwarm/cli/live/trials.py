@@ -14,6 +14,7 @@ from deepwarm.settings import SetupError
 
 MAX_BYTES = 5000
 _DROPPED = "withdrawn_call"  # The proxy dropped a reply, and sent the request again without holds.
+_HOLDS = {"hold_state", "hold_withdrawn", "hold_tools", "warm_summary", _DROPPED}
 _COUNT = tool("count_boxes", "Count the boxes on a shelf now.")
 _WEIGH = tool("weigh_box", "Weigh a box.")
 _LOCK = tool("lock_door", "Lock the door of the store room.")
@@ -99,7 +100,7 @@ def _try(trial: Trial, caller: Caller, number: int) -> tuple[bool, bool] | None:
         return None
     history = [opening, first.message, {"role": "user", "content": trial.question.format(number)}]
     answer = ask(trial.after, history)
-    if not any(word in answer.actions for word in ("hold", "warm", _DROPPED)):
+    if _HOLDS.isdisjoint(answer.actions.split(", ")):
         return None
     return trial.followed(answer), trial.followed(ask(trial.after, history, bypass=True))
 

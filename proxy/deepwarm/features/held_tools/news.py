@@ -11,7 +11,7 @@ from deepwarm.features.held_tools import dispatcher
 from deepwarm.history.toolsets import Function, ToolChange, functions
 from deepwarm.prompt import Message, Tool
 from deepwarm.reading.drift import drift
-from deepwarm.reading.redaction import blots_out
+from deepwarm.reading.redaction import redacts
 
 _NONE = "No tool can be called now. Answer in text, without any tool call."
 _LATE = (
@@ -66,12 +66,14 @@ def _changed(change: ToolChange, was: Function | None, now: Function) -> str | N
     old, new = (msgspec.json.decode(function.definition) for function in (was, now))
     before, after = str(old.pop("description")), str(new.pop("description"))
     # The API may hold the model to a strict schema that is listed.
-    if blots_out(was.definition, now.definition) or (old != new and old.get("strict")):
+    if redacts(was.definition, now.definition) or (old != new and old.get("strict")):
         return None
     if old != new or name in change.redefined:
         return whole
     lines = drift([before], [after], list, True, name=f"description of the tool `{name}`")
-    return min(whole, "\n\n".join(lines.news), key=len) if lines and lines.news else whole
+    if lines is None:
+        return None
+    return min(whole, "\n\n".join(lines.news), key=len) if lines.news else whole
 
 
 def _introducing(late: Sequence[Function], loads: bool) -> list[Message]:
