@@ -72,6 +72,7 @@ class Sent:
     def __init__(self, incoming, played):
         self.dialect, self.raw, self.entry = incoming.dialect, played.body, played.entry
         self.actions, self.answer, self.reply = played.actions, played.answer, played.reply.message
+        self.has_parent = played.has_parent
         self.rewritten = played.body not in (None, incoming.body)
 
     @property
@@ -87,6 +88,10 @@ class Sent:
     @property
     def messages(self):
         return self.dialect.read(self.body).messages
+
+    @property
+    def broke(self):
+        return self.entry.cache.broke
 
     @property
     def decision(self):

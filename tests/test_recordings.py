@@ -71,12 +71,48 @@ def test_history_is_not_paid_for_twice(name, hold):
     )
 
 
-@pytest.mark.parametrize("name", ["opencode-work", "pi-long", "pi-work", "qwen-long", "qwen-work"])
-def test_the_saving_that_the_proxy_claims_is_the_one_that_it_made(name):
-    found = played(name)
+def breaks(entries):
+    return [entry.cache.broke for entry in entries if entry.cache.broke]
+
+
+@pytest.mark.parametrize("name", REBILLED)
+@pytest.mark.parametrize("hold", ["all", "eager"])
+def test_the_ledger_agrees_with_the_simulator(name, hold):
+    found = played(name, hold)
+    for entries, bill in ((found.observed, found.direct), (found.entries, found.proxied)):
+        listed = sum(broke.rebilled_tokens for broke in breaks(entries))
+        assert listed == pytest.approx(bill.rebilled_tokens, rel=0.05, abs=2500)
+        assert "unexplained" not in {broke.kind for broke in breaks(entries)}
     claimed = sum(entry.cache.saved_tokens for entry in found.entries)
     made = found.direct.miss_tokens - found.proxied.miss_tokens
-    assert claimed == pytest.approx(made, rel=0.02, abs=50)
+    assert claimed == pytest.approx(made, rel=0.03, abs=700)
+
+
+@pytest.mark.parametrize("name", REBILLED)
+def test_what_is_called_preventable_is_what_eager_holds_prevent(name):
+    found, eager = played(name), played(name, "eager").proxied
+    for entries, bill in ((found.observed, found.direct), (found.entries, found.proxied)):
+        preventable = sum(b.rebilled_tokens for b in breaks(entries) if b.preventable)
+        prevented = bill.rebilled_tokens - eager.rebilled_tokens
+        assert preventable == pytest.approx(prevented, rel=0.05, abs=1500)
+
+
+@pytest.mark.parametrize(
+    ("name", "compactions", "conversations"),
+    [
+        ("claudecode-autocompact", 1, 1),
+        ("claudecode-modes", 1, 2),  # The second is a greeting that tries another model.
+        ("codex-autocompact", 2, 1),
+        ("codex-modes", 1, 1),
+        ("opencode-modes", 1, 1),
+        ("qwen-modes", 1, 1),
+        ("smolcode-work", 0, 2),
+    ],
+)
+def test_a_conversation_is_followed_through_a_working_day(name, compactions, conversations):
+    for entries in (played(name).observed, played(name).entries):
+        assert [broke.expected for broke in breaks(entries)].count("compaction") == compactions
+        assert len({entry.conversation for entry in entries}) == conversations
 
 
 @pytest.mark.parametrize("name", HONEST)

@@ -11,11 +11,13 @@ from deepwarm import models
 from deepwarm.dialects import Dialect, wire
 from deepwarm.dialects.memo import Memo
 from deepwarm.feature import Feature
+from deepwarm.history.following import Follower
 from deepwarm.history.lessons import Key, Lessons
 from deepwarm.history.step import Step
 from deepwarm.history.store import Store
 from deepwarm.keys import without_key
 from deepwarm.ledger.ledger import Ledger
+from deepwarm.ledger.savings import Savings
 from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.prompt import Prompt
 from deepwarm.reading.marks import Marks
@@ -38,6 +40,10 @@ class Archive:
     def recall_lesson(self, key: Key) -> bytes | None:
         return None
 
+    def load(self, step: str) -> Step | None:
+        """Read a step, and leave it out of memory."""
+        return None
+
     def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
         """Load the steps that ended in the reply at a position, unless they are in memory."""
 
@@ -48,10 +54,19 @@ class Core:
         self.runner = Runner(settings, features)
         self.store = Store(int(settings.memory.max_mb * 2**20), Marks.of(settings.rewrites))
         self.archive = Archive()
-        self.lessons = Lessons(lambda key: self.archive.recall_lesson(key))
+        self.lessons = self._new_lessons()
+        self.follower = Follower(self.store, self._new_lessons(), lambda id: self.archive.load(id))
+        self.savings = Savings(self._new_lessons())
         self.ledger = Ledger()
         self.tariffs = Tariffs(settings.prices)
         self._memo = Memo(int(settings.memory.max_mb * 2**20) // 4)
+        self._rehearsals: dict[str, Runner] = {}
+
+    def _new_lessons(self) -> Lessons:
+        return Lessons(
+            lambda key: self.archive.recall_lesson(key),
+            lambda key, lesson, at: self.archive.keep_lesson(key, lesson, at),
+        )
 
     def start(self) -> None:
         for feature in self.runner.features:
@@ -82,6 +97,25 @@ class Core:
         return replace(request, prompt=prompt)
 
     def find_parent(self, request: Request) -> Request:
+        """Find the step that a request continues, and the conversation that it belongs to."""
+        request = self._matched(request)
+        if request.prompt is None:
+            return request
+        link = self.follower.find(request.scope, request.prompt, request.incoming.at, request.match)
+        return replace(request, link=link) if link else request
+
+    def would_hold(self, request: Request, hold: str) -> bool:
+        """Whether a request would have kept its whole prefix under a setting of `rewrites.hold`."""
+        if hold not in self._rehearsals:
+            rewrites = self.settings.rewrites.model_copy(update={"hold": hold})
+            settings = self.settings.model_copy(update={"rewrites": rewrites})
+            self._rehearsals[hold] = Runner(settings, list(map(type, self.runner.features)))
+        if request.skipped_because:
+            request = self._matched(replace(request, skipped_because=""))
+        holds = self._rehearsals[hold].rehearse(request)
+        return bool(holds and (holds.held or request.recast_by))
+
+    def _matched(self, request: Request) -> Request:
         if request.prompt is None:
             return request
         recall = partial(self.archive.recall, self.store)

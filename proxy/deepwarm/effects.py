@@ -52,6 +52,7 @@ class Booked(NamedTuple):
     request: Request
     reply: Reply
     entry: Entry
+    corrected: Entry | None = None  # This earlier side request has proved to be a switch of mode.
 
 
 Effect = Answer | Ask | Send | Relay | Booked

@@ -11,6 +11,7 @@ class Model(Struct, frozen=True):
     name: str  # The model is billed under this id.
     hoists_system: bool = False  # A later system message is rendered at the top.
     defers_tools: bool = True  # A deferred tool is rendered where it is loaded.
+    hits_any_prefix: bool = False  # Its cache is reported not to need whole units.
 
     def listed(self, tools: Sequence[Tool]) -> list[Tool]:
         """Return the tools that are rendered before the history."""
@@ -19,7 +20,7 @@ class Model(Struct, frozen=True):
         ]
 
 
-FLASH = Model("deepseek-flash")
+FLASH = Model("deepseek-flash", hits_any_prefix=True)
 PRO = Model("deepseek-v4-pro", hoists_system=True, defers_tools=False)
 
 KNOWN = {

@@ -122,6 +122,11 @@ class Prompt(Struct, frozen=True):
     stream: bool = False
     malformed: bool = False
     wire: Wire = Wire()
+    effort_name: str = ""  # The client may have asked for the effort by another of its names.
+
+    @property
+    def effort_as_sent(self) -> str:
+        return self.effort_name if self.effort_name and self.thinking else self.options.effort
 
     @property
     def thinking(self) -> bool:

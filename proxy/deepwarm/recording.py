@@ -56,6 +56,10 @@ class Recorded(Struct, kw_only=True):
         return self.path.partition("?")[0]
 
     @property
+    def user_agent(self) -> str:
+        return next((str(v) for k, v in self.headers.items() if k.lower() == "user-agent"), "")
+
+    @property
     def raw(self) -> bytes:
         return self.body.encode()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from deepwarm.dialects import Dialect
+from deepwarm.history.following import Link
 from deepwarm.history.lessons import Lessons
 from deepwarm.history.match import Match
 from deepwarm.history.step import FeatureState
@@ -34,6 +35,7 @@ class Request(Struct, frozen=True):
     original: "Request | None" = None  # If a feature has recast the prompt, this is what came in.
     recast_by: str = ""
     match: Match | None = None
+    link: Link | None = None
     lessons: Lessons = field(default_factory=Lessons)
     skipped_because: str = ""  # Why nothing is rewritten: such as "observe" or "fallback".
     holds_tools: bool = True
@@ -46,7 +48,10 @@ class Request(Struct, frozen=True):
 
     @property
     def conversation(self) -> str | None:
-        return self.match.parent.lineage.conversation if self.match else None
+        """Its conversation in the ledger."""
+        if self.match:
+            return self.match.parent.lineage.booking.conversation
+        return self.link.booking.conversation if self.link else None
 
     @property
     def inherited(self) -> FeatureState:

@@ -1,5 +1,6 @@
 """Calls the features' hooks. It checks their switches, and keeps a dry run from having effects."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from deepwarm.draft import Draft, Holds
 from deepwarm.feature import Answer, Feature
 from deepwarm.history.lessons import Key
-from deepwarm.history.step import Step
+from deepwarm.history.step import Offer, Step
 from deepwarm.holding import hold
 from deepwarm.ledger.breaks import Expected
 from deepwarm.ledger.entries import Figures
@@ -46,9 +47,7 @@ class Runner:
         """Take a request through the hooks from `offer` to `rewrite`."""
         draft = Draft.of(request)
         live = _unless_refused(self._live, draft)
-        offers = {feature.name: offer for feature in live if (offer := feature.offer(draft))}
-        exclusive = {name: offer for name, offer in offers.items() if offer.exclusive}
-        draft.state = replace(draft.state, offers=exclusive or offers)
+        draft.state = replace(draft.state, offers=_offers(live, draft))
         if request.match and request.match.proven:
             draft.holds = hold(draft, request.match, live, self._max_note_tokens)
         prepared = []
@@ -58,6 +57,20 @@ class Runner:
         draft = self._rewritten(draft)
         draft.applied = tuple(dict.fromkeys([*draft.applied, *prepared]))
         return draft
+
+    def rehearse(self, request: Request) -> Holds | None:
+        """The holds that would keep a request's whole prefix, had they been on from the start."""
+        match = request.match
+        if not (match and match.proven and match.unedited):
+            return None
+        parent = match.parent
+        offers = _offers(self._live, Draft.of(request)) | parent.state.offers
+        parent = replace(parent, state=replace(parent.state, offers=offers))
+        match = dataclasses.replace(match, parent=parent)
+        draft = Draft.of(replace(request, match=match))
+        draft.state = replace(draft.state, offers=offers)
+        holds = hold(draft, match, self._live, self._max_note_tokens)
+        return holds if holds.kept == len(match.current) else None
 
     def _prepare(self, feature: Feature, draft: Draft) -> Generator[Question, Reply, bool]:
         target = draft.copy() if feature.dry_run else draft
@@ -88,7 +101,7 @@ class Runner:
         )
         for feature in _unless_refused(self._enabled, draft):
             if feature.dry_run:
-                _rehearse(feature, draft)
+                _dry_run(feature, draft)
             elif feature.rewrite(draft):
                 draft.applied += (feature.name,)
         return draft
@@ -122,12 +135,17 @@ class Runner:
         return lessons
 
 
+def _offers(features: list[Feature], draft: Draft) -> dict[str, Offer]:
+    offers = {feature.name: offer for feature in features if (offer := feature.offer(draft))}
+    return {name: offer for name, offer in offers.items() if offer.exclusive} or offers
+
+
 def _unless_refused(features: list[Feature], draft: Draft) -> list[Feature]:
     refused = draft.state.refused
     return [feature for feature in features if feature.name not in refused] if refused else features
 
 
-def _rehearse(feature: Feature, draft: Draft) -> None:
+def _dry_run(feature: Feature, draft: Draft) -> None:
     """Let a feature rewrite a copy, and keep only what it remembers."""
     with _contained(feature, draft):
         feature.rewrite(copy := draft.copy())

@@ -8,27 +8,29 @@ from msgspec.structs import replace
 
 from deepwarm.attempt import Attempt
 from deepwarm.core import Core
+from deepwarm.diagnosis import Diagnosis
 from deepwarm.draft import Draft
 from deepwarm.effects import Booked, Response
 from deepwarm.feature import Answer
-from deepwarm.history.step import Units
+from deepwarm.history.step import Lineage
 from deepwarm.keys import quoted_in
 from deepwarm.ledger import faults
-from deepwarm.ledger.breaks import changes_since, find_break
 from deepwarm.ledger.entries import CacheEffect, Entry, Figures, Handling, Outcome
-from deepwarm.ledger.layout import compare
-from deepwarm.ledger.savings import saving
+from deepwarm.ledger.savings import Exchanged
 from deepwarm.ledger.tariffs import cost
 from deepwarm.prompt import Prompt, Reply
-from deepwarm.reading.wrappers import split
+from deepwarm.reading.questions import title
 from deepwarm.request import Request
-from deepwarm.stepping import next_step
+from deepwarm.stepping import next_booking, next_step
 
 log = logging.getLogger("deepwarm")
+_GOING_ON = ("extends", "compacts")
 _MAX_NOTE = 1000  # The ledger keeps this many characters of a note.
 
 
 def settle_answer(core: Core, request: Request, answer: Answer) -> Booked:
+    if request.prompt:
+        core.follower.note_answer(request.scope, request.prompt, request.incoming.at)
     handling = Handling(stopped_by=answer.by, skipped_because=request.skipped_because)
     return _book(core, request, Reply(), _entry(request, None, Reply(), handling))
 
@@ -57,26 +59,50 @@ def settle(core: Core, attempt: Attempt, status: int | None, reply: Reply) -> Bo
     has_key = _has_key(attempt, reply)
     reply = attempt.translator.delivered(reply) if attempt.translator else reply
     entry = _entry(request, status, reply, _handling(attempt))
+    corrected = None
     if draft and attempt.prompt and entry.outcome.answered:
         try:
-            entry, units = _analyse(core, draft, attempt.prompt, reply, entry)
-            step = next_step(draft, reply, entry, units, has_key)
-            core.store.add(step)
-            _learn(core, draft)
-            latest = request.match.latest if request.match else None
-            core.archive.keep(step, latest, request.incoming.dialect)
+            entry, corrected = _record(core, draft, attempt.prompt, reply, entry, has_key)
         except Exception:
             log.debug("a conversation could not be recorded", exc_info=True)
             entry = replace(entry, handling=replace(entry.handling, failed=True))
-    return _book(core, request, reply, entry.without_excerpts() if has_key else entry)
+    booked = _book(core, request, reply, entry.without_excerpts() if has_key else entry)
+    return booked._replace(corrected=corrected)
 
 
-def _learn(core: Core, draft: Draft) -> None:
-    for key, lesson in (
-        core.runner.learn(draft).items() if not draft.request.skipped_because else ()
-    ):
-        core.lessons.put(key, lesson)
-        core.archive.keep_lesson(key, lesson, draft.request.incoming.at)
+def _record(
+    core: Core, draft: Draft, sent: Prompt, reply: Reply, entry: Entry, has_key: bool
+) -> tuple[Entry, Entry | None]:
+    """Add an accepted request to its conversation. Gives its entry, and any that it corrects."""
+    request, at = draft.request, entry.at
+    match, link = request.match, request.link
+    # A title request runs beside its conversation's first, so that may have ended only by now.
+    link = link if match or link else core.follower.related(request.scope, draft.client, at)
+    done = Exchanged(request.scope, draft.model, at, request.as_received, sent, reply)
+    served = core.savings.follow(done, match.latest if match else None)
+    cache = Diagnosis(core, draft, sent, link, served).effect()
+    if served:
+        saved = served.saved(request.rates) if request.rates else None
+        cache = replace(cache, saved_tokens=round(served.more_misses), saved=saved)
+    tree = match.parent.lineage.conversation if match else secrets.token_hex(8)
+    booking, was_no_aside = next_booking(draft, link, cache.broke, tree)
+    is_opening = not entry.continues and (link is None or link.relation == "titled")
+    entry = replace(
+        entry,
+        conversation=booking.conversation,
+        title=title(draft.client) if is_opening else "",
+        joined_as=link.relation if link and not entry.continues else "",
+        cache=cache,
+        figures={} if request.skipped_because else core.runner.count(draft, reply),
+    )
+    step = next_step(draft, reply, entry, Lineage(tree, request.scope, booking, has_key=has_key))
+    core.store.add(step)
+    core.archive.keep(step, match.latest if match else None, request.incoming.dialect)
+    core.follower.note_answer(request.scope, draft.client, at)
+    core.follower.note(step, is_opening=not entry.continues)
+    for key, lesson in core.runner.learn(draft).items() if not request.skipped_because else ():
+        core.lessons.put(key, lesson, at)
+    return entry, core.ledger.correct(booking.conversation, was_no_aside) if was_no_aside else None
 
 
 def _book(core: Core, request: Request, reply: Reply, entry: Entry) -> Booked:
@@ -98,7 +124,7 @@ def _entry(request: Request, status: int | None, reply: Reply, handling: Handlin
         model=request.model.name if request.model else request.model_name or "unknown",
         dialect=request.incoming.dialect.NAME,
         conversation=request.conversation,
-        continues=request.match is not None,
+        continues=bool(request.match or (request.link and request.link.relation in _GOING_ON)),
         origin=request.incoming.origin,
         outcome=outcome,
         handling=handling,
@@ -115,31 +141,6 @@ def _handling(attempt: Attempt) -> Handling:
     return replace(handling, rewrites=draft.applied, note=note, warned_by=draft.warned_by)
 
 
-def _analyse(
-    core: Core, draft: Draft, sent: Prompt, reply: Reply, entry: Entry
-) -> tuple[Entry, Units]:
-    """Add what only an accepted request has: its break, its saving and its features' figures."""
-    request, model = draft.request, draft.model
-    match = request.match and (request.match.left or request.match)
-    skipped = bool(request.skipped_because)
-    compared = compare(match.parent.upstream, sent, model) if match else None
-    saved = saving(match, compared, request.as_received, sent, model, reply.usage, request.rates)
-    cache = CacheEffect(saved_tokens=saved.tokens, saved=saved.money)
-    if match and compared:
-        unclaimed = draft.holds.unclaimed if match.proven and not skipped else None
-        changes = changes_since(match, compared, model, unclaimed)
-        broke = find_break(match, changes, compared, reply.usage, request.rates, entry.at, skipped)
-        churn = tuple(change.kind for change in changes)
-        cache = replace(cache, broke=broke, churn=churn, prefix_changed=bool(churn))
-        if broke and (expected := core.runner.explain(draft)):
-            broke, changed = expected.instead_of(broke), expected.prefix_changed
-            cache = replace(cache, broke=broke, churn=(), prefix_changed=changed)
-    else:
-        entry = replace(entry, conversation=secrets.token_hex(8), title=_title(draft.client))
-    figures = {} if skipped else core.runner.count(draft, reply)
-    return replace(entry, cache=cache, figures=figures), saved.units
-
-
 def _has_key(attempt: Attempt, reply: Reply) -> bool:
     """Whether the key is or was in the conversation, as when an agent prints its variables."""
 
@@ -151,10 +152,6 @@ def _has_key(attempt: Attempt, reply: Reply) -> bool:
             yield from (text for c in message.calls for text in (c.id, c.name, c.arguments))
 
     incoming, match = attempt.request.incoming, attempt.request.match
-    had_it = bool(match and match.parent.lineage.has_key)
+    earlier = match.parent if match else attempt.request.link and attempt.request.link.step
+    had_it = bool(earlier and earlier.lineage.has_key)
     return had_it or quoted_in(incoming.key, incoming.body, texts())
-
-
-def _title(prompt: Prompt) -> str:
-    spoken = (split(message).words for message in prompt.messages if message.role == "user")
-    return " ".join(next(filter(None, spoken), "")[:200].split())[:80]

@@ -5,27 +5,30 @@ import secrets
 from msgspec.structs import replace
 
 from deepwarm.draft import Draft
+from deepwarm.history.following import Link, agent_of
 from deepwarm.history.match import Match
-from deepwarm.history.step import Ancestor, Lineage, Step, Units, as_sent
+from deepwarm.history.step import Ancestor, Booking, Lineage, Step, as_sent
+from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import CacheEffect, Entry
 from deepwarm.prompt import Reply, Wire
+from deepwarm.reading.questions import words
+
+_MAX_STEPS_ASIDE = 3  # A side request may call tools, but not for longer than this.
 
 
-def next_step(draft: Draft, reply: Reply, entry: Entry, units: Units, has_key: bool) -> Step:
-    assert entry.conversation
+def next_step(draft: Draft, reply: Reply, entry: Entry, lineage: Lineage) -> Step:
     client, written = replace(draft.request.as_received, wire=Wire()), reply.message
     if written and client.prefill:
         written = written.but(text=client.prefill.text + written.text)
     step = Step(
         id=secrets.token_hex(8),
-        lineage=Lineage(entry.conversation, draft.request.scope, has_key=has_key),
+        lineage=lineage,
         at=entry.at,
         model=entry.model,
         client=client,
         upstream=replace(client, tools=draft.tools, malformed=draft.malformed),
         slots=draft.slots,
         reply=Reply(written, reply.usage, reply.fault),
-        units=units,
         state=draft.state,
     )
     if match := draft.request.match:
@@ -34,6 +37,27 @@ def next_step(draft: Draft, reply: Reply, entry: Entry, units: Units, has_key: b
     return replace(
         step, upstream=as_sent(step.upstream, step.slots, step.upstream.tools, step.state)
     )
+
+
+def next_booking(
+    draft: Draft, link: Link | None, broke: Break | None, tree: str
+) -> tuple[Booking, float | None]:
+    """A request's place in the ledger, and the time of any side request that proves to be none.
+
+    A side request ends with its answer. One that goes on was a switch of mode.
+    """
+    match, at, agent = draft.request.match, draft.request.incoming.at, agent_of(draft.client)
+    if not (before := match.parent.lineage.booking if match else link and link.booking):
+        return Booking(tree, agent), None
+    if (link and link.relation == "aside") or (broke and broke.expected == "side-request"):
+        return Booking(before.conversation, before.agent, at), None
+    if (link and link.relation != "extends") or before.aside_since is None or not match:
+        return Booking(before.conversation, agent), None
+    asked = draft.client.messages[match.consumed :] if match.reply_returned else ()
+    has_a_question = any(message.role == "user" and words(message) for message in asked)
+    if has_a_question or before.steps_aside >= _MAX_STEPS_ASIDE:
+        return Booking(before.conversation, agent), before.aside_since
+    return replace(before, steps_aside=before.steps_aside + match.reply_returned), None
 
 
 def _sharing(step: Step, before: Step, draft: Draft) -> Step:

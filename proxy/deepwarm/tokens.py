@@ -5,14 +5,13 @@ import re
 # One token is roughly a word, three digits, two CJK characters or two punctuation marks.
 _PIECE = re.compile(r"[A-Za-z]{1,9}|\d{1,3}|[^\W\dA-Za-z_]{1,2}|(?:[^\w\s]|_){1,2}|\n\s+")
 _WINDOW = 512
-_WINDOWS = 8
 
 
-def estimate(text: str) -> int:
+def estimate(text: str, windows: int = 8) -> int:
     """Estimate the tokens in `text`. Long text is sampled, so the cost is constant."""
-    if len(text) <= _WINDOW * _WINDOWS:
+    if len(text) <= _WINDOW * windows:
         return len(_PIECE.findall(text))
-    step = len(text) // _WINDOWS
-    starts = range(0, step * _WINDOWS, step)
+    step = len(text) // windows
+    starts = range(0, step * windows, step)
     pieces = sum(len(_PIECE.findall(text, start, start + _WINDOW)) for start in starts)
-    return pieces * len(text) // (_WINDOW * _WINDOWS)
+    return pieces * len(text) // (_WINDOW * windows)

@@ -29,10 +29,14 @@ def test_what_was_recorded_replays_to_the_same_bill_and_can_fail_a_build(tmp_pat
         process.wait(PATIENCE)
     done = deepwarm("replay", file, "--max-rebilled", 300)
     assert re.search(rf"Miss tokens +[\d,]+ +{simulator.bill.miss_tokens:,}", done.stdout)
-    assert "Request 2: system-prompt at message 1 (system), line 2" in done.stdout
+    assert "Request 2: system-prompt (fact-changed) at message 1 (system), line 2" in done.stdout
     assert "Through deepwarm: no breaks" in done.stdout
     assert (done.returncode, "over the limit of 300" in done.stderr) == (1, True)
     assert deepwarm("replay", file, "--max-rebilled", 0, "--proxied").returncode == 0
+    done = deepwarm("replay", file, "--max-waste", 300)
+    assert done.returncode == 1
+    assert re.search("tokens wasted, over the limit of 300. The main cause is fact-ch", done.stderr)
+    assert deepwarm("replay", file, "--max-waste", 0, "--proxied").returncode == 0
 
 
 def test_a_recording_is_private_and_holds_no_key(tmp_path):
@@ -87,10 +91,10 @@ def test_a_pipe_is_replayed_and_refusals_make_the_costs_incomparable():
     assert "not comparable" in done.stdout
 
 
-def test_tokens_re_billed_without_a_break_are_explained():
+def test_a_turn_that_comes_back_changed_is_named():
     (hello,), changed = HELLO["messages"], {"role": "assistant", "content": " " + "Hi. " * 300}
     done = deepwarm(
         "replay", "/dev/stdin", input=f"{exchange(hello)}\n{exchange(hello, changed, hello)}"
     )
-    assert re.search("Direct: no breaks\n.*re-billed even so.*own turn", done.stdout)
+    assert re.search(r"Direct: 1 break\n.*\(reply-altered\)", done.stdout)
     assert "not comparable" not in done.stdout

@@ -150,4 +150,4 @@ def test_forget_leaves_no_prompt_on_disk_even_beside_a_running_proxy(tmp_path, f
             0,
             0 if flags else 2,
         )
-        assert not agent.ask().entry.continues
+        assert not agent.ask().has_parent

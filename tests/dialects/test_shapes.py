@@ -51,6 +51,13 @@ def test_the_usage_in_message_start_is_not_added():
     assert reader.finish().usage == Usage(80, 20, 5)
 
 
+def test_a_stream_that_breaks_off_after_message_start_has_its_input_booked():
+    usage = {"input_tokens": 20, "cache_read_input_tokens": 80}
+    reader = ReplyReader(dialects.messages, streamed=True)
+    reader.feed(events([{"type": "message_start", "message": {"usage": usage}}]))
+    assert reader.finish().usage == Usage(80, 20, 0)
+
+
 def test_counting_tokens_is_no_turn():
     assert dialects.for_request("POST", "/anthropic/v1/messages/count_tokens") is None
 
@@ -69,7 +76,7 @@ def test_billing_blocks_signatures_and_strings_for_blocks_are_no_change():
     second["messages"][0]["content"] = "Hello."
     second["messages"][1]["content"][0]["signature"] = "another"
     sent = agent.proxy.send("messages", second)
-    assert (sent.rewritten, sent.entry.continues, sent.entry.cache.churn) == (False, True, ())
+    assert (sent.rewritten, sent.has_parent, sent.entry.cache.churn) == (False, True, ())
 
 
 def test_an_image_survives_a_hint_and_changing_it_is_a_break():

@@ -56,7 +56,7 @@ def assert_mended(agent):
     assert "[deepwarm]" not in mended.prompt
     assert Proxy().send(agent.dialect, body).raw == mended.raw
     later = agent.work()
-    assert later.entry.continues
+    assert later.has_parent
     assert later.extends(mended)
     agent.proxy = Proxy()
     assert agent.ask().extends(later)

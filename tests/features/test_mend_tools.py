@@ -179,5 +179,5 @@ def test_mended_tools_are_the_same_after_a_restart(tmp_path):
         first = agent.ask()
     with started(tmp_path / "state.db") as agent.proxy:
         second = agent.ask()
-    assert second.entry.continues
+    assert second.has_parent
     assert second.body["tools"] == first.body["tools"]

@@ -34,7 +34,7 @@ def test_nothing_crosses_between_keys():
     agent.key = b"another"
     sent = agent.give("text")
     assert "private" not in sent.prompt
-    assert not sent.entry.continues
+    assert not sent.has_parent
 
 
 def test_a_first_request_is_never_given_another_conversations_context():
@@ -87,9 +87,9 @@ def test_the_least_recently_used_conversation_is_forgotten_at_the_cost_of_a_miss
     busy.work()
     for _ in range(8):
         Agent(proxy=proxy).work(LONG)
-        assert busy.ask().entry.continues
+        assert busy.ask().has_parent
     sent = old.ask()
-    assert (sent.entry.continues, sent.entry.outcome.status) == (False, 200)
+    assert (sent.has_parent, sent.entry.outcome.status) == (False, 200)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_side_request_each_turn_costs_only_its_own_tail(dialect, prompt):
         aside.system = prompt
         aside.ask("Title?")
     assert proxy.core.store.size < 3 * 2**20
-    assert other.ask().entry.continues
+    assert other.ask().has_parent
 
 
 @pytest.mark.parametrize("length", [1, 70], ids=["a side request", "a sub-agent"])
@@ -169,7 +169,7 @@ def test_a_lookup_aligns_one_branch_however_many_are_stored(monkeypatch):
         agent.ask(f"Task {number}.", says("Done."))
     aligned, align = [], store.align
     monkeypatch.setattr(store, "align", lambda *args: aligned.append(1) or align(*args))
-    assert agents[0].ask().entry.continues
+    assert agents[0].ask().has_parent
     assert len(aligned) == 1
 
 

@@ -46,6 +46,7 @@ def test_an_unpriced_model_and_a_reply_without_usage_are_unknown_and_not_zero():
     ]
     assert (totals["input_cost"], stats["models"]["other-model"]["hit_rate"]) == (None, 0.5)
     assert stats["faults"] == {"rate_limited": 1}
+    assert (stats["rereads"]["saved"], stats["compaction"]["would_save"]) == (None, None)
 
 
 def test_model_names_cannot_grow_the_report_without_bound():

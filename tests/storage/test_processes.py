@@ -57,4 +57,4 @@ def test_eight_write_at_once_and_the_one_that_is_killed_loses_only_its_last_mome
             *(json.loads(o.read_text().splitlines()[-1]) for o in outputs),
         ]:
             request["messages"].append({"role": "user", "content": "And now?"})
-            assert proxy.send("chat", request).entry.continues
+            assert proxy.send("chat", request).has_parent

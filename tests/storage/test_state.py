@@ -201,10 +201,10 @@ def test_a_damaged_row_costs_its_own_conversation_one_miss(file, damage):
     sql(file, "UPDATE requests SET more = x'ff' WHERE conversation = ?", last.entry.conversation)
     with started(file) as proxy:
         hurt.proxy = sound.proxy = proxy
-        assert [hurt.ask().entry.continues for _ in range(2)] == [False, True]
+        assert [hurt.ask().has_parent for _ in range(2)] == [False, True]
         assert sound.ask().extends(before)
         assert proxy.stats()["totals"]["requests"] == 9
-        assert proxy.stats(conversation=last.entry.conversation)["history"] == []
+        assert len(proxy.stats(conversation=last.entry.conversation)["history"]) == 2
 
 
 def test_a_conversation_that_quotes_the_key_is_not_written_or_quoted(file):
@@ -230,7 +230,7 @@ def test_the_file_keeps_to_its_size_by_dropping_the_oldest_conversations(file):
     assert ["state.max_mb" in warning for warning in warnings] == [True]
     with started(file) as proxy:
         agents[0].proxy = agents[-1].proxy = proxy
-        assert [agents[n].ask().entry.continues for n in (0, -1)] == [False, True]
+        assert [agents[n].ask().has_parent for n in (0, -1)] == [False, True]
 
 
 def test_the_ledgers_rows_keep_to_that_size_too_and_its_sums_stay(file):
@@ -293,7 +293,7 @@ def test_a_step_too_deep_to_write_holds_up_no_other(file, monkeypatch):
         Agent(proxy=proxy).ask("Too deep.")
         agent, _ = begin(proxy, "chat")
     with started(file) as agent.proxy:
-        assert (rows(file, "histories"), agent.ask().entry.continues) == (1, True)
+        assert (rows(file, "histories"), agent.ask().has_parent) == (1, True)
 
 
 def test_what_is_past_its_age_goes_and_its_figures_roll_up_by_day(file):

@@ -192,18 +192,21 @@ def replay(
     max_rebilled: Annotated[
         int | None, Option(min=0, metavar="N", help="Fail if, sent directly, a file re-bills more.")
     ] = None,
+    max_waste: Annotated[
+        int | None, Option(min=0, metavar="N", help="The same, without compaction and the like.")
+    ] = None,
     proxied: Annotated[
-        bool, Option("--proxied", help="Hold the proxied run to that limit instead.")
+        bool, Option("--proxied", help="Hold the proxied run to those limits instead.")
     ] = False,
     eager: Eager = False,
     tokenizer: Tokenizer = None,
     config: Config = None,
 ) -> None:
     """Play recordings on the simulator, direct and proxied. Offline."""
-    from deepwarm.cli.replay import replay
+    from deepwarm.cli.replay import Limits, replay
 
     settings = load(config, rewrites=_holds(eager))
-    raise typer.Exit(replay(files, settings, tokenizer, max_rebilled, proxied))
+    raise typer.Exit(replay(files, settings, tokenizer, Limits(max_rebilled, max_waste, proxied)))
 
 
 @app.command()

@@ -24,6 +24,12 @@ class Receipt:
             return
         self._turns += 1
         self._accounts.add(entry := served.booked.entry)
+        if corrected := served.booked.corrected:
+            self._accounts.correct(corrected)
+            self._costliest_break = [
+                known.as_a_mode_switch() if known is corrected else known
+                for known in self._costliest_break
+            ]
         if entry.cache.broke:
             self._costliest_break = [max([*self._costliest_break, entry], key=_waste)]
 

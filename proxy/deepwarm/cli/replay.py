@@ -1,31 +1,36 @@
 """`deepwarm replay`: what the proxy would have done with recorded traffic, at no cost."""
 
+import collections
 import os
 import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import Progress
 
 from deepwarm import recording
 from deepwarm.cli.bills import print_bills
+from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.text import break_lines, printable
 from deepwarm.settings import Settings, SetupError, expanded
 from deepwarm.simulator.counter import Counter
-from deepwarm.simulator.deepseek import Bill
 from deepwarm.simulator.replay import Comparison, compare
 
-_WITHOUT_A_BREAK = (
-    "That happens when the model's own turn comes back changed,\n"
-    "  or a recording begins in mid-conversation."
-)
+_WITHOUT_A_BREAK = "Without tools, a thinking model's last answer always is."
 
 
-def replay(
-    files: list[Path], settings: Settings, tokenizer: Path | None, limit: int | None, proxied: bool
-) -> int:
+class Limits(NamedTuple):
+    """A recording fails past these many tokens."""
+
+    rebilled: int | None
+    waste: int | None
+    proxied: bool  # They apply to the run through deepwarm, and not to the direct one.
+
+
+def replay(files: list[Path], settings: Settings, tokenizer: Path | None, limits: Limits) -> int:
     count, status = Counter(tokenizer), 0
     # Reading each file first finds a bad one before any is played.
     opened = [_checked(file) for file in files]
@@ -38,9 +43,7 @@ def replay(
             raise SetupError(f"{file} holds no request to a model")
         print(printable(f"{file} ({count.label})"))
         _print(found, settings)
-        if limit is not None and (
-            problem := _past(limit, found.proxied if proxied else found.direct)
-        ):
+        if problem := _past(limits, found):
             print(printable(f"deepwarm: {file}: {problem}"), file=sys.stderr)
             status = 1
     return status
@@ -72,9 +75,29 @@ def _print(found: Comparison, settings: Settings) -> None:
         print()
 
 
-def _past(limit: int, bill: Bill) -> str | None:
-    if bill.refused:
+def _past(limits: Limits, found: Comparison) -> str | None:
+    bill, entries = (
+        (found.proxied, found.entries) if limits.proxied else (found.direct, found.observed)
+    )
+    if bill.refused and (limits.rebilled, limits.waste) != (None, None):
         return f"{bill.refused} of its requests would be refused"
-    if bill.rebilled_tokens > limit:
-        return f"{bill.rebilled_tokens:,} tokens re-billed, over the limit of {limit:,}"
+    breaks = [entry.cache.broke for entry in entries if entry.cache.broke]
+    waste = [broke for broke in breaks if not broke.expected]
+    for verb, limit, tokens, among in (
+        ("re-billed", limits.rebilled, bill.rebilled_tokens, breaks),
+        ("wasted", limits.waste, sum(broke.rebilled_tokens or 0 for broke in waste), waste),
+    ):
+        if limit is not None and tokens > limit:
+            return f"{tokens:,} tokens {verb}, over the limit of {limit:,}{_main_cause(among)}"
     return None
+
+
+def _main_cause(breaks: list[Break]) -> str:
+    by_cause: collections.Counter[str | None] = collections.Counter()
+    for broke in breaks:
+        by_cause[broke.cause] += broke.rebilled_tokens or 0
+    for cause, tokens in by_cause.most_common(1):
+        worst = max((b for b in breaks if b.cause == cause), key=lambda b: b.rebilled_tokens or 0)
+        where = f", such as at {worst.place}" if worst.place else ""
+        return f". The main cause is {cause} ({tokens:,}){where}. {worst.advice}"
+    return ""

@@ -33,6 +33,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         stream=bool(request.get("stream")),
         malformed=spelling.differs(mended, request),
         wire=Wire(request),
+        effort_name=wire.effort_name(request.get("reasoning_effort")),
     )
 
 

@@ -47,6 +47,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         stream=bool(request.get("stream")),
         malformed=spelling.differs(mended, request) or _results_are_scattered(messages),
         wire=Wire(request),
+        effort_name=wire.effort_name(config.get("effort")),
     )
 
 
@@ -247,6 +248,10 @@ def read_event(event: Json, into: Transcript) -> None:
             # The client sends arguments back as an object, so their order stays but not spacing.
             if streamed := "".join(call.arguments[1:]):
                 call.arguments = [wire.dumps(msgspec.json.decode(streamed))]
+        case "message_start":
+            # A stream that breaks off has no later usage, and its input is billed all the same.
+            _read_usage({"output_tokens": 0} | (event["message"].get("usage") or {}), into)
+            into.usage = into.usage if into.usage and into.usage.input else None
         case "message_delta":
             into.finished = True
             _read_usage(event.get("usage") or {}, into)

@@ -152,6 +152,10 @@ def read_effort(thinking: Any, effort: Any) -> Literal["none", "low", "high", "m
     return "max" if effort in ("max", "ultra") else "high"
 
 
+def effort_name(effort: Any) -> str:
+    return effort[:16] if isinstance(effort, str) else ""
+
+
 def read_choice(choice: Any) -> str:
     if choice is None:
         return "auto"

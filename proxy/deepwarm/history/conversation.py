@@ -61,8 +61,7 @@ class Conversation:
 
     def _count_step(self, step: Step, other: Step | None, change: int) -> None:
         """Count a step's uses, apart from those that it hands to or takes from another step."""
-        units = len(step.units.upstream) + len(step.units.direct)
-        self.size += change * (_STEP_COST + _POINTERS_COST * (len(step.slots) + units))
+        self.size += change * (_STEP_COST + _POINTERS_COST * len(step.slots))
         for ours, theirs in zip_longest(_parts_of(step), _parts_of(other) if other else ()):
             pairs = zip_longest(ours, theirs or ())
             self._count([part for part, same in pairs if part is not same], change)

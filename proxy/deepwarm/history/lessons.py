@@ -1,26 +1,40 @@
-"""What features carry from one conversation to the next. It is hashes and positions, never text."""
+"""What is carried from one conversation to the next. It is hashes and positions, never text."""
 
 from collections import OrderedDict
 from collections.abc import Callable
 from threading import Lock
 
-Key = tuple[str, str, str]  # These are the scope, the feature's name and the feature's own key.
+Key = tuple[str, str, str]  # These are the scope, the owner's name and the owner's own key.
 _MAX_BYTES = 8 << 20
 _ENTRY_BYTES = 400
 
 
 class Lessons:
-    """Each is JSON. The least recently learned are forgotten first."""
+    """The least recently used are forgotten first, and may then be recalled from the state file."""
 
-    def __init__(self, stored: Callable[[Key], bytes | None] = lambda _: None) -> None:
-        self._stored = stored
+    def __init__(
+        self,
+        recall: Callable[[Key], bytes | None] = lambda _: None,
+        keep: Callable[[Key, bytes, float], None] = lambda *_: None,
+    ) -> None:
+        self._recall, self._keep = recall, keep
         self._known: OrderedDict[Key, bytes] = OrderedDict()
         self._size, self._lock = 0, Lock()
 
     def get(self, key: Key) -> bytes | None:
-        return self._known.get(key) or self._stored(key)
+        with self._lock:
+            if key in self._known:
+                self._known.move_to_end(key)
+                return self._known[key]
+        if lesson := self._recall(key):
+            self._remember(key, lesson)
+        return lesson
 
-    def put(self, key: Key, lesson: bytes) -> None:
+    def put(self, key: Key, lesson: bytes, at: float) -> None:
+        self._remember(key, lesson)
+        self._keep(key, lesson, at)
+
+    def _remember(self, key: Key, lesson: bytes) -> None:
         with self._lock:
             if key in self._known:
                 self._size -= _ENTRY_BYTES + len(self._known.pop(key))

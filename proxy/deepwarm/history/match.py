@@ -87,7 +87,7 @@ def align(parent: Step, prompt: Prompt, anchor: int, marks: Marks) -> Match:
         reply_returned=returned,
         consumed=position + returned,
         unedited=position + returned > anchor,
-        likeness=_likeness(parent.client, prompt),
+        likeness=likeness(parent.client, prompt),
         latest=parent,
         trims=walk.trims,
         dropped=walk.dropped,
@@ -221,7 +221,7 @@ def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
     return max(matches, key=lambda match: fit(match, prompt), default=None)
 
 
-def _likeness(old: Prompt, new: Prompt) -> float:
+def likeness(old: Prompt, new: Prompt) -> float:
     """Estimate the share of words that two system prompts have in common."""
     texts = [[m.text for m in prompt.messages[: prompt.lead]] for prompt in (old, new)]
     if texts[0] == texts[1]:

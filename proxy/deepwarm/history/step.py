@@ -113,21 +113,24 @@ class Ancestor(Struct, frozen=True):
     state: FeatureState
 
 
+class Booking(Struct, frozen=True, array_like=True):
+    """Where the ledger books a step. Several trees of steps can be one conversation there."""
+
+    conversation: str
+    agent: str = ""  # This is a hash of how the conversation's own system prompt begins.
+    aside_since: float | None = None  # The step is, or goes on from, a side request of this time.
+    steps_aside: int = 0
+
+
 class Lineage(Struct, frozen=True):
     conversation: str
     scope: str  # A hash of the API key and the dialect.
+    booking: Booking
     parent: str | None = None
     kept: int = 0  # The step begins with this many of its parent's slots.
     extends: bool = False  # It has all of its parent, reply included, and takes its place.
     ancestors: tuple[Ancestor, ...] = ()  # The oldest comes first.
     has_key: bool = False  # The API key is in the conversation, so it may not go to disk.
-
-
-class Units(Struct, frozen=True):
-    """Where the cache's stored units end, as running sums of characters. The last is the total."""
-
-    upstream: tuple[int, ...] = ()
-    direct: tuple[int, ...] = ()  # The same, had the client's own requests gone upstream.
 
 
 class Step(Struct, frozen=True, eq=False):
@@ -141,7 +144,6 @@ class Step(Struct, frozen=True, eq=False):
     upstream: Prompt
     slots: tuple[Slot, ...]
     reply: Reply
-    units: Units = Units()
     state: FeatureState = FeatureState()
 
     @property

@@ -7,6 +7,7 @@ in another thread than `add`, so whatever it iterates over is a tuple.
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from threading import Lock
 
 from deepwarm.history.anchors import anchors_at, anchors_of
@@ -23,6 +24,7 @@ _MAX_KEYS = 6000  # Past this many, a conversation's oldest replies are forgotte
 MAX_TWINS = 8  # This many conversations can share a key of the index.
 _MAX_ANCHORS = 4  # A lookup gives up after this many replies that were another conversation's.
 _RECALLED = 8  # The state file is searched for this many of a request's latest replies.
+_LATEST = 12
 _DISTINCTIVE = 32  # A reply of this many characters is unlikely to recur by chance.
 
 Key = tuple[str, int]
@@ -65,6 +67,16 @@ class Store:
     def conversation(self, name: str) -> Conversation:
         """It is empty if it isn't in memory."""
         return self._conversations.get(name) or Conversation()
+
+    def latest(self, scope: str) -> list[Step]:
+        """The newest steps of the conversations that were used last."""
+        with self._lock:
+            used = list(islice(reversed(self._conversations.values()), _LATEST))
+        tips = (tip for conversation in used for tip in conversation.tips[:2])
+        return [tip for tip in tips if tip.lineage.scope == scope]
+
+    def align(self, step: Step, prompt: Prompt, anchor: int) -> Match:
+        return align(step, prompt, anchor, self._marks)
 
     def _best(self, scope: str, prompt: Prompt, anchor: int) -> Match | None:
         reply = prompt.messages[anchor]

@@ -5,17 +5,18 @@ from typing import Literal, get_args
 
 from msgspec import Struct, structs
 
+from deepwarm.history.toolsets import same_tools
 from deepwarm.ledger.layout import Comparison, rendered_calls
-from deepwarm.prompt import Message, Tool
-from deepwarm.reading.overlap import common_length
+from deepwarm.prompt import INSTRUCTING, Message, Prompt, Tool
+from deepwarm.reading.diffs import diff, excerpts
 
 Class = Literal["model", "settings", "tool-schema", "system-prompt", "conversation-history"]
 CLASSES: tuple[Class, ...] = get_args(Class)
-_BEFORE, _AFTER = 40, 120  # An excerpt has this many characters around the first difference.
 
 
 class Change(Struct, frozen=True):
     kind: Class
+    cause: str
     place: str
     before: str = ""
     after: str = ""
@@ -25,67 +26,80 @@ def changes(compared: Comparison, old_model: str, new_model: str) -> Iterator[Ch
     """Yield the first change of each class, in the order that the API renders them."""
     old, new, was, now, *_ = compared
     if old_model != new_model:
-        yield Change("model", "model", old_model, new_model)
-    settings = structs.asdict(old.options), structs.asdict(new.options)
-    if name := next((key for key in settings[0] if settings[0][key] != settings[1][key]), None):
-        # A user id may say who someone is.
-        values = ("", "") if name == "user_id" else _excerpts(*(side[name] for side in settings))
-        yield Change("settings", name, *values)
+        yield Change("model", "model-switch", "model", old_model, new_model)
+    if change := _settings_change(old, new):
+        yield change
     if not compared.same_system:
-        yield _message_change("system-prompt", was.system, now.system, compared.system)
+        yield _system_change(was.system, now.system, compared.system, new.lead)
     if change := _tool_change(was.tools, now.tools):
         yield change
-    if compared.history < len(was.history):
-        yield _message_change("conversation-history", was.history, now.history, compared.history)
+    if (at := compared.history) < len(was.history):
+        yield message_change("conversation-history", was.history[at], _at(now.history, at))
+
+
+def _settings_change(old: Prompt, new: Prompt) -> Change | None:
+    was, now = structs.asdict(old.options), structs.asdict(new.options)
+    if (name := next((key for key in was if was[key] != now[key]), None)) is None:
+        return None
+    if name == "effort":
+        return Change("settings", "effort-changed", name, *(p.effort_as_sent for p in (old, new)))
+    # A user id may say who someone is.
+    values = ("", "") if name == "user_id" else excerpts(was[name], now[name])
+    return Change("settings", "setting-changed", name, *values)
+
+
+def _system_change(old: Sequence[Message], new: Sequence[Message], at: int, lead: int) -> Change:
+    change = message_change("system-prompt", _at(old, at), _at(new, at))
+    is_hoisted = len(old) <= at and at >= lead
+    return structs.replace(change, cause="system-message-added") if is_hoisted else change
 
 
 def _tool_change(old: Sequence[Tool], new: Sequence[Tool]) -> Change | None:
     if [tool.definition for tool in old] == [tool.definition for tool in new]:
         return None
-    was, now = ({tool.name: tool.definition for tool in tools} for tools in (old, new))
+    was, now = ({tool.name: tool for tool in tools} for tools in (old, new))
     for name in now | was:
-        if was.get(name) != now.get(name):
-            how = "added" if name not in was else "removed" if name not in now else "changed"
-            excerpts = _excerpts(was.get(name, ""), now.get(name, ""))
-            return Change("tool-schema", f"tool {name[:128]} ({how})", *excerpts)
-    return Change("tool-schema", "tool order", *_excerpts(", ".join(was), ", ".join(now)))
+        one, other = ([side[name]] if name in side else [] for side in (was, now))
+        if not same_tools(one, other):
+            how = "added" if not one else "removed" if not other else "changed"
+            quoted = excerpts(*(side[0].definition if side else "" for side in (one, other)))
+            return Change("tool-schema", f"tool-{how}", f"tool {name[:128]} ({how})", *quoted)
+    orders = [", ".join(side) for side in (was, now)]
+    if orders[0] == orders[1]:
+        orders = ["".join(tool.definition for tool in side) for side in (old, new)]
+    return Change("tool-schema", "tools-reordered", "tool order", *excerpts(*orders))
 
 
-def _message_change(kind: Class, old: Sequence[Message], new: Sequence[Message], at: int) -> Change:
-    was, now = (side[at] if at < len(side) else None for side in (old, new))
+def message_change(kind: Class, was: Message | None, now: Message | None) -> Change:
+    either = now or was
+    assert either
+    is_context = either.role in INSTRUCTING
+    cause = "reply-altered" if (was or either).role == "assistant" else "message-edited"
     if was is None or now is None:
-        before, after = (message.text if message else "" for message in (was, now))
-        place = f"{_place(now or old[at])}, {'added' if now else 'removed'}"
-        return Change(kind, place, *_excerpts(before, after))
+        how = "added" if now else "removed"
+        quoted = excerpts(*(message.text if message else "" for message in (was, now)))
+        cause = f"line-{how}" if is_context else cause
+        return Change(kind, cause, f"{place_of(either)}, {how}", *quoted)
     if was.text != now.text:
-        line = now.text.count("\n", 0, common_length(was.text, now.text)) + 1
-        return Change(kind, f"{_place(now)}, line {line}", *_excerpts(was.text, now.text))
+        found = diff(was.text, now.text, is_context)
+        if is_context or found.cause in ("redaction", "whitespace-changed"):
+            cause = found.cause
+        return Change(kind, cause, f"{place_of(now)}, line {found.line}", found.before, found.after)
     parts = {
         "role": (was.role, now.role),
         "tool calls": (" ".join(rendered_calls(was)), " ".join(rendered_calls(now))),
         "reasoning": (was.reasoning or "", now.reasoning or ""),
     }
     part = next((name for name, (one, other) in parts.items() if one != other), "attachment")
-    return Change(kind, f"{_place(now)}, {part}", *_excerpts(*parts.get(part, ("", ""))))
+    return Change(kind, cause, f"{place_of(now)}, {part}", *excerpts(*parts.get(part, ("", ""))))
 
 
-def _place(message: Message) -> str:
+def place_of(message: Message) -> str:
     """Name a message by its number in the client's request, counted from 1."""
     if message.wire.position >= 0:
         return f"message {message.wire.position + 1} ({message.role})"
     return "system prompt" if message.role == "system" else "text added by the proxy"
 
 
-def _excerpts(old: str, new: str) -> tuple[str, str]:
-    """Quote both texts around their first difference, from the start of its line if near."""
-    at = common_length(old, new)
-    line = old.rfind("\n", 0, at) + 1
-    start = max(line, at - _BEFORE)
-
-    def excerpt(text: str) -> str:
-        end = text.find("\n", at + 1, at + _AFTER)
-        cut = end < 0 and len(text) > at + _AFTER
-        opening, ending = "…" if start > line else "", "…" if cut else ""
-        return opening + text[start : at + _AFTER if end < 0 else end] + ending
-
-    return excerpt(old), excerpt(new)
+def _at(messages: Sequence[Message], index: int) -> Message | None:
+    return messages[index] if index < len(messages) else None

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from deepwarm.ledger.advice import advice
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.tariffs import Cost
 from deepwarm.prompt import Usage
@@ -14,6 +15,11 @@ class Origin(Struct, frozen=True):
 
     project: str = ""
     agent: str = ""
+
+    @staticmethod
+    def product(user_agent: str) -> str:
+        """The first product in a `User-Agent`, without its version."""
+        return user_agent.partition("/")[0].partition(" (")[0]
 
 
 class Outcome(Struct, frozen=True):
@@ -75,8 +81,9 @@ class Entry(Struct, frozen=True):
     model: str
     dialect: str
     conversation: str | None = None
-    title: str = ""  # The start of a new conversation's first message.
+    title: str = ""  # The start of a new conversation's question.
     continues: bool = False
+    joined_as: str = ""  # An opening may belong to a known conversation, by this relation.
     origin: Origin = Origin()
     outcome: Outcome = Outcome()
     handling: Handling = Handling()
@@ -84,12 +91,27 @@ class Entry(Struct, frozen=True):
     figures: dict[str, Figures] = {}
 
     @property
-    def cause(self) -> str:
-        """Why the request missed more than its new part, or "none"."""
+    def break_label(self) -> str:
+        """The class of its break, or why that was expected, or "none"."""
         if broke := self.cache.broke:
             return broke.expected or broke.kind
         is_first = self.conversation and self.outcome.accepted and not self.continues
-        return "new-conversation" if is_first else "none"
+        return "new-conversation" if is_first and not self.joined_as else "none"
+
+    @property
+    def is_a_turn(self) -> bool:
+        is_aside = self.joined_as == "aside" or self.break_label == "side-request"
+        is_the_clients = not (is_aside or self.handling.asked_by)
+        return bool(self.conversation) and self.outcome.accepted and is_the_clients
+
+    def is_the_side_request(self, conversation: str, at: float) -> bool:
+        return (self.at, self.conversation, self.break_label) == (at, conversation, "side-request")
+
+    def as_a_mode_switch(self) -> "Entry":
+        assert self.cache.broke
+        told = advice("mode-switch", self.origin.agent)
+        broke = structs.replace(self.cache.broke, expected=None, cause="mode-switch", advice=told)
+        return structs.replace(self, cache=structs.replace(self.cache, broke=broke))
 
     def without_excerpts(self) -> "Entry":
         broke = self.cache.broke and structs.replace(self.cache.broke, before="", after="")

@@ -25,14 +25,14 @@ class Layout(NamedTuple):
         markup = _MARKUP * len(messages) + _CALL_MARKUP * len(arguments)
         return markup + sum(map(len, texts + arguments))
 
-    def total(self, start: int = 0) -> int:
-        """The size in characters, without the history before `start`."""
+    def total(self) -> int:
+        """The size in characters."""
         tools = sum(len(tool.definition) for tool in self.tools)
-        return self.size([*self.system, *self.history[start:]]) + tools
+        return self.size([*self.system, *self.history]) + tools
 
 
 class Comparison(NamedTuple):
-    """Where two prompts part. Both the break and the saving are read off it."""
+    """Where two prompts part."""
 
     old: Prompt
     new: Prompt
@@ -40,27 +40,16 @@ class Comparison(NamedTuple):
     now: Layout
     system: int  # This many of the system messages render the same.
     history: int  # So do this many messages of the history.
-    equal: int  # This many of those are equal, and so have the same size.
 
     @property
     def same_system(self) -> bool:
         return self.system == len(self.was.system) == len(self.now.system)
 
-    def new_size(self, old_size: int) -> int:
-        """The size of the new prompt, from the old one's running sum."""
-        if self.was.shows_reasoning != self.now.shows_reasoning:
-            return self.now.total()
-        return old_size - self.was.total(self.equal) + self.now.total(self.equal)
-
 
 def compare(old: Prompt, new: Prompt, model: Model) -> Comparison:
     was, now = lay_out(old, model), lay_out(new, model)
-    pairs = enumerate(zip(was.history, now.history, strict=False))
-    unequal = (index for index, (one, other) in pairs if one is not other and one != other)
-    equal = next(unequal, min(len(was.history), len(now.history)))
-    shown = was.shows_reasoning and now.shows_reasoning
-    history = equal + alike(was.history[equal:], now.history[equal:], shown)
-    return Comparison(old, new, was, now, alike(was.system, now.system, False), history, equal)
+    history = alike(was.history, now.history, was.shows_reasoning and now.shows_reasoning)
+    return Comparison(old, new, was, now, alike(was.system, now.system, False), history)
 
 
 def lay_out(prompt: Prompt, model: Model) -> Layout:

@@ -25,6 +25,16 @@ class Ledger:
             self._entries.append(entry)
             self._recorded += 1
 
+    def correct(self, conversation: str, at: float) -> Entry | None:
+        """Count the side request of this time as a switch of mode, and give it as it was."""
+        with self._lock:
+            for age, entry in enumerate(reversed(self._entries), 1):
+                if entry.is_the_side_request(conversation, at):
+                    self._accounts.correct(entry)
+                    self._entries[-age] = entry.as_a_mode_switch()
+                    return entry
+        return None
+
     def spent_on_the_day_of(self, at: float) -> float:
         return self._accounts.spend_by_day.get(day_of(at), 0)
 
@@ -42,6 +52,8 @@ class Ledger:
         entries, accounts = list(filter(view.covers, entries)), Accounts()
         for entry in entries:
             accounts.add(entry)
+        for name, row in accounts.conversations.items():
+            row.title = self._accounts.conversations.get(name, row).title
         return Selection(view, accounts, entries, complete)
 
     def _reaches_back(self, view: View) -> bool:

@@ -55,6 +55,10 @@ class FeatureTotals(NamedTuple):
     events: dict[str, int]
     amounts: dict[str, float]
     details: Iterator[dict[str, Any]]  # The latest, each with its entry's time and conversation.
+    is_priced: bool = True  # It is false if there were requests, and none had a price.
+
+    def money(self, name: str) -> float | None:
+        return round(self.amounts.get(name, 0), 10) if self.is_priced else None
 
 
 class Selection(NamedTuple):
@@ -73,7 +77,10 @@ class Selection(NamedTuple):
         )
         events, amounts = self.accounts.events, self.accounts.amounts
         return FeatureTotals(
-            under(feature, events), under(feature, amounts), islice(details, RECENT)
+            under(feature, events),
+            under(feature, amounts),
+            islice(details, RECENT),
+            figures_of(self.accounts.totals).cost is not None,
         )
 
 
@@ -93,6 +100,7 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
         peak=tariffs.is_peak(now),
         peak_changes_at=tariffs.next_change(now),
         complete=complete,
+        observing=settings.server.observe,
         totals=figures_of(accounts.totals),
         models={name: figures_of(totals) for name, totals in accounts.models.items()},
         churn={name: accounts.churn.get(name, 0) for name in CLASSES},
@@ -107,6 +115,8 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
             waste={k: _tally(tally) for k, tally in accounts.breaks.items() if k in WASTE},
             expected={k: _tally(tally) for k, tally in accounts.breaks.items() if k not in WASTE},
             recent=list(islice(broken, RECENT)),
+            causes={cause: _tally(tally) for cause, tally in accounts.causes.items()},
+            preventable=preventable(accounts),
         ),
         conversations=[_conversation(name, row, view) for name, row in rows],
         history=[_request(entry, view) for entry in entries] if view.conversation else None,
@@ -164,8 +174,13 @@ def _prefix(accounts: Accounts) -> Prefix:
     return Prefix(_change_rate(accounts.totals), _turns_per_prefix(accounts.totals), *means)
 
 
+def preventable(accounts: Accounts) -> BreakFigures:
+    rows = map(structs.astuple, accounts.preventable.values())
+    return _tally(Tally(*map(sum, zip(*rows, strict=True))))
+
+
 def _tally(tally: Tally) -> BreakFigures:
-    if tally.unpriced == tally.count:
+    if 0 < tally.unpriced == tally.count:
         return BreakFigures(tally.count, tally.rebilled_tokens or None, None)
     return BreakFigures(tally.count, tally.rebilled_tokens, round(tally.cost, 10))
 

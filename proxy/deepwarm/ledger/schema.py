@@ -47,11 +47,15 @@ class BreakReport(Struct):
     conversation: str | None
     kind: str = field(name="class")
     expected: str | None
+    cause: str | None
+    preventable: bool
     place: str
     before: str | None
     after: str | None
     rebilled_tokens: int | None
     cost: float | None
+    unshared_tokens: int | None
+    unshared_cost: float | None
     idle_seconds: float
     advice: str
 
@@ -60,6 +64,8 @@ class Breaks(Struct):
     waste: dict[str, BreakFigures]
     expected: dict[str, BreakFigures]
     recent: list[BreakReport]
+    causes: dict[str, BreakFigures]
+    preventable: BreakFigures
 
 
 class Prefix(Struct):
@@ -92,6 +98,7 @@ class Report(Struct):
     peak: bool
     peak_changes_at: datetime
     complete: bool
+    observing: bool
     totals: Figures
     models: dict[str, Figures]
     churn: dict[str, int]

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from typing import Literal, NamedTuple
 
-from deepwarm.ledger.breaks import ADVICE, WASTE
+from deepwarm.ledger.advice import advice as advice_for
+from deepwarm.ledger.breaks import WASTE
 from deepwarm.ledger.report import figures_of
 from deepwarm.ledger.text import money
 from deepwarm.ledger.totals import Accounts
@@ -59,10 +60,10 @@ def advice(accounts: Accounts, currency: Currency) -> list[str]:
 
 
 def _changes(accounts: Accounts) -> Iterable[tuple[float, str]]:
-    for kind, tally in accounts.breaks.items():
-        if kind in WASTE and kind != "unexplained":  # Nothing that a user does prevents those.
-            breaks = f"{tally.count:,} {kind} break{'' if tally.count == 1 else 's'}"
-            yield tally.cost, f"{breaks}. {ADVICE[kind]}"
+    for cause, tally in accounts.causes.items():
+        if cause != "unexplained":  # Nothing that a user does prevents those.
+            breaks = f"{tally.count:,} {cause} break{'' if tally.count == 1 else 's'}"
+            yield tally.cost, f"{breaks}. {advice_for(cause)}"
     peak = "01:00-04:00 and 06:00-10:00 UTC on weekdays"
     yield accounts.totals.peak_extra, f"Peak prices. Move long jobs out of {peak}."
     for name, amount in accounts.amounts.items():

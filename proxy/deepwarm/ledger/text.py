@@ -2,7 +2,7 @@
 
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.schema import BreakReport, Report
+from deepwarm.ledger.schema import BreakFigures, BreakReport, Report
 from deepwarm.settings import Currency
 
 _SIGNS = {"USD": "$", "CNY": "¥"}
@@ -33,15 +33,29 @@ def percent(rate: float | None) -> str:
 
 def describe(broke: Break | BreakReport, currency: Currency) -> str:
     where = f"at {broke.place}" if broke.place else f"after {broke.idle_seconds:,.0f} s idle"
+    labels = dict.fromkeys(filter(None, (broke.expected, broke.cause)))
+    labels.pop(broke.kind, None)
+    name = f"{broke.kind} ({', '.join(labels)})" if labels else broke.kind
+    if broke.unshared_tokens:
+        missed = f"{broke.unshared_tokens:,} tokens not shared"
+        return printable(f"{name} {where}: {missed}, {money(broke.unshared_cost, currency)}")
     tokens = "unknown" if broke.rebilled_tokens is None else f"{broke.rebilled_tokens:,}"
-    expected = f" ({broke.expected})" if broke.expected else ""
-    price = money(broke.cost, currency)
-    return printable(f"{broke.kind}{expected} {where}: {tokens} tokens re-billed, {price}")
+    return printable(f"{name} {where}: {tokens} tokens re-billed, {money(broke.cost, currency)}")
+
+
+def preventable_sentence(found: BreakFigures, currency: Currency, observing: bool = False) -> str:
+    if not found.count:
+        return ""
+    how = "Without --observe, and with --eager, deepwarm" if observing else "--eager"
+    breaks = f"{found.count:,} break{'s' * (found.count != 1)}"
+    tokens = "" if found.rebilled_tokens is None else f"{found.rebilled_tokens:,} tokens, "
+    return f"{how} would have held {breaks}: {tokens}{money(found.cost, currency)}."
 
 
 def break_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
     sides = (("-", broke.before), ("+", broke.after))
-    diff = [f"{sign} {printable(text.strip(chr(10)))}" for sign, text in sides if text]
+    lines = ((sign, line) for sign, text in sides for line in (text or "").split("\n") if line)
+    diff = [f"{sign} {printable(line)}" for sign, line in lines]
     return [describe(broke, currency), *diff, broke.advice]
 
 
@@ -88,7 +102,7 @@ def counts(found: dict[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in found.items() if count)
 
 
-def savings(saved: float, would_save: float, currency: Currency) -> str:
+def savings(saved: float | None, would_save: float | None, currency: Currency) -> str:
     amounts = {"saved": saved, "if on, would have saved": would_save}
     return ", ".join(f"{verb} {money(size, currency)}" for verb, size in amounts.items() if size)
 
@@ -112,6 +126,8 @@ def overview(report: Report, feature_rows: dict[str, str]) -> str:
         "Faults": counts(report.faults),
     }
     lines = [f"{label:<20}{value}" for label, value in rows.items() if value]
+    if sentence := preventable_sentence(report.breaks.preventable, currency, report.observing):
+        lines += ["", sentence]
     costliest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
     for broke in costliest[:3]:
         lines += ["", "Break: " + "\n  ".join(break_lines(broke, currency))]

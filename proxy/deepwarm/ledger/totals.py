@@ -5,6 +5,7 @@ from datetime import UTC, datetime, time, timedelta
 
 from msgspec import Struct, field
 
+from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import Entry
 
 MAX_CONVERSATIONS = 2000
@@ -56,11 +57,13 @@ class Totals(Struct):
             self.peak_known += cost.peak_extra is not None
         self.proxy_saved_tokens += cache.saved_tokens or 0
         self.proxy_savings += cache.saved or 0
-        aside = entry.handling.asked_by or (cache.broke and cache.broke.expected == "side-request")
-        if entry.conversation and outcome.accepted and not aside:
+        self.add_turn(entry)
+
+    def add_turn(self, entry: Entry) -> None:
+        if entry.is_a_turn:
             self.turns += 1
             self.continuations += entry.continues
-            self.prefix_changes += cache.prefix_changed
+            self.prefix_changes += entry.cache.prefix_changed
 
 
 class Tally(Struct):
@@ -70,6 +73,13 @@ class Tally(Struct):
     rebilled_tokens: int = 0
     cost: float = 0
     unpriced: int = 0
+
+    def add(self, broke: Break | None, times: int) -> None:
+        tokens, cost = (broke.rebilled_tokens, broke.cost) if broke else (0, 0)
+        self.count += times
+        self.rebilled_tokens += times * (tokens or 0)
+        self.cost += times * (cost or 0)
+        self.unpriced += times * (cost is None)
 
 
 class Conversation(Struct):
@@ -85,6 +95,8 @@ class Accounts(Struct):
     models: dict[str, Totals] = {}
     conversations: dict[str, Conversation] = {}  # The least recently used comes first.
     breaks: dict[str, Tally] = {}
+    causes: dict[str, Tally] = {}  # These are the breaks that are waste.
+    preventable: dict[str, Tally] = {}  # These are by cause too.
     churn: dict[str, int] = {}
     rewrites: dict[str, int] = {}
     faults: dict[str, int] = {}
@@ -119,24 +131,35 @@ class Accounts(Struct):
         }
         _count(self.events, [name for name, happened in events.items() if happened])
 
+    def correct(self, side_request: Entry) -> None:
+        """Count a side request as the switch of mode that it has proved to be."""
+        self._add_break(side_request, -1)
+        self._add_break(entry := side_request.as_a_mode_switch())
+        row = self.conversations.get(entry.conversation or "")
+        for totals in filter(
+            None, (self.totals, self.models.get(entry.model), row.totals if row else None)
+        ):
+            totals.add_turn(entry)
+
     def _add_to_conversation(self, name: str, entry: Entry) -> None:
         row = self.conversations.pop(name, None)
         row = self.conversations[name] = row or Conversation(entry.title, "", entry.at, entry.at)
-        row.model, row.last_at = entry.model, entry.at
+        row.title, row.model, row.last_at = entry.title or row.title, entry.model, entry.at
         row.totals.add(entry)
         if len(self.conversations) > MAX_CONVERSATIONS:
             del self.conversations[next(iter(self.conversations))]
 
-    def _add_break(self, entry: Entry) -> None:
-        if (cause := entry.cause) == "none":
-            return
-        broke = entry.cache.broke
-        tokens, cost = (broke.rebilled_tokens, broke.cost) if broke else (0, 0)
-        tally = self.breaks.setdefault(cause, Tally())
-        tally.count += 1
-        tally.rebilled_tokens += tokens or 0
-        tally.cost += cost or 0
-        tally.unpriced += cost is None
+    def _add_break(self, entry: Entry, times: int = 1) -> None:
+        broke, label = entry.cache.broke, entry.break_label
+        names = [(self.breaks, None if label == "none" else label)]
+        if broke:
+            names.append((self.causes, None if broke.expected else broke.cause))
+            names.append((self.preventable, broke.cause if broke.preventable else None))
+        for tallies, name in names:
+            if name:
+                tallies.setdefault(name, Tally()).add(broke, times)
+                if not tallies[name].count:
+                    del tallies[name]
 
 
 def day_of(at: float) -> str:

@@ -1,7 +1,9 @@
 """How much two texts have in common at their ends."""
 
+from typing import AnyStr
 
-def common_length(one: str, other: str) -> int:
+
+def common_length(one: AnyStr, other: AnyStr) -> int:
     """The length of two texts' common start, found by halving so that the scan runs in C."""
     low, high = 0, min(len(one), len(other))
     while low < high:

@@ -43,7 +43,7 @@ class Log(logging.Handler):
         if booked is None:
             path = without_key(http.path, http.key)[:200]
             return self.say(printable(f"{http.method} {path}  {status or 'no response'}"))
-        request, _, entry = booked
+        request, entry = booked.request, booked.entry
         outcome = entry.outcome
         self.say(
             entry_line(entry, self._settings.prices.currency),

@@ -94,8 +94,7 @@ class Relay:
 
 
 def _origin_of(request: HttpRequest) -> Origin:
-    """The agent is the first product in `User-Agent`, without its version."""
-    agent = request.header(b"user-agent").partition("/")[0].partition(" (")[0]
+    agent = Origin.product(request.header(b"user-agent"))
     project = request.header(b"x-deepwarm-project").encode("latin-1").decode(errors="replace")
     return Origin(*(without_key(name, request.key)[:_MAX_NAME] for name in (project, agent)))
 

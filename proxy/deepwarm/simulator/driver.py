@@ -26,6 +26,8 @@ class Played(Struct):
     actions: str = ""
     reply: Reply = Reply()  # This is the reply as the client reads it.
     entry: Entry | None = None
+    corrected: Entry | None = None
+    has_parent: bool = False
 
 
 def play(core: Core, incoming: Incoming, complete: Complete) -> Played:
@@ -50,8 +52,9 @@ def play(core: Core, incoming: Incoming, complete: Complete) -> Played:
                         swapper = ReplySwapper(dialect, translator, source.streamed)
                         swapped = [*map(swapper.feed, source.chunks), swapper.finish()]
                         played.reply = _read(dialect, source.streamed, swapped)
-                case Booked(entry=entry):
-                    played.entry = entry
+                case Booked(request, _, entry, corrected):
+                    played.entry, played.corrected = entry, corrected
+                    played.has_parent = request.match is not None
             effect = steps.send(result)
     return played
 

@@ -9,7 +9,7 @@ from deepwarm import dialects
 from deepwarm.core import Core
 from deepwarm.dialects.wire import TooDeep
 from deepwarm.features import FEATURES
-from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.entries import Entry, Origin
 from deepwarm.recording import Recorded
 from deepwarm.request import Incoming
 from deepwarm.settings import Budget, Settings
@@ -34,7 +34,10 @@ class _Side(NamedTuple):
     def play(self, incoming: Incoming) -> None:
         """The bill counts the client's requests, so a refusal that is tried again isn't in it."""
         bill, before = self.upstream.bill, self.upstream.bill.requests
-        self.entries.extend(filter(None, [play(self.core, incoming, self.upstream.complete).entry]))
+        played = play(self.core, incoming, self.upstream.complete)
+        if corrected := played.corrected:
+            self.entries[self.entries.index(corrected)] = corrected.as_a_mode_switch()
+        self.entries.extend(filter(None, [played.entry]))
         retries = max(bill.requests - before - 1, 0)
         bill.requests -= retries
         bill.refused -= retries
@@ -57,7 +60,10 @@ def compare(
         advance()
         if dialect := dialects.for_request(recorded.method, recorded.route):
             key = recorded.account.encode()
-            incoming = Incoming(dialect, recorded.raw, key, recorded.t, path=recorded.route)
+            origin = Origin(agent=Origin.product(recorded.user_agent))
+            incoming = Incoming(
+                dialect, recorded.raw, key, recorded.t, False, origin, recorded.route
+            )
             for side, bypass in ((direct, True), (proxied, False)):
                 side.upstream.script = recorded.script
                 with suppress(TooDeep):

@@ -49,6 +49,11 @@ class StoredSteps(Archive):
             return lesson if isinstance(lesson, bytes) else None
         return None
 
+    def load(self, step: str) -> Step | None:
+        with suppress(*_UNREADABLE), self._reader.snapshot() as database:
+            return read_step(database, step, lambda _: None)
+        return None
+
     def recall(self, into: Store, scope: str, prompt: Prompt, position: int) -> None:
         anchors = anchors_at(prompt, position, prompt.messages[position])
         for waiting in self._writer.unwritten_steps():  # Memory may have let go of one already.
@@ -97,6 +102,10 @@ class StoredLedger(Ledger):
     def record(self, entry: Entry) -> None:
         super().record(entry)
         self._writer.add_entry(entry)
+
+    def correct(self, conversation: str, at: float) -> Entry | None:
+        self._writer.add_correction(conversation, at)
+        return super().correct(conversation, at)
 
     def select(self, view: View) -> Selection:
         try:

@@ -29,18 +29,38 @@ _HANDLING = (
 
 def write_entries(database: sqlite3.Connection, entries: Sequence[Entry], run: str) -> None:
     """Write each entry's row, and add it to the sums of its period, model and conversation."""
+    for entry in entries:
+        _write_row(database, entry, run)
+    _add_to_sums(database, entries, 1)
+
+
+def correct_entry(database: sqlite3.Connection, conversation: str, at: float) -> None:
+    """Count the side request of this time as a switch of mode."""
+    found = read_entries(database, "conversation = ? AND at = ?", conversation, at)
+    for number, entry in found.items():
+        if entry.is_the_side_request(conversation, at):
+            (run,) = database.execute("SELECT run FROM requests WHERE id = ?", (number,)).fetchone()
+            _write_row(database, entry.as_a_mode_switch(), run, number)
+            _add_to_sums(database, [entry], -1)
+            _add_to_sums(database, [entry.as_a_mode_switch()], 1)
+
+
+def _add_to_sums(database: sqlite3.Connection, entries: Sequence[Entry], times: int) -> None:
+    def signed(sums: format2.Sums) -> format2.Sums:
+        return {name: times * amount for name, amount in sums.items()}
+
     models = {model for (model,) in database.execute("SELECT model FROM models")}
     periods: defaultdict[tuple[int, str, str, str, str], Accounts] = defaultdict(Accounts)
     for entry in entries:
-        _write_row(database, entry, run)
         if len(models) < MAX_MODELS:
             models.add(entry.model)
         start = int(entry.at // PERIOD_SECONDS * PERIOD_SECONDS)
         model = entry.model if entry.model in models else "other"
-        periods[start, entry.origin.project, entry.origin.agent, model, entry.cause].add(entry)
+        project, agent = entry.origin.project, entry.origin.agent
+        periods[start, project, agent, model, entry.break_label].add(entry)
     for (start, project, agent, model, cause), accounts in periods.items():
         key = {"project": project, "agent": agent, "model": model, "cause": cause}
-        sums = sums_of(accounts)
+        sums = signed(sums_of(accounts))
         add_sums(database, "periods", {"start": start, "seconds": PERIOD_SECONDS, **key}, sums)
         add_sums(database, "models", {"model": model}, sums)
         for name, row in accounts.conversations.items():
@@ -50,13 +70,16 @@ def write_entries(database: sqlite3.Connection, entries: Sequence[Entry], run: s
                 "first_at = min(first_at, :first), last_at = max(last_at, :last)",
                 {"id": name, "model": row.model, "first": row.first_at, "last": row.last_at},
             )
-            add_sums(database, "conversations", {"id": name}, totals_sums(row.totals))
+            add_sums(database, "conversations", {"id": name}, signed(totals_sums(row.totals)))
 
 
-def _write_row(database: sqlite3.Connection, entry: Entry, run: str) -> None:
+def _write_row(
+    database: sqlite3.Connection, entry: Entry, run: str, number: int | None = None
+) -> None:
     outcome, cache, figures = entry.outcome, entry.cache, entry.figures.items()
     more = More(
         continues=entry.continues,
+        joined_as=entry.joined_as,
         explanation=outcome.explanation,
         **{name: getattr(entry.handling, name) for name in _HANDLING},
         churn=cache.churn,
@@ -65,7 +88,8 @@ def _write_row(database: sqlite3.Connection, entry: Entry, run: str) -> None:
         amounts={name: of.amounts for name, of in figures if of.amounts},
         details={name: of.detail for name, of in figures if of.detail},
     )
-    row: format2.Plain = {"at": entry.at, "run": run, "conversation": entry.conversation}
+    row: format2.Plain = {"id": number, "at": entry.at, "run": run}
+    row |= {"conversation": entry.conversation}
     row |= {"project": entry.origin.project, "agent": entry.origin.agent, "model": entry.model}
     row |= {"dialect": entry.dialect, "status": outcome.status, "fault": outcome.fault}
     row |= {"saved_tokens": cache.saved_tokens, "saved": cache.saved}
@@ -79,6 +103,8 @@ def _write_row(database: sqlite3.Connection, entry: Entry, run: str) -> None:
         row |= {"break_class": broke.kind, "break_expected": broke.expected}
         row |= {"rebilled_tokens": broke.rebilled_tokens, "break_cost": broke.cost}
         more.place, more.advice, more.idle_seconds = broke.place, broke.advice, broke.idle_seconds
+        more.cause, more.preventable = broke.cause, broke.preventable
+        more.unshared = broke.unshared_tokens, broke.unshared_cost
         excerpts.before, excerpts.after = broke.before, broke.after
     row |= {"has_details": bool(more.details), "more": format2.text(more)}
     number = insert(database, "requests", row)
@@ -117,6 +143,10 @@ def _entry(row: sqlite3.Row) -> Entry:
             idle_seconds=more.idle_seconds,
             rebilled_tokens=row["rebilled_tokens"],
             cost=row["break_cost"],
+            cause=more.cause,
+            preventable=more.preventable,
+            unshared_tokens=more.unshared[0],
+            unshared_cost=more.unshared[1],
         )
     return Entry(
         at=float(row["at"]),
@@ -124,6 +154,7 @@ def _entry(row: sqlite3.Row) -> Entry:
         dialect=row["dialect"],
         conversation=row["conversation"],
         continues=more.continues,
+        joined_as=more.joined_as,
         origin=Origin(row["project"], row["agent"]),
         outcome=Outcome(row["status"], usage, cost, row["fault"], more.explanation),
         handling=Handling(note=excerpts.note, **{name: getattr(more, name) for name in _HANDLING}),

@@ -1,8 +1,8 @@
 """State file format 2. Once it is released, nothing here may change its meaning.
 
 It has room to grow without a migration. Readers ignore keys that they don't know, a new key has a
-default, and sums and feature memory are open maps. The table `learned` has what
-features carry from one conversation to the next.
+default, and sums and feature memory are open maps. The table `learned` has the hashes that
+features and the ledger carry from one conversation to the next.
 """
 
 import json
@@ -110,7 +110,6 @@ class Step(Struct, omit_defaults=True):
     client_tools: str  # This and the next two are digests.
     upstream_tools: str
     state: str
-    units: tuple[tuple[int, ...], tuple[int, ...]]
     reply: Reference | None = None
     usage: tuple[int, int, int] | None = None
     fault: str | None = None
@@ -118,6 +117,9 @@ class Step(Struct, omit_defaults=True):
     # Its ancestors are so many of its parent's, and then these: an id, slots, tokens and a state.
     kept_ancestors: int = 0
     ancestors: list[tuple[str, int, int, str]] = []
+    effort_name: str = ""
+    # These are the ledger's conversation, its agent, and the time and length of a side request.
+    booking: tuple[str, str, float | None, int] | None = None
 
 
 class More(Struct, omit_defaults=True):
@@ -140,6 +142,10 @@ class More(Struct, omit_defaults=True):
     events: dict[str, tuple[str, ...]] = {}  # This and the next two are by feature.
     amounts: dict[str, dict[str, float]] = {}
     details: Plain = {}
+    joined_as: str = ""
+    cause: str | None = None
+    preventable: bool = False
+    unshared: tuple[int | None, float | None] = None, None  # These are tokens and their cost.
 
 
 class Excerpts(Struct, omit_defaults=True):
@@ -178,7 +184,9 @@ def add_sums(database: sqlite3.Connection, table: str, key: Plain, more: Sums) -
     found = database.execute(f"SELECT sums FROM {table} WHERE {where}", (*key.values(),)).fetchone()
     sums = read_sums(found[0]) if found else {}
     add(sums, more)
-    if found:
+    if found and not any(abs(amount) > 1e-12 for amount in sums.values()) and table == "periods":
+        database.execute(f"DELETE FROM {table} WHERE {where}", (*key.values(),))
+    elif found:
         database.execute(f"UPDATE {table} SET sums = ? WHERE {where}", (text(sums), *key.values()))
     else:
         insert(database, table, key | {"sums": text(sums)})

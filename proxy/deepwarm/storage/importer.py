@@ -100,7 +100,6 @@ def _import_branch(database: sqlite3.Connection, name: str, at: float, old: form
         client_tools=tools(old.said.tools),
         upstream_tools=tools(old.sent.tools),
         state=history.piece(state),
-        units=(old.units["sent"], old.units["direct"]),
         reply=message(old.reply),
         usage=(0, old.input_tokens, 0) if old.input_tokens else None,
         fault="cut_short" if old.interrupted else None,

@@ -54,7 +54,7 @@ class Span:
             (one := Accounts()).add(entry)
             origin = entry.origin
             yield Share(
-                entry.at, origin.project, origin.agent, entry.model, entry.cause, sums_of(one)
+                entry.at, origin.project, origin.agent, entry.model, entry.break_label, sums_of(one)
             )
 
     @property

@@ -7,6 +7,7 @@ from deepwarm.storage import format2
 from deepwarm.storage.file import meta, size_of, transaction
 from deepwarm.storage.format2 import EXCERPT_TABLES, FIGURE_TABLES, PERIOD_SECONDS, PROMPT_TABLES
 
+_LESSON_BYTES = 200  # This is about what a row's keys take.
 _SHARE = 20  # One part in this many is dropped at a time.
 
 
@@ -32,6 +33,7 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
     """Drop the oldest until the file fits, and name the conversations that went. None if it fits.
 
     Prompts go first, but keep half of the room, so that the ledger's rows can't crowd them out.
+    What was learned keeps an eighth.
     """
     dropped: set[str] | None = None
     # A file that fitted before it was upgraded stays whole, until what was imported has expired.
@@ -42,7 +44,14 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
             "SELECT count(*), total(bytes) FROM histories"
         ).fetchone()
         (requests,) = database.execute("SELECT count(*) FROM requests").fetchone()
-        if histories and (size > max_bytes / 2 or not requests):
+        (count, learned) = database.execute(
+            f"SELECT count(*), total(length(data)) + {_LESSON_BYTES} * count(*) FROM learned"
+        ).fetchone()
+        if learned > max_bytes / 8:
+            oldest_lessons = "SELECT rowid FROM learned ORDER BY at LIMIT ?"
+            query = f"DELETE FROM learned WHERE rowid IN ({oldest_lessons})"
+            database.execute(query, (count // _SHARE + 1,))
+        elif histories and (size > max_bytes / 2 or not requests):
             query = "SELECT conversation FROM histories ORDER BY at LIMIT ?"
             oldest = [name for (name,) in database.execute(query, (histories // _SHARE + 1,))]
             drop_histories(database, oldest)

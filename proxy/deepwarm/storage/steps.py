@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from deepwarm.dialects import Dialect
 from deepwarm.history.anchors import anchors_of
-from deepwarm.history.step import Ancestor, FeatureState, Lineage, Slot, Step, Units, as_sent
+from deepwarm.history.step import Ancestor, Booking, FeatureState, Lineage, Slot, Step, as_sent
 from deepwarm.prompt import Message, Options, Prompt, Reply, Usage
 from deepwarm.storage import format2, pieces
 from deepwarm.storage.format2 import Piece, Reference
@@ -55,7 +55,8 @@ def write_step(
         client_tools=history.piece(pieces.tools_row(client.tools, dialect)),
         upstream_tools=history.piece(pieces.tools_row(step.upstream.tools, dialect)),
         state=history.piece(pieces.state_row(step.state)),
-        units=(step.units.upstream, step.units.direct),
+        effort_name=client.effort_name,
+        booking=astuple(step.lineage.booking),
         reply=refer(reply.message) if reply.message else None,
         usage=(reply.usage.hit, reply.usage.miss, reply.usage.output) if reply.usage else None,
         fault=reply.fault,
@@ -121,7 +122,10 @@ def read_step(database: sqlite3.Connection, step_id: str, in_memory: InMemory) -
     tools = [pieces.tools_of(load(d, list[Piece])) for d in (row.client_tools, row.upstream_tools)]
     sent = tuple(message(messages[at]) for at in range(row.length))
     client = Prompt(row.requested_model, sent, tools[0], Options(*row.options))
-    lineage = Lineage(head["conversation"], row.scope, ancestors=tuple(map(ancestor, ancestors)))
+    client = replace(client, effort_name=row.effort_name)
+    booking = Booking(*row.booking) if row.booking else Booking(head["conversation"])
+    lineage = Lineage(head["conversation"], row.scope, booking)
+    lineage = replace(lineage, ancestors=tuple(map(ancestor, ancestors)))
     if base:
         kept, extends = min(r.kept for r in chain.values()), all(r.extends for r in chain.values())
         lineage = replace(lineage, parent=base.id, kept=kept, extends=extends)
@@ -134,6 +138,5 @@ def read_step(database: sqlite3.Connection, step_id: str, in_memory: InMemory) -
         upstream=as_sent(client, whole, tools[1], state),
         slots=whole,
         reply=Reply(message(row.reply), Usage(*row.usage) if row.usage else None, row.fault),
-        units=Units(*row.units),
         state=state,
     )

@@ -10,6 +10,7 @@ TOTALS = (
     *("peak_extra", "peak_known", "priced_elsewhere"),
 )
 _COUNTERS = ("churn", "rewrites", "faults", "events", "amounts")
+_TALLIES = ("breaks", "causes", "preventable")
 _TALLY = ("count", "rebilled_tokens", "cost", "unpriced")
 
 
@@ -21,8 +22,9 @@ def sums_of(accounts: Accounts) -> Sums:
     sums = totals_sums(accounts.totals)
     for group in _COUNTERS:
         sums |= {f"{group}/{name}": amount for name, amount in getattr(accounts, group).items()}
-    for kind, tally in accounts.breaks.items():
-        sums |= {f"breaks/{field}/{kind}": getattr(tally, field) for field in _TALLY}
+    for group in _TALLIES:
+        for kind, tally in getattr(accounts, group).items():
+            sums |= {f"{group}/{field}/{kind}": getattr(tally, field) for field in _TALLY}
     return sums
 
 
@@ -41,6 +43,6 @@ def accounts_of(sums: Sums) -> Accounts:
         field, _, kind = name.partition("/")
         if group in _COUNTERS:
             getattr(accounts, group)[name] = amount
-        elif group == "breaks" and field in _TALLY:
-            setattr(accounts.breaks.setdefault(kind, Tally()), field, amount)
+        elif group in _TALLIES and field in _TALLY and sums.get(f"{group}/count/{kind}"):
+            setattr(getattr(accounts, group).setdefault(kind, Tally()), field, amount)
     return accounts

@@ -16,7 +16,7 @@ from deepwarm.history.step import Step
 from deepwarm.ledger.entries import Entry
 from deepwarm.settings import State
 from deepwarm.storage import retention
-from deepwarm.storage.entries import write_entries
+from deepwarm.storage.entries import correct_entry, write_entries
 from deepwarm.storage.file import transaction
 from deepwarm.storage.format2 import insert
 from deepwarm.storage.steps import write_step
@@ -25,8 +25,8 @@ _INTERVAL_SECONDS = 0.1
 _RETRY_SECONDS = 5
 _EXPIRY_SECONDS = 600
 _DAY = 86_400
-# While the file can't be written, this many steps and entries wait. Further ones are not stored.
-_MAX_STEPS, _MAX_ENTRIES = 1000, 100_000
+# While the file can't be written, this many of each wait. Further ones are not stored.
+_MAX_STEPS, _MAX_LESSONS, _MAX_ENTRIES = 1000, 10_000, 100_000
 
 
 class _NewStep(NamedTuple):
@@ -41,10 +41,11 @@ class Writer:
     ) -> None:
         self._database, self._path, self._limits, self._warn = database, path, limits, warn
         self._run = secrets.token_hex(8)
-        self._lock = threading.Lock()  # It guards the five below, and is never held for I/O.
+        self._lock = threading.Lock()  # It guards the six below, and is never held for I/O.
         self._steps: list[_NewStep] = []
         self._entries: list[Entry] = []
         self._lessons: dict[Key, tuple[float, bytes]] = {}
+        self._corrections: list[tuple[str, float]] = []
         self._damaged: list[str] = []
         self._written = 0
         self._too_large: set[str] = set()  # These conversations alone are more than the file takes.
@@ -64,9 +65,14 @@ class Writer:
             if len(self._entries) < _MAX_ENTRIES:
                 self._entries.append(entry)
 
+    def add_correction(self, conversation: str, at: float) -> None:
+        """It is written with the next entry, which is the one that brought it about."""
+        with self._lock:
+            self._corrections.append((conversation, at))
+
     def add_lesson(self, key: Key, lesson: bytes, at: float) -> None:
         with self._lock:
-            if len(self._lessons) < _MAX_STEPS:
+            if len(self._lessons) < _MAX_LESSONS:
                 self._lessons[key] = at, lesson
 
     def discard(self, conversation: str) -> None:
@@ -132,13 +138,16 @@ class Writer:
             )
 
     def _write_entries(self, now: float) -> None:
+        corrections = self._corrections[:]
         if entries := self._entries[:]:
             with transaction(self._database):
                 write_entries(self._database, entries, self._run)
+                for conversation, at in corrections:
+                    correct_entry(self._database, conversation, at)
                 run = {"id": self._run, "at": now, "written": self._written + len(entries)}
                 insert(self._database, "runs", run)
             with self._lock:
-                del self._entries[: len(entries)]
+                del self._entries[: len(entries)], self._corrections[: len(corrections)]
                 self._written += len(entries)
 
     def _write_steps(self) -> set[str]:

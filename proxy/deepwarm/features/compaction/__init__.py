@@ -39,8 +39,8 @@ class DecisionReport(Decision, frozen=True):
 class CompactionSection(Struct):
     mode: Mode
     verdicts: dict[str, int]
-    saved: float
-    would_save: float
+    saved: float | None
+    would_save: float | None
     recent: list[DecisionReport]
 
 
@@ -103,7 +103,7 @@ class Compaction(Feature):
 
     def report(self, totals: FeatureTotals) -> CompactionSection:
         verdicts = {name: int(times) for name, times in under("verdict", totals.amounts).items()}
-        saved, would_save = (round(totals.amounts.get(n, 0), 10) for n in ("saved", "would_save"))
+        saved, would_save = totals.money("saved"), totals.money("would_save")
         recent = [DecisionReport(**detail) for detail in totals.details]
         return CompactionSection(self._mode, verdicts, saved, would_save, recent)
 

@@ -19,8 +19,8 @@ class RereadsSection(Struct):
     result_tokens: int
     duplicate_tokens: int
     duplicate_share: float | None
-    saved: float
-    would_save: float
+    saved: float | None  # These two are None if no request had a price.
+    would_save: float | None
 
 
 class Rereads(Feature):
@@ -56,13 +56,15 @@ class Rereads(Feature):
                 price = miss if id(slot) in first_time else hit
                 spared = self._repeat_in(slot).spared
                 amounts["saved" if slot.shortened else "would_save"] += spared * price
+        if draft.request.rates is None:
+            del amounts["saved"], amounts["would_save"]
         return Figures(amounts={name: amount for name, amount in amounts.items() if amount})
 
     def report(self, totals: FeatureTotals) -> RereadsSection:
         total = totals.amounts.get
         results, duplicates = int(total("result_tokens", 0)), int(total("duplicate_tokens", 0))
         share = duplicates / results if results else None
-        saved, would_save = (round(total(name, 0), 10) for name in ("saved", "would_save"))
+        saved, would_save = totals.money("saved"), totals.money("would_save")
         mode = self.settings.rereads.mode
         return RereadsSection(mode, results, duplicates, share, saved, would_save)
 

@@ -1,0 +1,58 @@
+"""Find the person's question among all that an agent puts at the start of a conversation."""
+
+import re
+
+from deepwarm.prompt import Message, Prompt
+from deepwarm.reading.wrappers import split
+
+_OPENING_TAG = re.compile(r"\s*<([\w:-]+)(?:\s[^<>\n]{0,200})?>")
+_CLOSING_TAG = re.compile(r"</([\w:-]+)>\s*\Z")
+_MAX_ELEMENTS = 20
+_LONG = 300  # Among texts of this many characters, the first is taken.
+_MIN_TITLE = 20
+
+
+def question(prompt: Prompt) -> str:
+    """Examples come before the question. Of what stands beside it, it is the plainest and shortest.
+
+    A history with calls in it is real work, and is known by the question that began it.
+    """
+    turns = [*prompt.latest_turns()]
+    messages = prompt.messages[turns[0] if turns else 0 :]
+    if any(message.calls for message in prompt.messages):
+        messages = prompt.messages[: turns[-1]]
+    ranked: list[tuple[int, int, int, str]] = []
+    for message in messages:
+        if message.role == "user" and (text := words(message)):
+            outside, inside = _peeled(text)
+            rank = 0 if outside == text else 1 if outside else 2
+            ranked.append(
+                (rank, min(len(outside or inside), _LONG), len(ranked), outside or inside)
+            )
+    return min(ranked)[-1] if ranked else ""
+
+
+def title(prompt: Prompt) -> str:
+    text = question(prompt)[:200]
+    paragraph = text.find("\n\n", _MIN_TITLE)
+    return " ".join(text[: paragraph if paragraph > 0 else None].split())[:80]
+
+
+def words(message: Message) -> str:
+    return split(message).words.strip()
+
+
+def _peeled(text: str) -> tuple[str, str]:
+    """A text without the elements at its ends, and the shortest of those elements' contents."""
+    inner = []
+    for _ in range(_MAX_ELEMENTS):
+        if (tag := _OPENING_TAG.match(text)) and (end := text.find(f"</{tag[1]}>")) >= 0:
+            inner.append(text[tag.end() : end])
+            text = text[end + len(tag[1]) + 3 :]
+        elif (tag := _CLOSING_TAG.search(text, max(len(text) - 100, 0))) and (
+            start := text.rfind(f"\n<{tag[1]}")
+        ) >= 0:
+            text = text[:start]
+        else:
+            break
+    return text.strip(), min(filter(None, map(str.strip, inner)), key=len, default="")
