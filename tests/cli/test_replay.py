@@ -96,5 +96,5 @@ def test_a_turn_that_comes_back_changed_is_named():
     done = deepwarm(
         "replay", "/dev/stdin", input=f"{exchange(hello)}\n{exchange(hello, changed, hello)}"
     )
-    assert re.search(r"Direct: 1 break\n.*\(reply-altered\)", done.stdout)
+    assert re.search(r"Direct: 1 break\n.*\(whitespace-changed\) at message 2", done.stdout)
     assert "not comparable" not in done.stdout

@@ -100,7 +100,7 @@ def test_a_name_stays_text_in_csv_and_in_the_table(report):
 
 def test_the_table_ends_with_what_would_have_saved_most(report):
     changes = report().stdout.partition("What would have saved most:\n")[2].splitlines()
-    assert ["Peak prices" in changes[0], "1 system-prompt break" in changes[1]] == [True, True]
+    assert ["Peak prices" in changes[0], "1 line-reworded break" in changes[1]] == [True, True]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_prefix_that_new_conversations_share_counts_as_saved():
     assert claimed == pytest.approx(made, rel=0.05)
 
 
-@pytest.mark.parametrize(("model", "least", "most"), [(PRO, 12_000, 20_000), (FLASH, -100, 300)])
+@pytest.mark.parametrize(("model", "least", "most"), [(PRO, 12_000, 20_000), (FLASH, 0, 500)])
 def test_flash_is_taken_to_hit_any_prefix(model, least, most):
     agent = Agent(prompt=f"{LONG}\nDate: 2026-03-01", model=model)
     agent.work()

@@ -4,7 +4,7 @@ Prompts are judged as DeepSeek's own converter renders them. `scripts/explore` r
 """
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,6 +44,7 @@ HISTORY = "conversation-history"
 PREAMBLE = 100  # Whether these tokens hit depends on which other requests the cache has seen.
 NAMES = ["ann", "bob", "cat", "dan", "eve", "fay", "gus", "hal", "ivy", "jon", "kim", "lee"]
 SEEN = Counter()  # What the runs have come across, which shows that they aren't idle.
+SAVINGS = []  # Each conversation's claimed saving and its real one, in tokens.
 anyone = st.integers(0, 50)
 _traits = st.booleans(), st.booleans(), st.booleans()
 styles = st.one_of(
@@ -60,11 +61,13 @@ class Promises(RuleBasedStateMachine):
         self.names, self.forgets, self.fell_back = iter(NAMES), False, False
         self.booked_earlier, self.extra_cost = 0, Counter()
         self.rules_were_replaced, self.taken_for_state = False, set()
+        self.saved = defaultdict(Counter)
         self.went_cold, self.released = set(), set()  # These have the names of clients.
 
     def teardown(self):
         self.running.close()
         self.folder.cleanup()
+        SAVINGS.extend((saved["claimed"], saved["made"]) for saved in self.saved.values())
 
     @initialize(
         dialect=st.sampled_from(["chat", "messages", "responses"]),
@@ -197,7 +200,7 @@ class Promises(RuleBasedStateMachine):
             if not self.eager:
                 checks.nothing_withdrawn_is_sent(client, prompt, self.taken_for_state)
             self._check_it_only_appends(client, sent, prompt)
-            client.last, client.conversation = prompt, sent.entry.conversation
+            client.last = prompt
             kept = client.dropped.intersection(tokens(prompt))
             client.is_keeping = bool(kept) or prompt.count(GREETING) > client.greeted
         else:
@@ -251,12 +254,13 @@ class Promises(RuleBasedStateMachine):
             assert extends, broke
             SEEN["appended"] += 1
         elif not (on_purpose or self.fell_back or broke or extends):
-            assert sent.entry.conversation != client.conversation, "a miss went unreported"
+            assert not sent.has_parent, "a miss went unreported"
 
     def _both_ways(self, agent, reply, forbidden=(), client=None):
         direct, before = agent.fork(), agent.fork()
         direct.proxy, upstream = self.direct, self.proxy.upstream
         upstream.expect(reply, forbidden)
+        earlier = self._savings()
         sent = agent.send(reply)
         self.direct.upstream.expect(reply or sent.reply)
         plain = direct.send(reply or sent.reply)
@@ -270,7 +274,14 @@ class Promises(RuleBasedStateMachine):
             assert sent.entry.outcome.accepted, "what passes directly passes through the proxy"
             assert self.opt_ins or sent.reply.text == plain.reply.text
             self._check_the_cost(before, sent, client)
+            self.saved[agent.name].update(self._savings())
+            self.saved[agent.name].subtract(earlier)
         return sent
+
+    def _savings(self):
+        """The misses saved so far: as the proxy claims, and as the two bills differ."""
+        made = self.direct.upstream.bill.miss_tokens - self.proxy.upstream.bill.miss_tokens
+        return {"claimed": self.proxy.stats()["totals"]["proxy_saved_tokens"], "made": made}
 
     def _check_the_cost(self, agent, sent, client):
         upstream, usage = self.proxy.upstream, sent.entry.outcome.usage
@@ -281,7 +292,7 @@ class Promises(RuleBasedStateMachine):
         allowed = (added * rates.hit + (min(added, usage.miss) + 20) * rates.miss) / 1e6
         # A dropped reply is paid for, and the client's own request then misses.
         # A new conversation sorts its tools, which an earlier one may have had in another order.
-        is_comparable = sent.entry.continues and not upstream.disobeyed
+        is_comparable = sent.has_parent and not upstream.disobeyed
         # A break that releases a held system prompt leaves the cache no shared prefix to end a unit
         # at, so the next breaks may miss further back than they do directly.
         if sent.entry.cache.broke and agent.name in self.released:
@@ -299,6 +310,11 @@ class Promises(RuleBasedStateMachine):
                 "it costs more than going direct"
             )
             SEEN["compared"] += 1
+
+
+def share_of_true_savings():
+    close = (abs(claimed - made) <= max(0.15 * abs(made), 1500) for claimed, made in SAVINGS)
+    return sum(close) / len(SAVINGS)
 
 
 def run(seeds, **limits):

@@ -33,7 +33,7 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
     """Drop the oldest until the file fits, and name the conversations that went. None if it fits.
 
     Prompts go first, but keep half of the room, so that the ledger's rows can't crowd them out.
-    What was learned keeps an eighth.
+    What was learned keeps a twentieth.
     """
     dropped: set[str] | None = None
     # A file that fitted before it was upgraded stays whole, until what was imported has expired.
@@ -47,7 +47,7 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
         (count, learned) = database.execute(
             f"SELECT count(*), total(length(data)) + {_LESSON_BYTES} * count(*) FROM learned"
         ).fetchone()
-        if learned > max_bytes / 8:
+        if learned > max_bytes / 20:
             oldest_lessons = "SELECT rowid FROM learned ORDER BY at LIMIT ?"
             query = f"DELETE FROM learned WHERE rowid IN ({oldest_lessons})"
             database.execute(query, (count // _SHARE + 1,))
