@@ -63,7 +63,7 @@ class Client:
         self.last = None  # This is the last prompt, if the next request continues it.
         self.may_break = False  # Since then, something has changed that need not be held.
         self.new_turn = self.is_keeping = self.was_held = False
-        self.conversation = None
+        self.sent_secret = self.secret
 
     @property
     def greeted(self):

@@ -224,7 +224,10 @@ class Promises(RuleBasedStateMachine):
             self.taken_for_state.update(tokens(" ".join(lost)))
         self.rules_were_replaced |= is_replacement or self._is_forked(client)
         is_followed = client.last and self._is_known(client) and not self.opt_ins
+        # Nothing is learned from a prompt in which something has been redacted.
+        is_followed = is_followed and client.sent_secret == client.secret
         client.state_has_changed |= bool(is_followed) and client.sent_state != client.state
+        client.sent_secret = client.secret
         client.sent_rules, client.sent_state = list(now), client.state
 
     def _is_forked(self, client):

@@ -10,6 +10,8 @@ TOO_LONG = json.dumps({"error": {"message": "This model's maximum context length
 
 
 class Upstream(Simulator):
+    is_loose = True
+
     def __init__(self, window):
         """The window is in tokens of four characters."""
         super().__init__()

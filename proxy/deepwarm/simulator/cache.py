@@ -22,14 +22,14 @@ class Cache:
     def __init__(self) -> None:
         self._stored: deque[_Stored] = deque(maxlen=_MAX_TEXTS)
 
-    def serve(self, prompt: str, marker: int, output: str) -> int:
+    def serve(self, prompt: str, marker: int, output: str, any_prefix: bool = False) -> int:
         """Count a prompt's characters that hit. Its last `marker` ones open the model's turn."""
         text, ends = prompt + output, set()
         hit = 0
         for stored in list(self._stored):
             shared = common_length(stored.text, prompt)
             covered = {end for end in stored.ends if end <= shared}
-            hit = max(hit, max(covered, default=0))
+            hit = max(hit, shared if any_prefix else max(covered, default=0))
             ends |= {*covered, shared}
             if shared == len(stored.text):
                 self._stored.remove(stored)

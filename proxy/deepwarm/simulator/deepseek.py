@@ -47,6 +47,8 @@ class Response(NamedTuple):
 
 
 class Simulator:
+    is_loose = False  # If set, Flash hits any prefix, as users report that it does.
+
     def __init__(
         self,
         script: Script = small_talk,
@@ -73,7 +75,9 @@ class Simulator:
         reply = self.script(asked)
         prompt, output = rendered.prompt, generated(rendered, reply, as_cached=True) + END
         cache = self._caches[key, rendered.model.name, asked.options.user_id]
-        hit = min(self.count(prompt[: cache.serve(prompt, rendered.marker, output)]), tokens)
+        any_prefix = self.is_loose and rendered.model.hits_any_prefix
+        cached = cache.serve(prompt, rendered.marker, output, any_prefix)
+        hit = min(self.count(prompt[:cached]), tokens)
         usage = Usage(hit, tokens - hit, self.count(output))
         earlier = self.count("".join(prompt.rpartition(END)[:2]))
         self._charge(rendered.model.name, usage, max(earlier - hit, 0), now)
