@@ -83,7 +83,7 @@ def test_the_ledger_agrees_with_the_simulator(name, hold):
         listed = sum(broke.rebilled_tokens for broke in breaks(entries))
         assert listed == pytest.approx(bill.rebilled_tokens, rel=0.05, abs=2500)
         assert "unexplained" not in {broke.kind for broke in breaks(entries)}
-    claimed = sum(entry.cache.saved_tokens for entry in found.entries)
+    claimed = sum(entry.cache.saved_tokens or 0 for entry in found.entries)
     made = found.direct.miss_tokens - found.proxied.miss_tokens
     assert claimed == pytest.approx(made, rel=0.03, abs=700)
 

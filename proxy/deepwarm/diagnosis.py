@@ -21,6 +21,8 @@ from deepwarm.ledger.savings import Served
 from deepwarm.prompt import Prompt
 
 _COLD_SECONDS = 600  # After a shorter pause, a miss is not put down to the cache's expiry.
+# Users report that few entries outlast the first of these pauses. None outlasts the other.
+_DOUBTFUL_SECONDS, _EXPIRED_SECONDS = 8 * 3600, 72 * 3600
 _MIN_UNSHARED = 1024  # A new conversation's miss is explained from this many tokens.
 # The default rewrites avoid these without a hold, so no difference stands for them.
 _REWRITTEN = ("tools-reordered", "system-message-added")
@@ -75,6 +77,8 @@ class Diagnosis:
         match, holds, expected = step.match, self.draft.holds, None
         if (self.link and self.link.relation == "compacts") or step.looks_compacted:
             cause = expected = "compaction"
+        elif step.slid_behind_a_marker:
+            cause = "window-slid"
         elif step.is_a_side_request:
             cause = expected = "side-request"
         elif step.has_another_prompt and change.kind == "system-prompt":
@@ -146,7 +150,7 @@ class Diagnosis:
     def _held_by(self, cause: str, is_the_only_change: bool) -> HeldBy | None:
         """The lowest setting under which the holds would have kept the whole prefix."""
         request = self.draft.request
-        if cause in ("compaction", "not-rewritten") or (self.served and self.served.went_cold):
+        if cause in ("compaction", "not-rewritten") or self._is_cold_after(_EXPIRED_SECONDS):
             return None
         if request.skipped_because in ("observe", "bypass"):
             is_replayed = (
@@ -164,9 +168,17 @@ class Diagnosis:
     ) -> Break:
         request = self.draft.request
         told = advice(change.cause, request.incoming.origin.agent, held_by)
+        if held_by and self._is_cold_after(_DOUBTFUL_SECONDS):
+            told += " After so long a pause, though, the cache may have been cold anyway."
         quoted = change.place, change.before, change.after
         broke = Break(change.kind, expected, *quoted, told, self._idle, cause=change.cause)
-        return replace(broke, preventable=bool(held_by)).priced(self._rebilled, request.rates)
+        return replace(broke, held_by=held_by).priced(self._rebilled, request.rates)
+
+    def _is_cold_after(self, seconds: int) -> bool:
+        """After a long pause, only a hit shows that the cache had anything left to lose."""
+        served = self.served
+        has_hit = served and served.usage.hit > CACHE_BLOCK
+        return bool(served and served.went_cold) or (self._idle > seconds and not has_hit)
 
     @property
     def _is_rewritten(self) -> bool:

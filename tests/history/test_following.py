@@ -175,3 +175,49 @@ def test_a_title_is_the_persons_question(opening):
 def test_a_span_that_starts_in_mid_conversation_has_the_title():
     agent = at_work()
     assert titles(agent.proxy, since=agent.proxy.now) == [QUESTION]
+
+
+@pytest.mark.parametrize("pasted", [False, True])
+def test_one_quoted_sentence_joins_no_conversations(pasted):
+    rule = "Every change to the payment module needs a migration and a test."
+    proxy = Proxy()
+    for day in range(3):
+        agent = Agent(proxy=proxy)
+        agent.history.append(user(rule) if day or not pasted else user("Hello."))
+        agent.work()
+        agent.ask(f"Why {day}?", says(f"{rule}\nThat is why I wrote migration {day} by hand."))
+    assert len(titles(proxy)) == 3
+
+
+def test_jobs_that_share_a_preamble_stay_apart():
+    preamble = "Sort the ticket below into billing, shipping or other. " * 3
+    agent = Agent()
+    agent.ask(f"{preamble}Ticket 0.")
+    for n in range(1, 4):
+        lone(agent.proxy, f"{preamble}Ticket {n}.", "billing")
+    assert len(titles(agent.proxy)) == 4
+
+
+def test_a_summary_in_short_chinese_lines_is_followed():
+    summary = "- 已修复登录页面的错误\n- 还需要补充单元测试\n- 数据库迁移尚未运行"
+    agent = at_work()
+    agent.fork().ask("总结。", says(summary))
+    agent.history[1:] = [user(summary)]
+    assert agent.ask("继续").broke.expected == "compaction"
+
+
+def test_a_question_about_a_command_is_no_sub_agent():
+    agent, command = Agent(), "npm run build && npm run deploy"
+    agent.ask(QUESTION, calls(call("shell", command=command)))
+    Agent(proxy=agent.proxy).ask(f"What does {command} do?")
+    assert len(titles(agent.proxy)) == 2
+
+
+@pytest.mark.parametrize(
+    "texts", [["Current date: 2026-12-27", QUESTION], [QUESTION, "Thanks"], ["a\nb", QUESTION]]
+)
+def test_a_title_is_no_stamp_and_no_mere_word(texts):
+    agent = Agent()
+    agent.history += map(user, texts)
+    agent.send()
+    assert titles(agent.proxy) == [QUESTION]

@@ -1,6 +1,10 @@
+import re
+
 import pytest
 
 from deepwarm.ledger.entries import Origin
+from deepwarm.ledger.report import View, preventable_by
+from deepwarm.ledger.text import preventable_sentence
 from deepwarm.tokens import estimate
 from tests.harness import (
     FLASH,
@@ -97,7 +101,7 @@ def test_an_observed_break_that_the_defaults_would_have_held_is_preventable():
     agent.system = f"{CLOCK.format(2)}\n{SYSTEM}"
     broke = agent.ask().broke
     assert (broke.cause, broke.preventable) == ("fact-changed", True)
-    assert "only observing" in broke.advice
+    assert "default rewrites" in broke.advice
 
 
 @pytest.mark.parametrize("settings", [{}, OBSERVE], ids=["default", "observe"])
@@ -260,3 +264,32 @@ def test_examples_in_an_opening_are_listed_as_expected():
     agent.history += [user(LONG), says("Like this.")]
     broke = agent.ask("Now mine.").broke
     assert (broke.expected, broke.cause) == ("new-conversation", "unknown-history")
+
+
+@pytest.mark.parametrize("marker", ["[12 earlier messages omitted]", "（已省略 12 条消息）"])
+def test_a_window_that_leaves_a_marker_is_waste(marker):
+    agent = Agent()
+    for n in range(6):
+        agent.work(f"{n}{LONG[:5000]}")
+    agent.history[2:-4] = [user(marker)]
+    broke = agent.ask().broke
+    assert (broke.cause, broke.expected) == ("window-slid", None)
+
+
+@pytest.mark.parametrize(("hours", "held_by"), [(1, "eager"), (20, "eager"), (80, None)])
+def test_nothing_is_called_preventable_once_the_cache_must_have_expired(hours, held_by):
+    agent = well_under_way()
+    agent.proxy.now += hours * 3600
+    agent.system = agent.system.replace("short", "long")
+    broke = agent.ask().broke
+    assert (broke.held_by, "cold anyway" in broke.advice) == (held_by, hours == 20)
+
+
+def test_an_observer_is_told_which_setting_would_have_held_what():
+    agent = well_under_way(prompt=f"{SYSTEM}\nDate: 2026-03-01", server={"observe": True})
+    for old, new in (("03-01", "03-02"), ("short", "long")):
+        agent.system = agent.system.replace(old, new)
+        agent.ask()
+    found = preventable_by(agent.proxy.core.ledger.select(View()).accounts)
+    expected = r"Without --observe, deepwarm would have held 1 break: .* --eager .* 1 more break: "
+    assert re.match(expected, preventable_sentence(found, "USD"))

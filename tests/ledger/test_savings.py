@@ -70,6 +70,15 @@ def test_a_prefix_that_new_conversations_share_counts_as_saved():
     assert claimed == pytest.approx(made, rel=0.05)
 
 
+def test_a_hit_from_before_a_restart_is_not_claimed():
+    agent = Agent(prompt=LONG)
+    agent.tools = dict(reversed(agent.tools.items()))
+    agent.work()
+    agent.proxy.core = Proxy().core
+    agent.work()
+    assert agent.proxy.stats()["totals"]["proxy_saved_tokens"] < 100
+
+
 @pytest.mark.parametrize(("model", "least", "most"), [(PRO, 12_000, 20_000), (FLASH, 0, 500)])
 def test_flash_is_taken_to_hit_any_prefix(model, least, most):
     agent = Agent(prompt=f"{LONG}\nDate: 2026-03-01", model=model)

@@ -14,7 +14,5 @@ limits = {"deadline": None, "database": None, "suppress_health_check": list(Heal
 while SEEN["requests"] < wanted:
     run((secrets.randbits(32) for _ in range(25)), stateful_step_count=40, **limits)
     print(f"{SEEN['requests']:,} requests", flush=True)
-print(
-    f"The claimed saving was close in {share_of_true_savings():.1%} of {len(SAVINGS):,} conversations."
-)
+print(f"Savings were close in {share_of_true_savings():.1%} of {len(SAVINGS):,} conversations.")
 print("No fault was found. It came across:", dict(SEEN.most_common()))

@@ -61,7 +61,7 @@ class Promises(RuleBasedStateMachine):
         self.names, self.forgets, self.fell_back = iter(NAMES), False, False
         self.booked_earlier, self.extra_cost = 0, Counter()
         self.rules_were_replaced, self.taken_for_state = False, set()
-        self.saved = defaultdict(Counter)
+        self.saved, self.was_refused = defaultdict(Counter), False
         self.went_cold, self.released = set(), set()  # These have the names of clients.
 
     def teardown(self):
@@ -277,6 +277,9 @@ class Promises(RuleBasedStateMachine):
             assert sent.entry.outcome.accepted, "what passes directly passes through the proxy"
             assert self.opt_ins or sent.reply.text == plain.reply.text
             self._check_the_cost(before, sent, client)
+        # A refusal ends a direct run, and a restart with no state file ends the proxy's count.
+        self.was_refused |= not plain.entry.outcome.accepted
+        if not (self.was_refused or self.forgets):
             self.saved[agent.name].update(self._savings())
             self.saved[agent.name].subtract(earlier)
         return sent

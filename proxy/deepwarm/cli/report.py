@@ -18,7 +18,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deepwarm.ledger import spending
-from deepwarm.ledger.report import preventable
+from deepwarm.ledger.report import preventable_by
 from deepwarm.ledger.spending import CALENDAR, UNKNOWN, Grouping, Row
 from deepwarm.ledger.text import counts, money, percent, preventable_sentence, printable
 from deepwarm.ledger.totals import Accounts
@@ -132,5 +132,5 @@ def _print_table(by: Grouping, rows: dict[str, Row], total: Accounts, currency: 
     print("\nWhat would have saved most:" if changes else "\nNo change would have saved much.")
     for change in changes:
         print(f"  {change}")
-    if sentence := preventable_sentence(preventable(total), currency):
+    if sentence := preventable_sentence(preventable_by(total), currency):
         print(f"\n{sentence}")

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from heapq import nlargest
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -34,10 +35,11 @@ Relation = Literal[
     "titled",  # It opens the conversation whose title was asked for first.
 ]
 _OWNER = "following"
-_SENTENCE = re.compile(r"[^\n。]{24,}?(?:[.。](?!\S)|。|$)", re.M)
+_SENTENCE = re.compile(r"[^\n。]{8,}?(?:[.。](?!\S)|。|$)", re.M)
 _ENDS = 4  # A summary is looked for in this many messages at each end of an opening.
 _SUMMARY_CHARACTERS = 40_000
-_KEPT_SENTENCES, _SOUGHT_SENTENCES = 2, 16
+_KEPT_SENTENCES, _SOUGHT_SENTENCES = 3, 24
+_SENTENCE_BYTES = 24
 _MIN_TASK, _REPLY_START = 12, 64
 
 
@@ -54,6 +56,7 @@ class _Seen(Struct, array_like=True):
     conversation: str
     step: str
     at: float
+    proof: int = 0  # This many of its reply's sentences show that the reply has come back.
 
 
 class Follower:
@@ -100,20 +103,22 @@ class Follower:
         """Keep what later requests may know a step by."""
         lineage, prompt, reply = step.lineage, step.client, step.reply.message
         keys = list(_opening_keys(prompt)) if is_opening else []
+        sentences = []
         if reply:
             keys += _turn_keys(prompt, len(prompt.messages), reply)
             has_work = lineage.booking.aside_since or len([*prompt.latest_turns()]) > 1
             if has_work and prompt.messages[-1].role != "tool" and not reply.calls:
-                keys += map(digest, _sentences(reply, _KEPT_SENTENCES))
-        seen = msgspec.json.encode(_Seen(lineage.booking, lineage.conversation, step.id, step.at))
-        for key in keys:
-            self._seen.put((lineage.scope, _OWNER, key), seen, step.at)
+                sentences = _own_sentences(reply, prompt)
+        proof = min(len(sentences), 2)
+        seen = _Seen(lineage.booking, lineage.conversation, step.id, step.at, proof)
+        for key in (*keys, *map(digest, sentences)):
+            self._seen.put((lineage.scope, _OWNER, key), msgspec.json.encode(seen), step.at)
 
     def note_answer(self, scope: str, prompt: Prompt, at: float) -> None:
         """A reply that has come back as the model's turn was no summary, wherever it is pasted."""
         newest = next(prompt.latest_turns(), None)
         if newest is not None and not prompt.messages[newest].calls:
-            for key in map(digest, _sentences(prompt.messages[newest], _KEPT_SENTENCES)):
+            for key in map(digest, _own_sentences(prompt.messages[newest], prompt)):
                 if self._get(scope, key):
                     self._seen.put((scope, _OWNER, key), b"", at)
 
@@ -138,13 +143,16 @@ class Follower:
         messages = prompt.messages[min(prompt.lead, not match) :]
         end = next((at for at, m in enumerate(messages) if m.role == "assistant"), len(messages))
         for message in (*messages[:_ENDS], *messages[max(end - _ENDS, _ENDS) : end + 1]):
+            quoted: Counter[str] = Counter()
             for sentence in _sentences(message, _SOUGHT_SENTENCES):
                 if (seen := self._get(scope, digest(sentence))) is None:
                     continue
                 is_a_turn = message.role == "assistant" and seen.booking.aside_since is None
                 is_ours = match or seen.booking.agent == agent_of(prompt)
                 if is_ours and not (is_a_turn or any(sentence in m.text for m in earlier)):
-                    return self._link("compacts", seen)
+                    quoted[seen.step] += 1
+                    if quoted[seen.step] >= seen.proof:
+                        return self._link("compacts", seen)
         return None
 
     def _link(self, relation: Relation, seen: _Seen) -> Link:
@@ -188,9 +196,18 @@ def _turn_keys(prompt: Prompt, position: int, turn: Message) -> list[str]:
     return [digest(repr((ends, start))), digest(repr((first[:512], first[-512:], ends, turns)))]
 
 
+def _own_sentences(reply: Message, prompt: Prompt) -> list[str]:
+    """Leave out what a reply quotes from the opening, which the next conversation may have too."""
+    opening = [*takewhile(lambda message: message.role != "assistant", prompt.messages)]
+    given = opening if len(opening) < len(prompt.messages) else opening[: prompt.lead]
+    found = _sentences(reply, 2 * _KEPT_SENTENCES)
+    return [one for one in found if not any(one in m.text for m in given)][:_KEPT_SENTENCES]
+
+
 def _sentences(message: Message, count: int) -> list[str]:
     """A message's longest sentences. An agent may trim a summary or wrap it, but keeps those."""
     if message.role == "tool":
         return []
     found = _SENTENCE.findall(words(message) or message.text, 0, _SUMMARY_CHARACTERS)
-    return [sentence[-80:] for sentence in nlargest(count, map(str.strip, found), key=len)]
+    longest = nlargest(count, dict.fromkeys(map(str.strip, found)), key=len)
+    return [one[-40:] for one in longest if len(one.encode(errors="replace")) >= _SENTENCE_BYTES]

@@ -6,12 +6,15 @@ from typing import Any
 from deepwarm.history.step import Step
 from deepwarm.prompt import Prompt
 from deepwarm.reading.calls import parse_arguments
+from deepwarm.reading.failures import command_of
 from deepwarm.reading.questions import question, words
 
 _TITLE_SECONDS, _TASK_SECONDS = 120, 900
 _MAX_TITLE = 200
 _AGENT_PROMPT = 2000  # Without tools, an agent has a system prompt of this many characters.
-_MIN_QUOTE, _QUOTED = 8, 80  # A text is quoted if its start, of this length, is.
+_MIN_QUOTE = 6
+# A text is quoted if its start is. Jobs may share a preamble, so a lone quote has to be longer.
+_QUOTED, _QUOTED_ALONE = 80, 1000
 _MIN_TASK = 20
 _ENDS = 6  # A transcript is compared with this many messages at each end of a history.
 _LATEST_TURNS = 3
@@ -45,7 +48,7 @@ def is_delegated_by(prompt: Prompt, step: Step, at: float) -> bool:
         return False
     turns = [m for m in (*step.client.messages, step.reply.message) if m and m.calls]
     least = max(_MIN_TASK, len(asked) // 2)
-    calls = (call for turn in turns[-_LATEST_TURNS:] for call in turn.calls)
+    calls = (call for turn in turns[-_LATEST_TURNS:] for call in turn.calls if not command_of(call))
     texts = (t for c in calls if len(c.arguments) > least for t in _texts(parse_arguments(c)))
     return any(len(text) >= least and text.strip() in asked for text in texts)
 
@@ -60,7 +63,7 @@ def _same_setup(one: Prompt, other: Prompt) -> bool:
 
 
 def _quotes(prompt: Prompt, text: str) -> bool:
-    quote = text[:_QUOTED]
+    quote = text[:_QUOTED_ALONE]
     asked = (message.text for message in prompt.messages if message.role == "user")
     return len(quote) >= _MIN_QUOTE and any(quote in said for said in asked)
 

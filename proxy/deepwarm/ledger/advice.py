@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 HeldBy = Literal["default", "eager"]  # Holds at this setting would have prevented a break.
 _HELD_BY = {
-    "default": "deepwarm would have prevented this, had it not been only observing.",
+    "default": "deepwarm's default rewrites prevent this.",
     "eager": "--eager would have held this.",
 }
 

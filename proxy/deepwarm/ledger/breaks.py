@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct, structs
 
+from deepwarm.ledger.advice import HeldBy
 from deepwarm.ledger.churn import CLASSES
 from deepwarm.ledger.tariffs import MILLION
 from deepwarm.settings import Rates
@@ -23,10 +24,14 @@ class Break(Struct, frozen=True, omit_defaults=True):
     rebilled_tokens: int | None = None
     cost: float | None = None  # What those tokens cost beyond their price as hits.
     cause: str | None = None  # A key of `advice.toml`, or a feature's name. Old rows have none.
-    preventable: bool = False
+    held_by: HeldBy | None = None
     # A new conversation paid for so much of an opening that an earlier one nearly shared.
     unshared_tokens: int | None = None
     unshared_cost: float | None = None
+
+    @property
+    def preventable(self) -> bool:
+        return self.held_by is not None
 
     def priced(self, rebilled: int | None, rates: Rates | None) -> Self:
         return structs.replace(self, rebilled_tokens=rebilled, cost=beyond_hits(rebilled, rates))
@@ -44,7 +49,7 @@ class Expected(NamedTuple):
     def instead_of(self, broke: Break) -> Break:
         named = {"kind": self.kind, "place": self.place, "advice": self.advice}
         named |= {"expected": self.reason, "cause": self.reason, "before": "", "after": ""}
-        return structs.replace(broke, preventable=False, **named)
+        return structs.replace(broke, held_by=None, **named)
 
 
 def beyond_hits(tokens: int | None, rates: Rates | None) -> float | None:

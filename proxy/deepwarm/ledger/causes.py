@@ -16,6 +16,7 @@ from deepwarm.ledger.churn import Change, Class, changes, message_change, place_
 from deepwarm.ledger.layout import Comparison, alike, compare
 from deepwarm.models import Model
 from deepwarm.prompt import INSTRUCTING, Prompt
+from deepwarm.reading.clearing import is_a_marker
 from deepwarm.reading.diffs import diff, excerpts
 
 _COMPACTED = 0.7  # A history that shrank below this share was compacted.
@@ -108,10 +109,19 @@ class Continuation(NamedTuple):
     @property
     def looks_compacted(self) -> bool:
         """Whether new text stands for many turns. This finds a summary that was made elsewhere."""
-        old, new = self.match.parent.client, self.client
         is_smaller = self.compared.now.total() < _COMPACTED * self.compared.was.total()
-        shorter = len(new.messages) < len(old.messages)
-        return not self.match.unedited and shorter and is_smaller
+        return self._lost_turns and is_smaller and not self.slid_behind_a_marker
+
+    @property
+    def slid_behind_a_marker(self) -> bool:
+        """Whether turns were dropped, and all that stands for them is a line that says so."""
+        first_new = self.client.messages[self.match.start_of(len(self.match.current)) :][:1]
+        return self._lost_turns and any(is_a_marker(message.text) for message in first_new)
+
+    @property
+    def _lost_turns(self) -> bool:
+        is_shorter = len(self.client.messages) < len(self.match.parent.client.messages)
+        return is_shorter and not self.match.unedited
 
 
 def _names(prompt: Prompt) -> set[str]:

@@ -1,6 +1,6 @@
 """Works out `/stats` from the ledger."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
@@ -116,7 +116,8 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
             expected={k: _tally(tally) for k, tally in accounts.breaks.items() if k not in WASTE},
             recent=list(islice(broken, RECENT)),
             causes={cause: _tally(tally) for cause, tally in accounts.causes.items()},
-            preventable=preventable(accounts),
+            preventable=_tally(_sum(accounts.preventable.values())),
+            preventable_by=preventable_by(accounts),
         ),
         conversations=[_conversation(name, row, view) for name, row in rows],
         history=[_request(entry, view) for entry in entries] if view.conversation else None,
@@ -174,9 +175,12 @@ def _prefix(accounts: Accounts) -> Prefix:
     return Prefix(_change_rate(accounts.totals), _turns_per_prefix(accounts.totals), *means)
 
 
-def preventable(accounts: Accounts) -> BreakFigures:
-    rows = map(structs.astuple, accounts.preventable.values())
-    return _tally(Tally(*map(sum, zip(*rows, strict=True))))
+def preventable_by(accounts: Accounts) -> dict[str, BreakFigures]:
+    return {setting: _tally(tally) for setting, tally in sorted(accounts.preventable.items())}
+
+
+def _sum(tallies: Iterable[Tally]) -> Tally:
+    return Tally(*map(sum, zip(*map(structs.astuple, tallies), strict=True)))
 
 
 def _tally(tally: Tally) -> BreakFigures:
@@ -200,6 +204,7 @@ def _break(entry: Entry, view: View) -> BreakReport | None:
     if entry.cache.broke is None:
         return None
     found = structs.asdict(entry.cache.broke)
+    found.update(preventable=entry.cache.broke.preventable)
     if not view.excerpts:
         found.update(before=None, after=None)
     return BreakReport(at=_moment(entry.at), conversation=entry.conversation, **found)

@@ -80,15 +80,29 @@ class Savings:
         if served.went_cold:
             our_hit, their_hit = min(our_hit, real), min(their_hit, real)
         elif _is_far_below(our_hit, real):
-            # The cache has requests that the model hasn't seen. Assume that a direct run had too.
-            known = sent
-            if before and direct is not sent:
-                known = sketch(before.client, before.reply.message, model)
-            shared = direct.tokens_in(common_length(known.marks + known.output, direct.marks))
-            our_hit, their_hit = real, max(their_hit, min(shared * served.scale, real))
+            shared = self._shared_directly(done, before, served, direct) * served.scale
+            our_hit, their_hit = real, max(their_hit, min(shared, real))
         more_hits = their_hit - our_hit
         more_tokens = (direct.tokens - sent.tokens) * served.scale
         return served._replace(more_misses=more_tokens - more_hits, more_hits=more_hits)
+
+    def _shared_directly(
+        self, done: Exchanged, before: Step | None, served: Served, direct: Sketch
+    ) -> float:
+        """What a direct run would have hit, where the cache has requests that the model lacks.
+
+        Unless the step before accounts for the hit, a direct run is taken to have had it too.
+        """
+        if before is None:
+            return direct.tokens
+
+        def shared(earlier: Prompt, now: Sketch) -> float:
+            known = self._sketcher.sketch(earlier, before.reply.message, done.model)
+            return now.tokens_in(common_length(known.marks + known.output, now.marks))
+
+        ours = shared(before.upstream, served.sent) * served.scale
+        is_explained = not _is_far_below(ours, served.usage.hit) and before.model == done.model.name
+        return shared(before.client, direct) if is_explained else direct.tokens
 
 
 def _is_far_below(one: float, other: float) -> bool:

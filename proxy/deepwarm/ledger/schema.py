@@ -49,6 +49,7 @@ class BreakReport(Struct):
     expected: str | None
     cause: str | None
     preventable: bool
+    held_by: str | None
     place: str
     before: str | None
     after: str | None
@@ -66,6 +67,7 @@ class Breaks(Struct):
     recent: list[BreakReport]
     causes: dict[str, BreakFigures]
     preventable: BreakFigures
+    preventable_by: dict[str, BreakFigures]
 
 
 class Prefix(Struct):

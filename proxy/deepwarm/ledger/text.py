@@ -43,13 +43,14 @@ def describe(broke: Break | BreakReport, currency: Currency) -> str:
     return printable(f"{name} {where}: {tokens} tokens re-billed, {money(broke.cost, currency)}")
 
 
-def preventable_sentence(found: BreakFigures, currency: Currency, observing: bool = False) -> str:
-    if not found.count:
-        return ""
-    how = "Without --observe, and with --eager, deepwarm" if observing else "--eager"
-    breaks = f"{found.count:,} break{'s' * (found.count != 1)}"
-    tokens = "" if found.rebilled_tokens is None else f"{found.rebilled_tokens:,} tokens, "
-    return f"{how} would have held {breaks}: {tokens}{money(found.cost, currency)}."
+def preventable_sentence(by_setting: dict[str, BreakFigures], currency: Currency) -> str:
+    sentences: list[str] = []
+    for setting, found in by_setting.items():
+        how = "--eager" if setting == "eager" else "Without --observe, deepwarm"
+        breaks = f"{found.count:,}{' more' * bool(sentences)} break{'s' * (found.count != 1)}"
+        tokens = "" if found.rebilled_tokens is None else f"{found.rebilled_tokens:,} tokens, "
+        sentences.append(f"{how} would have held {breaks}: {tokens}{money(found.cost, currency)}.")
+    return " ".join(sentences)
 
 
 def break_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
@@ -126,7 +127,7 @@ def overview(report: Report, feature_rows: dict[str, str]) -> str:
         "Faults": counts(report.faults),
     }
     lines = [f"{label:<20}{value}" for label, value in rows.items() if value]
-    if sentence := preventable_sentence(report.breaks.preventable, currency, report.observing):
+    if sentence := preventable_sentence(report.breaks.preventable_by, currency):
         lines += ["", sentence]
     costliest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
     for broke in costliest[:3]:

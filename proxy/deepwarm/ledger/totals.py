@@ -96,7 +96,7 @@ class Accounts(Struct):
     conversations: dict[str, Conversation] = {}  # The least recently used comes first.
     breaks: dict[str, Tally] = {}
     causes: dict[str, Tally] = {}  # These are the breaks that are waste.
-    preventable: dict[str, Tally] = {}  # These are by cause too.
+    preventable: dict[str, Tally] = {}  # These are by the setting that would have held them.
     churn: dict[str, int] = {}
     rewrites: dict[str, int] = {}
     faults: dict[str, int] = {}
@@ -154,7 +154,7 @@ class Accounts(Struct):
         names = [(self.breaks, None if label == "none" else label)]
         if broke:
             names.append((self.causes, None if broke.expected else broke.cause))
-            names.append((self.preventable, broke.cause if broke.preventable else None))
+            names.append((self.preventable, broke.held_by))
         for tallies, name in names:
             if name:
                 tallies.setdefault(name, Tally()).add(broke, times)

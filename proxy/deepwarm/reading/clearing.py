@@ -9,6 +9,14 @@ from deepwarm.reading.redaction import has_a_blot, names_a_secret
 MAX_PLACEHOLDER = 200
 _BRACKETED = re.compile(r"[\[(<【（].*[\])>】）]")
 _MUCH_LONGER = 10
+_MAX_MARKER = 80
+
+
+def is_a_marker(text: str) -> bool:
+    """Tell whether a text is a short line, in brackets or dots, and so too slight for a summary."""
+    line = text.strip()
+    is_set_off = _BRACKETED.fullmatch(line) or line.startswith(("...", "…"))
+    return len(line.encode(errors="replace")) <= _MAX_MARKER and bool(is_set_off)
 
 
 def is_cleared(old: str, new: str, is_repeated: Callable[[str], bool]) -> bool:

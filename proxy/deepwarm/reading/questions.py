@@ -9,7 +9,8 @@ _OPENING_TAG = re.compile(r"\s*<([\w:-]+)(?:\s[^<>\n]{0,200})?>")
 _CLOSING_TAG = re.compile(r"</([\w:-]+)>\s*\Z")
 _MAX_ELEMENTS = 20
 _LONG = 300  # Among texts of this many characters, the first is taken.
-_MIN_TITLE = 20
+_MIN_TITLE, _MIN_QUESTION = 20, 12
+_LABELLED_VALUE = re.compile(r"[^:：\n]{1,40}[:：] ?[\d/~][^?？\n]{0,60}")
 
 
 def question(prompt: Prompt) -> str:
@@ -21,15 +22,20 @@ def question(prompt: Prompt) -> str:
     messages = prompt.messages[turns[0] if turns else 0 :]
     if any(message.calls for message in prompt.messages):
         messages = prompt.messages[: turns[-1]]
-    ranked: list[tuple[int, int, int, str]] = []
+    ranked: list[tuple[int, tuple[int, ...], int, str]] = []
     for message in messages:
         if message.role == "user" and (text := words(message)):
             outside, inside = _peeled(text)
             rank = 0 if outside == text else 1 if outside else 2
-            ranked.append(
-                (rank, min(len(outside or inside), _LONG), len(ranked), outside or inside)
-            )
+            ranked.append((rank, _unlikeliness(outside or inside), len(ranked), outside or inside))
     return min(ranked)[-1] if ranked else ""
+
+
+def _unlikeliness(text: str) -> tuple[int, ...]:
+    """A labelled value comes last, then a preamble, and then a mere word such as "Thanks"."""
+    is_a_preamble = len(text) >= _LONG or "\n" in text
+    is_a_word = len(text.encode(errors="replace")) < _MIN_QUESTION
+    return bool(_LABELLED_VALUE.fullmatch(text)), is_a_preamble, is_a_word, min(len(text), _LONG)
 
 
 def title(prompt: Prompt) -> str:

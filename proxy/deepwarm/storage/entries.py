@@ -103,7 +103,7 @@ def _write_row(
         row |= {"break_class": broke.kind, "break_expected": broke.expected}
         row |= {"rebilled_tokens": broke.rebilled_tokens, "break_cost": broke.cost}
         more.place, more.advice, more.idle_seconds = broke.place, broke.advice, broke.idle_seconds
-        more.cause, more.preventable = broke.cause, broke.preventable
+        more.cause, more.held_by = broke.cause, broke.held_by
         more.unshared = broke.unshared_tokens, broke.unshared_cost
         excerpts.before, excerpts.after = broke.before, broke.after
     row |= {"has_details": bool(more.details), "more": format2.text(more)}
@@ -144,7 +144,7 @@ def _entry(row: sqlite3.Row) -> Entry:
             rebilled_tokens=row["rebilled_tokens"],
             cost=row["break_cost"],
             cause=more.cause,
-            preventable=more.preventable,
+            held_by=more.held_by,
             unshared_tokens=more.unshared[0],
             unshared_cost=more.unshared[1],
         )

@@ -9,7 +9,7 @@ import json
 import sqlite3
 from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import zstandard
@@ -144,7 +144,7 @@ class More(Struct, omit_defaults=True):
     details: Plain = {}
     joined_as: str = ""
     cause: str | None = None
-    preventable: bool = False
+    held_by: Literal["default", "eager"] | None = None
     unshared: tuple[int | None, float | None] = None, None  # These are tokens and their cost.
 
 
