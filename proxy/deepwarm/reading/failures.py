@@ -10,6 +10,7 @@ import msgspec
 
 from deepwarm.prompt import Call, Message
 from deepwarm.reading.calls import arguments_of
+from deepwarm.reading.remarks import split_ending, without_remarks
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
 
@@ -41,8 +42,31 @@ _OPENINGS = [
     r"[\w./-]+: (?:.{1,200}: )?"
     r"(?:no such file or directory|permission denied|(?:command )?not found)$",
     r"错误[:：]|(?:执行|调用)失败",
+    r"(?:fehler|erreur|errore|erro|fout|błąd|hata|lỗi|ошибка|エラー|오류|錯誤) ?[:：]",
+    r"\[(?:errno|winerror) -?\d+\] |no \w+ (?:found )?with (?:the |that )?id\b",
 ]
 _OPENING = re.compile("|".join(_OPENINGS), re.I)
+# Some agents return only the message of a Python exception, without its type.
+_EXCEPTION_MESSAGES = [
+    r"(?:\w+ ){0,3}(?:division|modulo) by zero$|(?:\w+ ){1,2}index out of range$",
+    r"(?:module |type object )?'[\w.]+' (?:object )?(?:has no attribute|is not|does not support) ",
+    r"name '\w+' is not defined|No module named '|invalid literal for \w+\(|math domain error$",
+    r"unsupported operand type|can only concatenate |(?:too many|not enough) values to unpack",
+    r"[\w.<>]+\(\) (?:missing \d+ required|got (?:an unexpected|multiple)|takes \w+ |argument )",
+    r"(?:\w+ ){1,2}indices must be |unhashable type: |'.{1,2}' not supported between instances",
+    r"object of type '\w+' has no |Object of type \w+ is not JSON",
+    r"maximum recursion depth exceeded",
+    r".{1,80}: line \d+ column \d+ \(char \d+\)$|'[\w-]+' codec can't (?:de|en)code ",
+    r"Command '.{1,300}' (?:returned non-zero exit status|timed out after) ",
+    r"(?:\w+ ){0,3}timed out$",
+    r"HTTPS?ConnectionPool\(|<urlopen error |HTTP Error [45]\d\d|[45]\d\d (?:Client|Server) Error",
+    r"(?:Client|Server) error '[45]\d\d |All connection attempts failed$|database is locked$",
+    r"no such (?:table|column): |time data .{1,80} does not match format ",
+]
+_EXCEPTION_MESSAGE = re.compile("|".join(_EXCEPTION_MESSAGES))
+_LABEL = re.compile(r"^[^\n:：]{1,40}(?:: |：)")
+_CLOSING_TAG = re.compile(r"\n</[\w-]{1,40}>\Z")
+_HEADER_LINES = 4
 _LOG_LINE = re.compile(r"^\W*(?:error|warn(?:ing)?|info|debug)\b", re.I | re.M)
 
 _NOTHING_FOUND = re.compile(
@@ -78,6 +102,8 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
     if result.flagged is False or _NOTHING_FOUND.match(text) or _DECLINED.match(text):
         return False
     value = _parse(text)
+    if value is None:
+        value = _parse(split_ending(without_remarks(text))[0])
     code = None if is_reader(call) else _exit_code(text, value)
     if code == 1 and _SEARCH_COMMAND.search(_QUOTED.sub("", command_of(call))):
         return False
@@ -87,6 +113,16 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
         items = value if isinstance(value, list) else [value]
         return bool(items) and all(map(_reports_failure, items))
     return _opens_with_an_error(text, call)
+
+
+def failed_in_text(call: Call, result: Message, settings: Guard) -> bool:
+    """Tell whether a call that was written as text failed. Its result may have a short header."""
+    if len(result.text) > _SHORT or _exit_code(result.text, None) is not None:
+        return failed(call, result, settings)
+    lines = _CLOSING_TAG.sub("", result.text.strip()).split("\n")
+    rests = ["\n".join(lines[skipped:]) for skipped in range(min(len(lines), _HEADER_LINES))]
+    texts = {*rests, *(_LABEL.sub("", rest) for rest in rests)}
+    return any(failed(call, result.but(text=text), settings) for text in texts)
 
 
 def changed_a_file(call: Call, result: Message) -> bool:
@@ -152,7 +188,10 @@ def _reports_failure(item: Any) -> bool:
 
 def _opens_with_an_error(text: str, call: Call) -> bool:
     first = text[:_EDGE].partition("\n")[0].strip()
-    if len(text) > _SHORT or not _OPENING.match(first):
+    if len(text) > _SHORT:
+        return False
+    is_exception = text.count("\n") < _HEADER_LINES and _EXCEPTION_MESSAGE.match(first)
+    if not (is_exception or _OPENING.match(first)):
         return False
     echoed = len(first) > 8 and first in call.arguments
     return not echoed and len(_LOG_LINE.findall(text)) < 3
