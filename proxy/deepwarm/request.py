@@ -57,3 +57,10 @@ class Request(Struct, frozen=True):
     def inherited(self) -> FeatureState:
         """What the features left in the parent step."""
         return self.match.parent.state if self.match else FeatureState()
+
+    @property
+    def followed(self) -> FeatureState:
+        """The same across a compaction or an altered reply. No text may be taken from this."""
+        if self.link and self.link.step and self.link.relation in ("extends", "compacts", "aside"):
+            return self.link.step.state
+        return self.inherited

@@ -1,22 +1,60 @@
-"""The loop guard finds loops in the history that a request carries.
+"""The loop guard stops a conversation in which nothing new is being learned.
 
-A *batch* is the calls of one assistant message, with their results. It *failed* if each of them
-did. A *loop* is a run of failed batches, or of identical rounds of batches, with no message from a
-person in between.
+A *step* is one assistant message and all that came back. Its calls with their results are a
+*batch*, which *failed* if each of them did. A step's *mark* is a hash of it without ids, times and
+counters. A step is *stale* if its mark has been seen since a person last said something new. A
+*loop* is a run of failed batches, or of stale steps. The *trail* carries marks across a compaction.
 """
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from deepwarm.dialects import wire
 from deepwarm.feature import Answer, Currency, Draft, Feature, FeatureTotals, Ledger, Request
-from deepwarm.features.guard.loops import REFUSAL, Stops, current_loop, warnings
+from deepwarm.features.guard.loops import EarlierLoops, judge, look_back
+from deepwarm.features.guard.stale import Loop
+from deepwarm.features.guard.steps import Step, reader_for
+from deepwarm.features.guard.stops import REFUSAL, Stops, explanation, warning
+from deepwarm.features.guard.trail import Trail
 from deepwarm.ledger.text import counts
-from deepwarm.prompt import Message
+from deepwarm.prompt import Message, Reply
+from deepwarm.reading.text_calls import text_call
 from deepwarm.settings import Settings
 
+_PAUSE_SECONDS = 240  # A message that comes this late is from a person, or from a schedule.
+_MAX_REWARNED = 768  # After a break, warnings are put back for this many more steps.
 
-class Guard(Feature):
+
+class _Watcher(Feature):
+    """The guard's two features read a request in the same way."""
+
+    switch = "guard.mode"
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._reader = reader_for(settings.guard)
+        self._look_back = look_back(settings.guard)
+
+    def _earlier_trail(self, request: Request) -> Trail:
+        memory = request.followed.memory
+        return self.recall({self.name: memory.get(Guard.name)}, Trail) or Trail()
+
+    def _current(self, request: Request, steps: Sequence[Step]) -> tuple[Loop | None, Trail]:
+        """Return the loop that a request is in, and the trail that it leaves."""
+        assert request.prompt
+        newest = steps[-1] if steps else None
+        trail = self._earlier_trail(request).after(newest, len(request.prompt.messages))
+        pause = request.incoming.at - request.match.latest.at if request.match else 0
+        if newest and newest.mark.words and pause >= _PAUSE_SECONDS:
+            return None, trail
+        loops = judge(steps, self.settings.guard), trail.loop(steps, self.settings.guard)
+        return max(filter(None, loops), key=lambda loop: loop.stop, default=None), trail
+
+
+class Guard(_Watcher):
     name = "guard"
     description = "Stopped a loop."
-    switch = "guard.mode"
     section = dict[str, int]
 
     def __init__(self, settings: Settings) -> None:
@@ -27,12 +65,14 @@ class Guard(Feature):
         settings, dialect, prompt = self.settings.guard, request.incoming.dialect, request.prompt
         if prompt is None or request.skipped_because or settings.mode == "warn":
             return None
-        loop = current_loop(prompt, settings)
+        steps = self._reader.latest(prompt, self._look_back)
+        loop, _ = self._current(request, steps)
         if loop is None or not loop.stop:
             return None
-        if settings.mode == "error" or self._stops.ignored(request.scope, prompt, loop):
+        ignored = self._stops.ignored(request.scope, steps[-loop.length :], len(prompt.messages))
+        if settings.mode == "error" or loop.resumed or ignored:
             return Answer.error(self.name, dialect, REFUSAL)
-        answer = dialect.answer(loop.explanation(), prompt.model, request.incoming.at)
+        answer = dialect.answer(explanation(loop, steps[-1]), prompt.model, request.incoming.at)
         if prompt.stream:
             return Answer(self.name, 200, "text/event-stream", dialect.answer_stream(answer))
         return Answer(self.name, 200, "application/json", wire.encode(answer))
@@ -45,21 +85,43 @@ class Guard(Feature):
         return {"Loop guard": counts(section)}
 
 
-class GuardWarning(Feature):
-    """This feature appends a warning to the last result of each batch that is part of a loop."""
+class GuardWarning(_Watcher):
+    """This feature appends a warning to each step that is part of a loop, and keeps the trail."""
 
     name = "guard_warning"
     description = "Warned the model of a loop."
-    switch = "guard.mode"
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._earlier_loops = EarlierLoops(settings.guard)
 
     def rewrite(self, draft: Draft) -> bool:
-        by_index = warnings(draft.client, draft.start, self.settings.guard)
-
-        def warn(index: int, result: Message) -> Message | None:
-            warning = by_index.get(draft.start + index)
-            return result.but(text=f"{result.text}\n\n{warning}") if warning else None
-
+        settings, reach = self.settings.guard, self._look_back
+        steps = self._reader.latest(draft.client, reach + min(len(draft.tail) // 2, _MAX_REWARNED))
+        current, trail = self._current(draft.request, steps[-reach:])
+        draft.remember(Guard.name, trail)
         # After a break, older warnings are put back too, but they don't count as new.
-        if is_new := draft.each(warn) and max(by_index) > next(draft.client.latest_turns()):
+        loops = list(self._earlier_loops.since(draft.start, steps))
+        if current:
+            loops.append((steps[-1], current))
+        by_index = {
+            step.last: warning(loop)
+            for step, loop in loops
+            if (not loop.stop or settings.mode == "warn") and (step.batch or step.feedback)
+        }
+
+        def warn(index: int, message: Message) -> Message | None:
+            text = by_index.get(draft.start + index)
+            return message.but(text=f"{message.text}\n\n{text}") if text else None
+
+        if is_new := draft.each(warn) and max(by_index) >= next(draft.client.latest_turns()):
             draft.warned_by = Guard.name
         return is_new
+
+    def count(self, draft: Draft, reply: Reply) -> None:
+        """End the trail at a final answer, which a compaction may drop before it comes back."""
+        answer, trail = reply.message, draft.state.memory.get(Guard.name)
+        if not (answer and isinstance(trail, Trail)) or trail.spoken or trail.compacted:
+            return
+        if not (answer.calls or text_call(answer.text)):
+            draft.remember(Guard.name, replace(trail, entries=()))

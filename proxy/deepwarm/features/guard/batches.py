@@ -1,70 +1,45 @@
-"""Read a history as batches, and tell when two of them are the same."""
+"""Read the calls of one assistant message with their results, and tell how they went."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from deepwarm.prompt import Call, Message, Prompt
-from deepwarm.reading.calls import pair_calls, parse_arguments
-from deepwarm.reading.failures import command_of, failed
+from deepwarm.prompt import Call, Message
+from deepwarm.reading.calls import pair_calls
+from deepwarm.reading.failures import command_of, failed, failed_in_text
+from deepwarm.reading.noise import steady_error, without_values
+from deepwarm.reading.remarks import split_ending
+from deepwarm.reading.text_calls import text_call, without_number
+from deepwarm.reading.waiting import is_pending, waits
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
 
 STOP_OPENING = "[loop guard] deepwarm stopped"
 
-# Agents send these reminders as user messages, outside any wrapper.
-_REMINDER = re.compile(
-    r"\s*(?:tool call error|\[(?:system|loop guard)\]|repeated tool calls? detected"
-    r"|you are repeating the (?:exact )?same tool call|(?:potential )?loop detected"
-    r"|current runtime context\.|(?:\[error\] )?you did not use a tool"
-    r"|your (?:last|previous) response did not)",
-    re.I,
-)
-_WAIT_TOOL = re.compile(
-    r"(?:^|[_.-])(?i:a?wait|sleep|poll)(?![a-z])|(?<=[a-z])(?:Wait|Sleep|Poll)(?![a-z])"
-    r"|^(?i:write_stdin|(?:bash|task|job|shell)_?output|schedule_?wakeup)$"
-)
-_WAIT_COMMAND = re.compile(r"(?:^|[;&|(\n]|\bdo )[ \t]*+(?:sleep|wait|start-sleep)\b", re.I)
-# Tools such as `gh pr checks` report work in progress with an exit code.
-_UNFINISHED = re.compile(r"(?<!\d )\b(?:pending|in[ _]progress|queued|still running)\b", re.I)
 _EDIT_COMMAND = re.compile(r"\b(?:sed -i|perl -\w*i|cat ?>|tee |git apply|patch )")
-# Agents add these details to a result, and they differ from call to call.
-_ENVELOPE = re.compile(
-    r"^(?:chunk id|wall time|process group pgid|original token count):.*$"
-    r"|\"duration_(?:seconds|ms)\": ?[\d.]+|(?<=\w) in \d+\.\d+s\b",
-    re.I | re.M,
-)
-# Ids, times and line numbers differ between two reports of the same error.
-_VARYING = re.compile(
-    r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+"
-    r"|(?:(?<![a-z])(?:p?id|attempt)|(?-i:I[dD]))\b[\"':=# ]{1,4}[\w-]+|\b(?:req_|call_|tmp)\w{6,}"
-    r"|\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d)?(?:\.\d+)?|\b\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds?)\b"
-    r"|\b(?:lines?|col(?:umn)?|position|row) \d+|:\d+\b|\(\d+, ?\d+\)",
-    re.I,
-)
-_OPENING = 400  # Work in progress is reported within this many characters of the start.
-_EDGE_LINES = 10  # The agent may have added this many lines at each end of a result.
-_COMPARED = 20_000  # This many characters at each end of an error are compared.
+_NUMBER = re.compile(r"(?<![\w.])\d{1,4}\b")
 
 
 @dataclass
 class Batch:
-    pairs: list[tuple[Call, Message]]
-    last: int  # This is the index of its last result.
+    pairs: list[tuple[Call, Message]]  # A call that was written as text has no name.
+    last: int  # Its last result comes this many messages after its turn.
     settings: Guard
+
+    @property
+    def in_text(self) -> bool:
+        return not self.pairs[0][0].name
 
     @cached_property
     def waits(self) -> bool:
-        return any(
-            _WAIT_TOOL.search(call.name) or _WAIT_COMMAND.search(command_of(call))
-            for call, _ in self.pairs
-        )
+        return any(waits(call) for call, _ in self.pairs)
 
     @cached_property
     def failed(self) -> bool:
-        polls = (command_of(c) and _UNFINISHED.search(r.text, 0, _OPENING) for c, r in self.pairs)
-        all_failed = all(failed(*pair, self.settings) for pair in self.pairs)
-        return all_failed and not self.waits and not any(polls)
+        judge = failed_in_text if self.in_text else failed
+        polls = ((self.in_text or command_of(c)) and is_pending(r.text) for c, r in self.pairs)
+        return all(judge(*pair, self.settings) for pair in self.pairs) and not any(polls)
 
     @cached_property
     def edits(self) -> bool:
@@ -75,77 +50,61 @@ class Batch:
             mark in edit.string[edit.end() :] for edit in edits for mark in ("&&", ";", "\n")
         )
 
-    def repeats(self, other: "Batch") -> bool:
-        """Tell whether both batches made the same calls and got the same results."""
-        return self._calls == other._calls and self._results == other._results and not self.waits
-
-    def fails_like(self, other: "Batch") -> bool:
-        return self._calls == other._calls and self._errors == other._errors
-
-    @cached_property
-    def _calls(self) -> list[tuple[str, object]]:
-        return [(call.name, parse_arguments(call)) for call, _ in self.pairs]
-
-    @cached_property
-    def _results(self) -> list[tuple[str, str, object]]:
-        def ends(text: str) -> tuple[str, str]:
-            lines = text.split("\n")
-            edges = "\n".join(lines[:_EDGE_LINES] + lines[_EDGE_LINES:][-_EDGE_LINES:])
-            return _ENVELOPE.sub("", edges), "\n".join(lines[_EDGE_LINES:-_EDGE_LINES])
-
-        return [(*ends(split(result).words), result.media) for _, result in self.pairs]
-
-    @cached_property
-    def _errors(self) -> list[str]:
-        texts = (split(result).words for _, result in self.pairs)
-        ends = (t if len(t) < 2 * _COMPARED else t[:_COMPARED] + t[-_COMPARED:] for t in texts)
-        return [_VARYING.sub("", _ENVELOPE.sub("", text)) for text in ends]
+    def has_the_errors_of(self, earlier: "Batch") -> bool:
+        pairs = zip(self.pairs, earlier.pairs, strict=False)
+        return all(_same_error(new, old) for (_, new), (_, old) in pairs)
 
 
-def runs(prompt: Prompt, start: int, settings: Guard, look_back: int) -> list[list[Batch]]:
-    """Return the runs of batches from message `start` on, and `look_back` batches before it.
-
-    Everything is newest first. The first run is the one that is still going, and may be empty.
-    """
-    found: list[list[Batch]] = [[]]
-    end = len(prompt.messages)  # The results of the current turn end here.
-    for index, message in prompt.newest_first():
-        if message.role == "tool":
-            continue
-        if message.calls and (batch := _batch(prompt, index, end, settings)):
-            found[-1].append(batch)
-            look_back -= index < start
-        elif _resets(message, settings):
-            found.append([])
-            look_back = 0 if index < start else look_back
-        if message.role == "assistant":
-            end = index
-        if look_back == 0:
-            break
-    return found
-
-
-def _batch(prompt: Prompt, turn: int, end: int, settings: Guard) -> Batch | None:
-    pairs = pair_calls(prompt.messages[turn:end])
+def read_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:
+    """Return None if the turn made no call that counts, or if a result is missing."""
+    if not turn.calls:
+        return _written_batch(turn, feedback, settings)
+    pairs = pair_calls([turn, *feedback])
     results = {pair.call.id: pair.result for pair in pairs.values()}
-    calls = [call for call in prompt.messages[turn].calls if call.name not in settings.exempt_tools]
+    calls = [call for call in turn.calls if call.name not in settings.exempt_tools]
     if not calls or any(call.id not in results for call in calls):
         return None
     calls.sort(key=lambda call: (call.name, call.arguments))
-    return Batch([(call, results[call.id]) for call in calls], turn + max(pairs), settings)
+    return Batch([(call, results[call.id]) for call in calls], max(pairs), settings)
 
 
-def _resets(message: Message, settings: Guard) -> bool:
-    if message.role == "assistant":
-        return not is_stop(message)
-    if message.role != "user":
+def _written_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:
+    if (written := text_call(turn.text)) is None:
+        return None
+    # The result is in the turn itself, in system messages, or else in the first user message.
+    results, last = [Message("tool", written.observation)] if written.observation else [], 0
+    for place, message in enumerate(feedback, 1):
+        if message.role == "user" and results:
+            break
+        if (words := split(message.but(role="tool")).words).strip() or message.media:
+            results.append(Message("tool", without_number(words), media=message.media))
+            last = place
+    if not results:
+        return None
+    media = tuple(part for result in results for part in result.media)
+    result = Message("tool", "\n".join(result.text for result in results), media=media)
+    return Batch([(Call("", "", written.code), result)], last, settings)
+
+
+def _same_error(new: Message, old: Message) -> bool:
+    if new.media != old.media:
         return False
-    words = split(message).words
-    if not words.strip():
-        return bool(message.media)
-    patterns = settings.reminder_patterns
-    return not (_REMINDER.match(words) or any(pattern.search(words) for pattern in patterns))
+    texts = split(new).words, split(old).words
+    if texts[0] == texts[1] or steady_error(texts[0]) == steady_error(texts[1]):
+        return True
+    # A last line in brackets whose number goes up by one is the agent's count of the failures.
+    (now, ending), (before, old_ending) = map(split_ending, texts)
+    now, before = steady_error(now), steady_error(before)
+    if not old_ending:
+        return now == before and 2 in _numbers(ending)
+    count = _numbers(ending) - _numbers(old_ending)
+    if len(count) != 1 or min(count) - 1 not in _numbers(old_ending):
+        return False
+    # An error that has this count in it is the agent's own refusal to make the call again.
+    reworded = without_values(now) != without_values(before)
+    refused = count <= _numbers(now) and (reworded or min(count) - 1 in _numbers(before))
+    return now == before or refused
 
 
-def is_stop(message: Message) -> bool:
-    return message.role == "assistant" and message.text.lstrip().startswith(STOP_OPENING)
+def _numbers(text: str) -> set[int]:
+    return set(map(int, _NUMBER.findall(text)))

@@ -1,128 +1,149 @@
-"""Decide whether batches form a loop, and write the warning or the stop message."""
+"""Decide whether a history's latest steps form a loop: by their failures, or by being stale."""
 
-from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise, takewhile
 
-from deepwarm.features.guard.batches import STOP_OPENING, Batch, is_stop, runs
-from deepwarm.prompt import Prompt
+from deepwarm.features.guard.marks import Mark
+from deepwarm.features.guard.stale import Loop, stale_loop
+from deepwarm.features.guard.steps import Step
 from deepwarm.settings import Guard
 
-_MAX_CYCLE = 4  # One round of a loop has at most this many batches.
-_QUICK_CHECK = _MAX_CYCLE + 1
-_REMEMBERED_STOPS = 4096
-
-# Agents retry errors whose text sounds transient, so this one quotes nothing from the conversation.
-REFUSAL = (
-    "[loop guard] deepwarm stopped this conversation because its tool calls were going in circles. "
-    'Send a new message to go on, or set guard.mode = "warn" to turn stops off.'
-)
+_WINDOW = 256
+_CACHED_VERDICTS = 8192
+_STOPS_CHECKED = 4  # A stop is looked for at this many of the latest user messages.
 
 
-@dataclass(frozen=True)
-class Loop:
-    batches: Sequence[Batch]  # The newest comes first.
-    what: str
-    stop: bool
-
-    def warning(self) -> str:
-        return (
-            f"[loop guard] {self.what} Doing it again will not help. "
-            "Work out why, then take another approach or tell the user what blocks you."
-        )
-
-    def explanation(self) -> str:
-        call, result = self.batches[0].pairs[0]
-        quoted = "\n".join(f"> {line}" for line in _clip(result.text.strip(), 500).splitlines())
-        return (
-            f"{STOP_OPENING} this turn without asking the model. {self.what}\n\n"
-            f"The last call was `{call.name}` with `{_clip(call.arguments, 300)}`, which gave:\n\n"
-            f"{quoted or '> (nothing)'}\n\n"
-            "To go on, send a new message: fix the cause, or say what to try instead."
-        )
-
-
-def current_loop(prompt: Prompt, settings: Guard) -> Loop | None:
-    end = len(prompt.messages)
-    if not _may_loop(runs(prompt, end, settings, _QUICK_CHECK)[0]):
-        return None
-    return _judge(runs(prompt, end, settings, _look_back(settings))[0], settings)
-
-
-def warnings(prompt: Prompt, start: int, settings: Guard) -> dict[int, str]:
-    """Return the warnings for the results from message `start` on, by the result's index."""
-
-    def stretches(length: int) -> Iterator[list[Batch]]:
-        for run in runs(prompt, start, settings, length):
-            yield from (run[age : age + length] for age, b in enumerate(run) if b.last >= start)
-
-    if not any(map(_may_loop, stretches(_QUICK_CHECK))):
-        return {}
-    loops = (_judge(run, settings) for run in stretches(_look_back(settings)) if _may_loop(run))
-    return {
-        loop.batches[0].last: loop.warning()
-        for loop in loops
-        if loop and (not loop.stop or settings.mode == "warn")
-    }
-
-
-def _may_loop(run: Sequence[Batch]) -> bool:
-    """Check only the latest few batches, so that most requests skip the longer check."""
-    return bool(run) and (run[0].failed or any(map(run[0].repeats, run[1:_QUICK_CHECK])))
-
-
-def _look_back(settings: Guard) -> int:
-    """Return how many of the latest batches a verdict can depend on."""
+def look_back(settings: Guard) -> int:
+    """Return how many of the latest steps a verdict can depend on."""
     failures = max(settings.warn_after, settings.stop_after, settings.stop_after_varied)
-    return max(failures, _MAX_CYCLE * max(settings.repeat_warn_after, settings.repeat_stop_after))
+    return max(_WINDOW, failures, 4 * max(settings.repeat_warn_after, settings.repeat_stop_after))
 
 
-def _judge(run: Sequence[Batch], settings: Guard) -> Loop | None:
-    fewest = min(settings.warn_after, settings.stop_after, settings.stop_after_varied)
-    if len(run) < min(fewest, settings.repeat_warn_after, settings.repeat_stop_after):
+def judge(steps: Sequence[Step], settings: Guard) -> Loop | None:
+    """Return the loop that the last of these steps is part of."""
+    if not steps:
         return None
-    failures = list(takewhile(lambda b: b.failed and (not b.edits or b.fails_like(run[0])), run))
-    alike = _streak(batch.fails_like(run[0]) for batch in failures)
-    stop = alike >= settings.stop_after or len(failures) >= settings.stop_after_varied
-    if stop or len(failures) >= settings.warn_after:
-        what = f"The last {len(failures)} rounds of tool calls all failed."
-        if alike >= min(len(failures), settings.stop_after):
-            what = f"The same tool call failed {alike} times in a row, with the same error."
-        return Loop(failures, what, stop)
-    for size in range(1, _MAX_CYCLE + 1):
-        length = size + _streak(new.repeats(old) for new, old in zip(run, run[size:], strict=False))
-        rounds, extra = divmod(length, size)
-        stop = rounds >= settings.repeat_stop_after
-        if stop or (rounds >= settings.repeat_warn_after and not extra):
-            what = f"The same tool calls gave the same results {rounds} times in a row."
-            return Loop(run[:length], what, stop)
+    newest = steps[-1].mark
+    if not newest.bad_news and not any(step.mark.key == newest.key for step in steps[-2::-1]):
+        return None
+    if steps[-1].after_stop is not None and newest.words:
+        return _prompted_again(steps, settings)
+    loop = _loop(steps, settings)
+    if settings.mode == "warn":
+        return loop
+    return _resumed(steps, loop, settings) or loop
+
+
+class EarlierLoops:
+    """This caches verdicts, because some clients' whole history is rewritten in every request."""
+
+    def __init__(self, settings: Guard) -> None:
+        self._settings = settings
+        self._verdicts: dict[int, Loop | None] = {}
+
+    def since(self, start: int, steps: Sequence[Step]) -> Iterator[tuple[Step, Loop]]:
+        """Yield the loops that the steps before the last one were in, from message `start` on."""
+        if len(self._verdicts) > _CACHED_VERDICTS:
+            self._verdicts = {}
+        verdicts, reach, seen = self._verdicts, look_back(self._settings), set()
+        hashes = tuple(hash((step.mark, step.after_stop is None)) for step in steps)
+        for end, step in enumerate(steps[:-1], 1):
+            in_doubt = step.mark.bad_news or step.mark.key in seen
+            seen.add(step.mark.key)
+            if in_doubt and step.index + len(step.feedback) >= start:
+                window = slice(max(end - reach, 0), end)
+                if (key := hash(hashes[window])) not in verdicts:
+                    verdicts[key] = judge(steps[window], self._settings)
+                if loop := verdicts[key]:
+                    yield step, loop
+
+
+def _loop(steps: Sequence[Step], settings: Guard) -> Loop | None:
+    marks = _since_a_person([step.mark for step in steps])
+    failing = None if marks[-1].words else _failing(steps[-len(marks) :], settings)
+    if failing and failing.stop:
+        return failing
+    stale = stale_loop(marks, settings)
+    return stale if stale and stale.stop else failing or stale
+
+
+def _since_a_person(marks: Sequence[Mark]) -> Sequence[Mark]:
+    """Return the marks since a person last said something new.
+
+    Words that were said before may be automatic or a person's. So a loop that has such words in it
+    is judged only when they come again, and the work that they start is judged on its own.
+    """
+    if not marks[-1].words:
+        return list(takewhile(lambda mark: not mark.words, reversed(marks)))[::-1]
+    first_said = {mark.words: at for at, mark in reversed(list(enumerate(marks))) if mark.words}
+    return marks[max(first_said.values()) :]
+
+
+def _failing(steps: Sequence[Step], settings: Guard) -> Loop | None:
+    failed = list(takewhile(lambda step: step.mark.failed, reversed(steps)))
+    if len(failed) < min(settings.warn_after, settings.stop_after, settings.stop_after_varied):
+        return None
+    failed = failed[: max(settings.warn_after, settings.stop_after, settings.stop_after_varied)]
+    alike = 1 + sum(takewhile(bool, (_fails_alike(*pair) for pair in pairwise(failed))))
+    # Different errors after blocks of code may come from a person who tries each block by hand.
+    varied = takewhile(lambda s: s.batch and not (s.batch.edits or s.batch.in_text), failed[alike:])
+    newest = failed[0].batch
+    count = alike if newest and newest.in_text else alike + len(list(varied))
+    stop = alike >= settings.stop_after or count >= settings.stop_after_varied
+    if not stop and count < settings.warn_after:
+        return None
+    if alike >= min(count, settings.stop_after):
+        what = f"The same tool call failed {alike} times in a row, with the same error."
+        return Loop(count, what, stop)
+    return Loop(count, f"The last {count} rounds of tool calls all failed.", stop)
+
+
+def _fails_alike(new: Step, old: Step) -> bool:
+    if new.mark.calls != old.mark.calls or not (new.batch and old.batch):
+        return False
+    return new.mark.key == old.mark.key or new.batch.has_the_errors_of(old.batch)
+
+
+def _prompted_again(steps: Sequence[Step], settings: Guard) -> Loop | None:
+    """Words after a stop go through, unless they are the very prompt that drove the loop."""
+    loop = _loop(steps, settings)
+    return loop._replace(resumed=True) if loop and loop.stop else None
+
+
+def _resumed(steps: Sequence[Step], loop: Loop | None, settings: Guard) -> Loop | None:
+    """Hold an earlier stop, if the model went back to the same steps after the words since."""
+    newest = steps[-1].mark
+    if newest.waits or (newest.words and all(s.mark.words != newest.words for s in steps[:-1])):
+        return None
+    spoken = [at for at, step in enumerate(steps[:-1]) if step.mark.words][-_STOPS_CHECKED:]
+    for at in reversed(spoken):
+        if not (keys := _stopped_keys(steps[: at + 1], settings)):
+            continue
+        last = steps[spoken[-1]]
+        said_before = any(step.mark.words == last.mark.words for step in steps[: spoken[-1]])
+        automatic = said_before or last.sounds_automatic
+        if loop and loop.stop:
+            return loop._replace(resumed=automatic or newest.key in keys)
+        since = [step.mark.key for step in steps[at + 1 :]]
+        if keys.issuperset(since) and (not newest.words or steps[-1].sounds_automatic):
+            # The words may be a person's, so the model may try again, half as often as at first.
+            limit = settings.stop_after if newest.failed else settings.repeat_stop_after
+            if automatic or since.count(newest.key) >= max(limit // 2, 2):
+                return Loop(len(since), "The loop that was stopped has resumed.", True, True)
     return None
 
 
-def _streak(tests: Iterable[bool]) -> int:
-    return sum(takewhile(bool, tests))
+def _stopped_keys(steps: Sequence[Step], settings: Guard) -> set[int]:
+    """Return the keys of the loop that was stopped before the words after the last step.
 
-
-def _clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[:limit] + "…"
-
-
-class Stops:
-    """This remembers earlier stops, because some agents leave them out of the history."""
-
-    def __init__(self) -> None:
-        self._lengths: OrderedDict[int, int] = OrderedDict()
-
-    def ignored(self, scope: str, prompt: Prompt, loop: Loop) -> bool:
-        """Record a stop, and tell whether the client went on after an earlier one in this loop."""
-        keys = [
-            hash((scope, batch.last, tuple((call, result.text) for call, result in batch.pairs)))
-            for batch in loop.batches
-        ]
-        length = len(prompt.messages)
-        earlier = any(self._lengths.get(key, length) < length for key in keys)
-        self._lengths.setdefault(keys[0], length)
-        if len(self._lengths) > _REMEMBERED_STOPS:
-            self._lengths.popitem(last=False)
-        return earlier or any(map(is_stop, prompt.messages[loop.batches[-1].last :]))
+    The stop itself may be missing, because it was an error or because the agent dropped it.
+    """
+    last = steps[-1]
+    if last.after_stop is None and not last.mark.calls:
+        return set()
+    if last.mark.calls:
+        steps = [*steps[:-1], replace(last, mark=last.mark._replace(words=0))]
+    if (loop := _loop(steps, settings)) and loop.stop:
+        return {step.mark.key for step in steps[-loop.length :]}
+    return set() if last.after_stop is None else {last.mark.key}

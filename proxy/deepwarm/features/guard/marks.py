@@ -1,0 +1,113 @@
+"""Reduce a step to a few hashes and flags, so that steps are cheap to compare and to remember."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+from zlib import crc32
+
+from deepwarm.features.guard.batches import Batch, read_batch
+from deepwarm.features.guard.speakers import may_be_a_person
+from deepwarm.prompt import Call, Message
+from deepwarm.reading.calls import parse_arguments
+from deepwarm.reading.failures import command_of
+from deepwarm.reading.noise import steady_prompt, steady_result, without_values
+from deepwarm.reading.text_calls import without_thinking
+from deepwarm.reading.waiting import may_be_under_way, reports_an_end
+from deepwarm.reading.wrappers import split
+from deepwarm.settings import Guard
+
+# These arguments only explain a shell command to the user.
+_EXPLANATIONS = ("description", "explanation", "justification", "reason", "thought")
+# A call for the next item, a log or a hash makes progress even if only an id or a time is new.
+_ASKS_FOR_VALUES = re.compile(
+    r"(?<![a-z])(?:next|pop|dequeue|claim|tail|logs?|journalctl|git|(?:md5|sha\d+|check)sum)"
+    r"(?![a-z])|Next|Logs?(?![a-z])"
+)
+_SEARCHED = 200
+
+
+class Mark(NamedTuple):
+    """Two steps are the same if their marks are equal."""
+
+    key: int  # This covers what the model said or called, and what came back.
+    words: int = 0  # This covers what a person may have said after it. It is 0 if nobody spoke.
+    calls: int = 0  # This covers the calls alone. It is 0 for a plain reply.
+    outline: int = 0  # This is like `key`, but blind to the values in the calls and in errors.
+    failed: bool = False
+    waits: bool = False
+    bad_news: bool = False  # One result is a failure, or reports one.
+
+
+def mark_of(turn: Message, feedback: Sequence[Message], settings: Guard) -> Mark | None:
+    """Return None for a step that the guard doesn't count."""
+    batch = read_batch(turn, feedback, settings)
+    if batch and not _is_exempt(batch, settings):
+        return _batch_mark(batch, words_in(feedback[batch.last * batch.in_text :], settings))
+    words = words_in(feedback, settings)
+    if batch or turn.calls:
+        # Its results are unread, so it is like no other step. The words after it still count.
+        key = digest([repr(turn.calls), turn.text, *(message.text for message in feedback)])
+        return Mark(key, words, outline=key) if words else None
+    # If there are only wrappers and reminders after a plain reply, they may hold the news.
+    prompts = [] if words else [split(m).words or m.text for m in feedback]
+    key = digest([without_thinking(turn.text), str(words), *map(steady_prompt, prompts)])
+    return Mark(key, words, outline=key)
+
+
+def words_in(messages: Iterable[Message], settings: Guard) -> int:
+    spoken = [message for message in messages if may_be_a_person(message, settings)]
+    texts = (steady_prompt(split(m).words.strip()) + _pictures(m) for m in spoken)
+    return digest(dict.fromkeys(texts)) if spoken else 0
+
+
+def digest(texts: Iterable[str]) -> int:
+    """Return a hash that is never 0, and is the same in every process."""
+    value = 0
+    for text in texts:
+        value = crc32(text.encode(errors="replace") + b"\0", value)
+    return value or 1
+
+
+def _batch_mark(batch: Batch, words: int) -> Mark:
+    calls = [_spelled(call) for call, _ in batch.pairs]
+    results = [_steady(call, result) for call, result in batch.pairs]
+    ended = [reports_an_end(result.text) for _, result in batch.pairs]
+    bad_news = batch.failed or any(ended)
+    outline = [*map(without_values, calls), *(map(_unnamed, results) if bad_news else results)]
+    key = digest(calls + results)
+    failed = batch.failed and not batch.waits
+    return Mark(key, words, digest(calls), digest(outline), failed, batch.waits, bad_news)
+
+
+def _unnamed(error: str) -> str:
+    """Remove the words that mix letters and digits, such as a task's name. Counts stay."""
+    return re.sub(r"\b[^\W\d]++[-#]?\d\w*", "", error)
+
+
+def _spelled(call: Call) -> str:
+    arguments = parse_arguments(call)
+    if command_of(call):
+        arguments = {name: v for name, v in arguments.items() if name not in _EXPLANATIONS}
+    return call.name + json.dumps(arguments, sort_keys=True)
+
+
+def _steady(call: Call, result: Message) -> str:
+    text = split(result).words
+    # Other arguments may be prose, in which these words mean nothing.
+    asked = f"{call.name} {command_of(call)}" if call.name else call.arguments
+    keep_ids = bool(_ASKS_FOR_VALUES.search(asked, 0, _SEARCHED))
+    # The clock of a job that is still under way shows that it is alive.
+    keep_times = keep_ids or may_be_under_way(text)
+    return steady_result(text, keep_ids, keep_times) + _pictures(result)
+
+
+def _pictures(message: Message) -> str:
+    return repr(message.media) if message.media else ""
+
+
+def _is_exempt(batch: Batch, settings: Guard) -> bool:
+    if not (batch.in_text and settings.exempt_tools):
+        return False
+    names = re.findall(r"[\w-]+", batch.pairs[0][0].arguments)
+    return not set(names).isdisjoint(settings.exempt_tools)

@@ -1,0 +1,90 @@
+"""The general rule: a run of steps that have all been seen before is a loop."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from itertools import takewhile
+from typing import NamedTuple, TypeVar
+
+from deepwarm.features.guard.marks import Mark
+from deepwarm.settings import Guard
+
+_T = TypeVar("_T", bound=Hashable)
+_SHORT_CYCLE = 4  # A longer cycle gets about as many steps as this one, and so fewer rounds.
+# However long a cycle is, its second round may be a check of the first.
+FEWEST_ROUNDS_TO_WARN, FEWEST_ROUNDS_TO_STOP = 3, 4
+
+
+class Loop(NamedTuple):
+    length: int  # It is made of this many of the latest steps.
+    what: str
+    stop: bool
+    resumed: bool = False  # It was stopped before.
+    waits: bool = False
+
+
+def stale_loop(marks: Sequence[Mark], settings: Guard) -> Loop | None:
+    """Judge the marks since a person last said something new. The oldest comes first."""
+    active = list(takewhile(lambda mark: not mark.waits, reversed(marks)))[::-1]
+    loop = _repeating(active, settings)
+    return loop or (_waiting_in_vain(marks, settings) if len(active) < len(marks) else None)
+
+
+def stale_run(items: Sequence[_T]) -> Sequence[_T]:
+    """Return the latest items that each have an equal one somewhere before them."""
+    earlier, start = Counter(items), len(items)
+    while start and earlier[items[start - 1]] > 1:
+        start -= 1
+        earlier[items[start]] -= 1
+    return items[start:]
+
+
+def _repeating(marks: Sequence[Mark], settings: Guard) -> Loop | None:
+    if not (run := stale_run(marks)):
+        return None
+    newest, size, rounds = run[-1], len(set(run)), _rounds(marks, set(run))
+    # A person who asks again after each answer gets the longer limits, even for a failure.
+    failures = run.count(newest) if newest.failed and all(mark.calls for mark in run) else 0
+
+    def reaches(limit: int, fewest_rounds: int) -> bool:
+        steps = max(_SHORT_CYCLE * (limit - 1), size * (fewest_rounds - 1))
+        return rounds >= limit or (size > _SHORT_CYCLE and len(run) >= steps)
+
+    stop = failures >= settings.stop_after
+    stop = stop or reaches(settings.repeat_stop_after, FEWEST_ROUNDS_TO_STOP)
+    if failures >= min(settings.warn_after, settings.stop_after):
+        what = f"The same tool call failed {failures + 1} times, with nothing new in between."
+    elif not (stop or reaches(settings.repeat_warn_after, FEWEST_ROUNDS_TO_WARN)):
+        return None
+    elif rounds < min(settings.repeat_warn_after, settings.repeat_stop_after):
+        what = f"The last {len(run)} steps only repeated earlier ones, with the same results."
+    elif any(mark.calls for mark in run):
+        what = f"The same tool calls gave the same results {rounds} times in a row."
+    else:
+        what = f"The same message got the same reply {rounds} times in a row."
+    return Loop(min(len(run) + size, len(marks)), what, stop)
+
+
+def _waiting_in_vain(marks: Sequence[Mark], settings: Guard) -> Loop | None:
+    """Each try may start a task with another id, or sleep for longer, so outlines are compared."""
+    if not marks[-1].bad_news:
+        return None
+    outlines = [mark.outline for mark in marks]
+    run = stale_run(outlines)
+    tries = run.count(outlines[-1]) + 1
+    # To sleep and try in one call is the usual way to wait for a server, so that gets longer.
+    limit = settings.repeat_stop_after + (settings.warn_after if len(set(run)) == 1 else 0)
+    if tries < limit or not any(mark.waits for mark in marks[-len(run) :]):
+        return None
+    what = f"What you are waiting for has failed in the same way {tries} times."
+    return Loop(len(run), what, stop=False, waits=True)
+
+
+def _rounds(marks: Sequence[Mark], cycle: set[Mark]) -> int:
+    """Return the largest n for which some ending of the marks has each of its marks n times."""
+    counts: Counter[Mark] = Counter()
+    rounds = 0
+    for mark in takewhile(cycle.__contains__, reversed(marks)):
+        counts[mark] += 1
+        if counts[mark] > rounds:
+            rounds = max(rounds, min(counts.values()))
+    return rounds

@@ -1,0 +1,91 @@
+"""Read the end of a history as steps. The work is bounded, and each step's text is read once."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from deepwarm.features.guard.batches import STOP_OPENING, Batch, read_batch
+from deepwarm.features.guard.marks import Mark, mark_of, words_in
+from deepwarm.features.guard.speakers import sounds_automatic
+from deepwarm.prompt import Message, Prompt
+from deepwarm.settings import Guard
+
+_CACHED_MARKS = 16_384
+_STOP_REACH = 200  # An agent may put this many characters of its own before a stop.
+
+
+@dataclass
+class Step:
+    index: int  # This is where its turn is in the history.
+    turn: Message
+    feedback: tuple[Message, ...]
+    mark: Mark
+    settings: Guard
+    # If the guard's own stop follows this step, these are the messages that came after that.
+    after_stop: tuple[Message, ...] | None = None
+
+    @cached_property
+    def batch(self) -> Batch | None:
+        return read_batch(self.turn, self.feedback, self.settings) if self.mark.calls else None
+
+    @property
+    def last(self) -> int:
+        """Return the index of the message that takes a warning."""
+        return self.index + (self.batch.last if self.batch else len(self.feedback))
+
+    @property
+    def sounds_automatic(self) -> bool:
+        """Tell whether the last words after this step read like a program's."""
+        spoken = [m for m in self.after_stop or self.feedback if m.role == "user"]
+        return bool(spoken) and sounds_automatic(spoken[-1])
+
+
+class StepReader:
+    def __init__(self, settings: Guard) -> None:
+        self._settings = settings
+        self._marks: dict[int, Mark | None] = {}  # The key is a hash, so that no text is kept.
+
+    def latest(self, prompt: Prompt, count: int) -> list[Step]:
+        """Return the steps among the latest `count` turns. The oldest comes first."""
+        messages, steps = prompt.messages, []
+        end = len(messages)
+        after_stop: tuple[Message, ...] | None = None
+        for index, _ in zip(prompt.latest_turns(), range(count), strict=False):
+            turn, feedback = messages[index], messages[index + 1 : end]
+            # Some agents send the text and the calls of one turn as two messages.
+            is_preamble = not feedback and end < len(messages) and bool(messages[end].calls)
+            end = index
+            if not turn.calls and turn.text.find(STOP_OPENING, 0, _STOP_REACH) >= 0:
+                after_stop = feedback + (after_stop or ())
+            elif not is_preamble and (mark := self._mark(turn, feedback)):
+                if after_stop and (words := words_in(after_stop, self._settings)):
+                    mark = mark._replace(words=words)
+                steps.append(Step(index, turn, feedback, mark, self._settings, after_stop))
+                after_stop = None
+        return steps[::-1]
+
+    def _mark(self, turn: Message, feedback: tuple[Message, ...]) -> Mark | None:
+        parts = [
+            (m.role, m.text, m.call_id, m.flagged, m.media and _hashable(m.media)) for m in feedback
+        ]
+        key = hash((turn.text, turn.calls, *parts))
+        try:
+            return self._marks[key]
+        except KeyError:
+            if len(self._marks) >= _CACHED_MARKS:
+                self._marks = {}
+            self._marks[key] = mark = mark_of(turn, feedback, self._settings)
+            return mark
+
+
+@lru_cache(maxsize=1)
+def reader_for(settings: Guard) -> StepReader:
+    """Let the guard's two features share one cache of marks."""
+    return StepReader(settings)
+
+
+def _hashable(value: Any) -> Any:
+    """Keep the strings themselves, because Python remembers the hash of each."""
+    if isinstance(value, dict):
+        return tuple(map(_hashable, value.values()))
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
