@@ -7,7 +7,7 @@ import pytest
 from deepwarm.feature import Feature
 from deepwarm.features import FEATURES
 from tests.harness import FLASH, PRO, Agent, Proxy, calls, completion, result, says, system
-from tests.promises.machine import within
+from tests.promises.upstream import Upstream
 
 MARKS = count()
 
@@ -154,7 +154,7 @@ def test_a_byte_order_mark_is_dropped():
 
 def test_a_request_that_only_the_rewrites_made_too_long_is_sent_as_it_came(dialect):
     agent = Agent(dialect)
-    agent.proxy.upstream.complete = within(2000, agent.proxy.upstream.complete)
+    agent.proxy.upstream = Upstream(window=2000)
     agent.mangle = lambda turn: turn.but(reasoning=None)
     agent.ask("Read a.py.", calls(reasoning="Think. " * 2000))
     agent.history += [result(agent.history[-1].calls[0], "text"), says("Done.")]
