@@ -27,6 +27,8 @@ KNOWN = {
     FLASH.name: FLASH,
     PRO.name: PRO,
     "deepseek-v4-flash": FLASH,
+    "deepseek-chat": FLASH,
+    "deepseek-reasoner": FLASH,
     "deepseek-v4-flash-vision-exp": FLASH,
 }
 

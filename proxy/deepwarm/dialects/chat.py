@@ -12,6 +12,7 @@ from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
 NAME = "chat"
 HISTORY = "messages"
 FINAL_STATUS = 400
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 _FAULTS = ("insufficient_system_resource", "aborted")
 
 
@@ -24,7 +25,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         messages=wire.in_call_order(call_ids.paired(messages)),
         tools=tuple(map(read_tool, request.get("tools") or ())),
         options=Options(
-            effort=wire.read_effort(request.get("thinking"), request.get("reasoning_effort")),
+            effort=wire.read_effort(request.get("thinking"), mended.get("reasoning_effort")),
             response_format=wire.read_format(request.get("response_format")),
             tool_choice=wire.read_choice(mended.get("tool_choice")),
             user_id=string(request.get("user_id") or ""),
@@ -33,7 +34,7 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
         stream=bool(request.get("stream")),
         malformed=spelling.differs(mended, request),
         wire=Wire(request),
-        effort_name=wire.effort_name(request.get("reasoning_effort")),
+        effort_name=wire.effort_name(mended.get("reasoning_effort")),
     )
 
 
@@ -44,10 +45,21 @@ def _mend_request(request: Json) -> Json:
         del mended["stream_options"]
     if tools := request.get("tools"):
         mended["tools"] = list(map(_typed, tools))
+    if effort := _effort_spelled_otherwise(request):
+        mended["reasoning_effort"] = effort
     # Only the last message can be continued. An earlier one with this flag is history by now.
     *earlier, last = request["messages"]
     earlier = [{**raw, "prefix": False} if raw.get("prefix") else raw for raw in earlier]
     return {**mended, "messages": [*earlier, last]}
+
+
+def _effort_spelled_otherwise(request: Json) -> str | None:
+    """The API ignores the `reasoning` object, which some clients send to any host but its own."""
+    asked = request.get("reasoning")
+    if not isinstance(asked, dict) or request.get("reasoning_effort") is not None:
+        return None
+    effort = "none" if asked.get("enabled") is False else asked.get("effort")
+    return effort if effort in _EFFORTS else None
 
 
 def _typed(raw: Json) -> Json:

@@ -11,8 +11,9 @@ from uuid import uuid4
 
 from msgspec import structs
 
-from deepwarm.dialects import call_ids, chat, spelling, tools, wire
+from deepwarm.dialects import call_ids, chat, spelling, tool_search, tools, wire
 from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.tool_search import FOUND, SEARCH
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
 from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
@@ -20,8 +21,8 @@ from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
 NAME = "responses"
 HISTORY = "input"
 FINAL_STATUS = 400  # Codex would retry a 402.
-_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
-_RESULTS = ("function_call_output", "custom_tool_call_output")
+_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input", SEARCH: "arguments"}
+_RESULTS = ("function_call_output", "custom_tool_call_output", FOUND)
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _INSTRUCTIONS = -1  # This position marks the message that came from the `instructions` field.
 # DeepSeek stores nothing. Mending such a request would hide that the model has lost its history.
@@ -61,7 +62,7 @@ def _mend_request(request: Json) -> Json:
     """Mend what can't be mended in one message, or in what the model sees of one tool."""
     mended = spelling.settings(request)
     if isinstance(items := request["input"], list):
-        items = call_ids.unique(items, (*_ARGUMENTS, "tool_search_call"))
+        items = call_ids.unique(items, _ARGUMENTS)
         mended["input"] = tools.mend_loaded(items, request.get("tools") or [])
     return mended
 
@@ -77,9 +78,15 @@ def _role(item: Json) -> Any:
     kind = item.get("type") or "message"
     if kind == "message":
         return item["role"]
+    if tool_search.is_upstreams_own(item):
+        return None
     if kind == "reasoning" or kind in _ARGUMENTS:
         return "assistant"
     return "tool" if kind in _RESULTS else None
+
+
+def _is_a_call(item: Json) -> bool:
+    return item.get("type") in _ARGUMENTS and not tool_search.is_upstreams_own(item)
 
 
 def _group(items: list[Json]) -> list[tuple[int, list[Json]]]:
@@ -112,6 +119,8 @@ def read_message(items: list[Json], position: int) -> Message:
         return structs.replace(_read_turn(items), wire=source, media=unknown)
     if role not in ("system", "developer", "user", "tool"):
         raise Unreadable(f"unknown role {role!r}")
+    if first.get("type") == FOUND:
+        return tool_search.read_result(first, source, unknown)
     content = _content(first)
     text, media = wire.read_content(content, role)
     malformed = content is None or content != first["output" if role == "tool" else "content"]
@@ -133,9 +142,10 @@ def _read_turn(items: list[Json]) -> Message:
             content = _content(item)
             texts.append(wire.read_content(content)[0])
             malformed = malformed or bool(calls) or content is None or content != item["content"]
-        elif kind in _ARGUMENTS:
+        elif _is_a_call(item):
             arguments = spelling.arguments(item.get(_ARGUMENTS[kind]))
-            name, namespace = string(item["name"]), string(item.get("namespace") or "")
+            name = tool_search.NAME if kind == SEARCH else string(item["name"])
+            namespace = string(item.get("namespace") or "")
             calls.append(Call(call_ids.read(item.get("call_id")), name, arguments, namespace))
             malformed = malformed or _write_call(calls[-1], item) != item
     return Message(
@@ -151,7 +161,7 @@ def write(prompt: Prompt) -> Json:
     request = dict(prompt.wire.value)
     items: list[Json] = []
     result_types: dict[str, str] = {}
-    for message in prompt.messages:
+    for message in tool_search.with_remarks_moved(prompt.messages):
         sources = message.wire.value or []
         if message.role == "system" and message.wire.position == _INSTRUCTIONS:
             request["instructions"] = message.text
@@ -171,11 +181,13 @@ def write(prompt: Prompt) -> Json:
 
 
 def _with_sources(turn: Message) -> Iterator[tuple[Call, Json]]:
-    items = [item for item in turn.wire.value or () if item.get("type") in _ARGUMENTS]
+    items = [item for item in turn.wire.value or () if _is_a_call(item)]
     return zip(turn.calls, call_ids.sources(turn, items, "call_id"), strict=True)
 
 
 def _write_call(call: Call, source: Json) -> Json:
+    if source["type"] == SEARCH:
+        return tool_search.write_call(call, source)
     arguments = {_ARGUMENTS[source["type"]]: call.arguments}
     item = {**source, "call_id": call.id, "name": call.name, **arguments}
     wire.write_namespace(item, call)
@@ -187,6 +199,8 @@ def _write_item(message: Message, sources: list[Json], result_types: dict[str, s
     content = wire.write_content(_content(source), message.text, "input_text")
     if message.role == "tool":
         new = source or {"type": result_types[message.call_id]}
+        if new["type"] in (FOUND, f"{SEARCH}_output"):
+            return tool_search.write_result(message, source)
         return {**new, "call_id": message.call_id, "output": content}
     kept = source if "role" in source else {"type": "message"}
     return {**kept, "role": message.role, "content": content}

@@ -10,7 +10,7 @@ from deepwarm import dialects
 from deepwarm.dialects.wire import encode
 
 MAX_BODY = 64 << 20
-_CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
+_CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-dsh-auth-token")
 Header = tuple[bytes, bytes]
 Headers = list[Header]
 
