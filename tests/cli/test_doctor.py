@@ -13,7 +13,7 @@ from deepwarm.simulator.app import simulator_app
 from deepwarm.simulator.cache import Cache
 from deepwarm.simulator.deepseek import Simulator, small_talk
 from tests.harness import NOTE, call, calls, says
-from tests.sockets import deepwarm, free_port, through
+from tests.sockets import deepwarm, free_port, through, upstream
 
 
 @contextmanager
@@ -40,6 +40,32 @@ def test_a_dead_upstream_fails_and_a_running_proxy_is_no_busy_port():
         )
     assert done.returncode == 1
     assert re.search("ok +port: deepwarm is serving.*\nFAIL +upstream: .*refused", done.stdout)
+
+
+def balance(is_available, total):
+    amount = {"currency": "CNY", "total_balance": total, "granted_balance": "0.00"}
+    return {"is_available": is_available, "balance_infos": [amount]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "line"),
+    [
+        (balance(True, "110.50"), 200, "ok    balance: 110.50 CNY"),
+        (balance(False, "0.00"), 200, "warn  balance: 0.00 CNY; requests will be refused"),
+        ({}, 401, "warn  balance: the key in DEEPSEEK_API_KEY was refused"),
+        ({}, 404, "warn  balance: unknown"),
+    ],
+)
+def test_the_balance_is_shown_if_there_is_a_key(answer, status, line, monkeypatch):
+    def handle(visit):
+        visit.answer(*((answer, status) if "/user/balance" in visit.line else ({}, 401)))
+
+    with upstream(handle) as (url, visits):
+        assert "balance" not in deepwarm("doctor", "--upstream", url, "--port", 0).stdout
+        monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-dummy")
+        done = deepwarm("doctor", "--upstream", url, "--port", 0)
+    assert (done.returncode, line in done.stdout) == (0, True)
+    assert visits[-1].headers["authorization"] == "Bearer sk-dummy"
 
 
 def test_an_old_price_table_is_a_warning():

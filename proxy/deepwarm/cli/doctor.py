@@ -1,8 +1,11 @@
 """`deepwarm doctor`: the checks that cost nothing."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from datetime import date
+
+import msgspec
 
 from deepwarm.cli.stats import fetch
 from deepwarm.core import Core
@@ -10,11 +13,22 @@ from deepwarm.features import FEATURES
 from deepwarm.ledger.tariffs import CHECKED
 from deepwarm.ledger.text import printable
 from deepwarm.server import hosting
-from deepwarm.server.request import Refused
+from deepwarm.server.request import Headers, Refused
 from deepwarm.server.upstream import Upstream
 from deepwarm.settings import Settings, SetupError
 
 _STALE_DAYS = 60
+_MAX_ANSWER = 1 << 16
+
+
+class _Amount(msgspec.Struct):
+    currency: str
+    total_balance: str
+
+
+class _Balance(msgspec.Struct):
+    is_available: bool
+    balance_infos: list[_Amount]
 
 
 class Doubt(Exception):
@@ -26,10 +40,14 @@ def doctor(settings: Settings) -> set[str]:
     checks: dict[str, Callable[[], str]] = {
         "settings": lambda: _settings(settings),
         "port": lambda: _port(settings),
-        "upstream": lambda: asyncio.run(_upstream(settings)),
+        "upstream": lambda: _upstream(settings),
         "prices": lambda: prices(date.today()),
     }
-    return {name for name, check in checks.items() if not run_check(name, check)}
+    failed = {name for name, check in checks.items() if not run_check(name, check)}
+    key = os.environ.get("DEEPSEEK_API_KEY", "").strip()
+    if key and "upstream" not in failed:
+        run_check("balance", lambda: _balance(settings, key))
+    return failed
 
 
 def run_check(name: str, check: Callable[[], str]) -> bool:
@@ -63,20 +81,44 @@ def _port(settings: Settings) -> str:
     return f"{host}:{port} is free"
 
 
-async def _upstream(settings: Settings) -> str:
+def _upstream(settings: Settings) -> str:
     """Asks for the list of models without a key, so a 401 is a good answer."""
-    impatient = settings.upstream.model_copy(update={"idle_seconds": 15})
-    upstream = Upstream(impatient)
+    status, _ = asyncio.run(_get(settings, b"/models", []))
+    if status not in (200, 401):
+        raise SetupError(f"{settings.upstream.url}/models answered {status}")
+    return f"{settings.upstream.url} answers"
+
+
+def _balance(settings: Settings, key: str) -> str:
+    """Trouble here is only a warning, since the agents may well use another key."""
+    authorization = (b"authorization", f"Bearer {key}".encode(errors="replace"))
     try:
-        reply = await upstream.send("GET", b"/models", [], b"")
+        status, body = asyncio.run(_get(settings, b"/user/balance", [authorization]))
+    except SetupError as error:
+        raise Doubt(f"unknown: {error}") from None
+    if status == 401:
+        raise Doubt("the key in DEEPSEEK_API_KEY was refused")
+    try:
+        balance = msgspec.json.decode(body, type=_Balance)
+    except msgspec.DecodeError:
+        raise Doubt(f"unknown: /user/balance answered {status}, with no balance") from None
+    amounts = ", ".join(f"{one.total_balance} {one.currency}" for one in balance.balance_infos)
+    if not balance.is_available:
+        raise Doubt(f"{amounts or 'none'}; requests will be refused until you top up")
+    return amounts
+
+
+async def _get(settings: Settings, path: bytes, headers: Headers) -> tuple[int, bytes]:
+    upstream = Upstream(settings.upstream.model_copy(update={"idle_seconds": 15}))
+    try:
+        reply = await upstream.send("GET", path, headers, b"")
+        body = await reply.peek(_MAX_ANSWER)
         reply.close()
     except Refused as error:
         raise SetupError(str(error).removeprefix("deepwarm: ")) from None
     finally:
         await upstream.close()
-    if reply.status not in (200, 401):
-        raise SetupError(f"{settings.upstream.url}/models answered {reply.status}")
-    return f"{settings.upstream.url} answers"
+    return reply.status, body
 
 
 def prices(today: date) -> str:
