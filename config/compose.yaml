@@ -1,11 +1,17 @@
 # docker compose -f config/compose.yaml up --detach
+name: deepwarm
+
 services:
   deepwarm:
     build: ..
+    # Each `up` builds again, so that a newer checkout takes effect.
+    pull_policy: build
     ports:
       - "127.0.0.1:8484:8484"
     environment:
       DEEPWARM_STATE__FILE: /data/state.db
+      # The daily budget and the reports go by this zone's calendar.
+      TZ: ${TZ:-UTC}
       # Set this to see prompt excerpts on the dashboard, at /?token=...
       DEEPWARM_SERVER__TOKEN: ${DEEPWARM_SERVER__TOKEN:-}
     volumes:
@@ -18,3 +24,5 @@ services:
 
 volumes:
   state:
+    # The first release made the volume under this name.
+    name: config_state

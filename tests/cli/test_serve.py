@@ -73,23 +73,18 @@ def test_the_demo_shows_two_simulated_bills():
 
 
 @pytest.mark.parametrize(
-    ("flags", "http_proxy"),
+    "flags",
     [
-        (["--state", "~nosuchuser/x"], ""),
-        (["--record", "~nosuchuser/x"], ""),
-        (["--config", "~nosuchuser/x"], ""),
-        (["--upstream", "http://127.0.0.1:1/\x01"], ""),
-        (["--upstream", "http://127.0.0.999"], ""),
-        ([], "http://me:hunter2@127.0.0.1:port"),
-        ([], "http://127.0.0.1:99999"),
-        ([], "http://[::1"),
-        ([], "http://"),
+        ["--state", "~nosuchuser/x"],
+        ["--record", "~nosuchuser/x"],
+        ["--config", "~nosuchuser/x"],
+        ["--upstream", "http://127.0.0.1:1/\x01"],
+        ["--upstream", "http://127.0.0.999"],
     ],
 )
-def test_what_cannot_be_used_is_one_line(flags, http_proxy, monkeypatch):
-    monkeypatch.setenv("http_proxy", http_proxy)
+def test_what_cannot_be_used_is_one_line(flags):
     done = deepwarm("serve", "--port", 0, "--upstream", "http://127.0.0.1:1", *flags)
-    assert (done.returncode, done.stderr.count("\n"), "hunter2" in done.stderr) == (2, 1, False)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
 
 
 @pytest.mark.parametrize(("stop", "seconds"), [("SIGINT", "600"), ("SIGHUP", "0")])

@@ -13,8 +13,11 @@ import pytest
 import trustme
 import zstandard
 
+from deepwarm import settings
 from deepwarm.server.compression import decoded
 from deepwarm.server.request import MAX_BODY, Refused
+from deepwarm.server.upstream import Upstream
+from deepwarm.settings import SetupError
 from tests.sockets import (
     ANSWER,
     CHAT,
@@ -270,9 +273,32 @@ def test_ssl_cert_file_names_the_authority_to_trust(tls, tmp_path, monkeypatch, 
     )
 
 
+@pytest.fixture
+def remote(monkeypatch):
+    """The tests' upstream is taken for one on another machine."""
+    monkeypatch.setattr("deepwarm.server.upstream._is_loopback", lambda host: False)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_loopback_upstream_is_reached_directly(host, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    with upstream() as (url, _), proxy(url.replace("127.0.0.1", host)) as client:
+        assert client.post(CHAT, json=HELLO).json() == ANSWER
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["http://me:hunter2@127.0.0.1:port", "http://127.0.0.1:99999", "http://[::1", "http://"],
+)
+def test_an_http_proxy_that_cannot_be_used_is_named_without_its_value(value, remote, monkeypatch):
+    monkeypatch.setenv("http_proxy", value)
+    with pytest.raises(SetupError, match=r"^HTTP_PROXY must be an http:// or https:// URL$"):
+        Upstream(settings.Upstream(url="http://127.0.0.1:1"))
+
+
 @pytest.mark.parametrize(("no_proxy", "tunnels"), [("", 1), ("example.com, 127.0.0.1", 0)])
 def test_https_proxy_is_used_unless_no_proxy_says_otherwise(
-    tls, tmp_path, monkeypatch, no_proxy, tunnels
+    tls, tmp_path, monkeypatch, no_proxy, tunnels, remote
 ):
     def tunnel(visit):
         with socket.create_connection(visit.line.split()[1].split(":")) as far:
@@ -291,7 +317,7 @@ def test_https_proxy_is_used_unless_no_proxy_says_otherwise(
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_an_http_proxy_gets_its_credentials_as_utf_8(scheme, monkeypatch):
+def test_an_http_proxy_gets_its_credentials_as_utf_8(scheme, remote, monkeypatch):
     with upstream(lambda visit: visit.answer({}, 407)) as (gateway, visits):
         monkeypatch.setenv("ALL_PROXY", gateway.replace("//", "//me:%E5%AF%86@"))
         with proxy(f"{scheme}://127.0.0.1:{free_port()}") as client:
@@ -301,7 +327,7 @@ def test_an_http_proxy_gets_its_credentials_as_utf_8(scheme, monkeypatch):
     )
 
 
-def test_a_dead_https_proxy_is_named_without_its_password(monkeypatch):
+def test_a_dead_https_proxy_is_named_without_its_password(remote, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@127.0.0.1:{free_port()}")
     with proxy(f"https://127.0.0.1:{free_port()}") as client:
         text = client.post(CHAT, json=HELLO).text

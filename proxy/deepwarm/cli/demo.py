@@ -21,7 +21,7 @@ def demo(tokenizer: Path | None) -> None:
     with hosting.in_background(simulator_app(direct, lambda: now)) as url:
         careless_agent.work(url)
     with hosting.in_background(simulator_app(behind, lambda: now)) as upstream:
-        app = App(Settings(upstream=Upstream(url=upstream)), lambda: now, use_http_proxy=False)
+        app = App(Settings(upstream=Upstream(url=upstream)), lambda: now)
         with hosting.in_background(app) as url:
             last_answer = careless_agent.work(url)
     print_bills(direct.bill, behind.bill, "USD")

@@ -19,15 +19,10 @@ from deepwarm.settings import Settings
 
 
 class App:
-    def __init__(
-        self,
-        settings: Settings,
-        clock: Callable[[], float] = time.time,
-        use_http_proxy: bool = True,
-    ) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self.core = Core(settings, FEATURES)
         self.core.start()
-        self._upstream = Upstream(settings.upstream, use_http_proxy)
+        self._upstream = Upstream(settings.upstream)
         self.relay = Relay(self.core, self._upstream, clock)
         self._access = Access(settings.server)
         self._pages = FastAPI(lifespan=self._lifespan, openapi_url=None)

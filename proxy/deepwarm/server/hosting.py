@@ -1,7 +1,6 @@
 """Run an ASGI application, which is the proxy or the simulator, on a socket."""
 
 import asyncio
-import os
 import signal
 import socket
 import threading
@@ -88,7 +87,8 @@ def listen(host: str, port: int) -> socket.socket:
     except (socket.gaierror, UnicodeError):
         raise SetupError(f"can't listen on {host}: no such host") from None
     except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
+        # On Windows, `os.strerror` doesn't know the numbers of socket errors.
+        reason = (error.strerror or "").partition(" (while")[0].rstrip(".").lower()
         raise SetupError(
             f"can't listen on {host}:{port}: {reason}; see --host and --port"
         ) from None

@@ -10,7 +10,7 @@ import re
 import ssl
 from base64 import b64encode
 from contextlib import suppress
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, ip_address
 from urllib.parse import quote_from_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -116,7 +116,7 @@ class UpstreamResponse:
 
 
 class Upstream:
-    def __init__(self, config: settings.Upstream, use_http_proxy: bool = True) -> None:
+    def __init__(self, config: settings.Upstream) -> None:
         self._config = config
         try:
             self._base = URL(config.url)
@@ -125,7 +125,7 @@ class Upstream:
         except ValueError:
             raise settings.SetupError(f"upstream.url is not a valid URL: {config.url}") from None
         self._trust = _trust(self._base)
-        self._proxy = _http_proxy(self._base) if use_http_proxy else None
+        self._proxy = _http_proxy(self._base)
         self._proxy_login = _login(self._proxy) if self._proxy else {}
         self._session: aiohttp.ClientSession | None = None
 
@@ -219,7 +219,8 @@ def _reason(cause: aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError) 
 
 
 def _http_proxy(url: URL) -> URL | None:
-    proxies = {} if proxy_bypass(url.host_port_subcomponent or "") else getproxies()
+    is_direct = _is_loopback(url.host or "") or proxy_bypass(url.host_port_subcomponent or "")
+    proxies = {} if is_direct else getproxies()
     scheme = url.scheme if url.scheme in proxies else "all"
     if not (proxy := proxies.get(scheme)):
         return None
@@ -230,6 +231,13 @@ def _http_proxy(url: URL) -> URL | None:
             return URL(proxy)
     # The message doesn't quote the value, which may hold a password.
     raise settings.SetupError(f"{scheme.upper()}_PROXY must be an http:// or https:// URL")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _login(proxy: URL) -> dict[str, str]:

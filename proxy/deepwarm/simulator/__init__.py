@@ -10,6 +10,6 @@ from deepwarm.settings import SetupError
 
 if find_spec("deepseek_recipe") is None:
     raise SetupError(
-        "this command needs the simulator, which runs on Linux and macOS: "
+        "this command needs the simulator, which runs on macOS and on Linux with a recent glibc: "
         "install deepwarm with its [sim] extra"
     )
