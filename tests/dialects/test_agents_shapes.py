@@ -3,7 +3,7 @@
 import pytest
 
 from deepwarm.prompt import Call
-from tests.harness import FLASH, LONG, PATH, PRO, Agent, Proxy, calls, says
+from tests.harness import FLASH, LONG, PATH, Agent, Proxy, calls, says
 from tests.sockets import CHAT, HELLO, eventually, through
 
 SEARCH = {"type": "tool_search", "execution": "client", "description": "", "parameters": PATH}
@@ -20,20 +20,19 @@ def searched(items, n, tools=()):
     ]
 
 
-def search(proxy, items, n, model=FLASH):
+def search(proxy, items, n):
     reply = calls(Call(f"search_{n}", "tool_search", '{"query": "mail"}'))
-    return proxy.send("responses", {"model": model, "tools": [SEARCH, READ], "input": items}, reply)
+    return proxy.send("responses", {"model": FLASH, "tools": [READ, SEARCH], "input": items}, reply)
 
 
-@pytest.mark.parametrize("model", [FLASH, PRO])
 @pytest.mark.parametrize("keeps_reasoning", [True, False])
-def test_a_tool_search_is_a_call_and_its_result(model, keeps_reasoning):
+def test_a_tool_search_is_a_call_and_its_result(keeps_reasoning):
     proxy, items = Proxy(), [{"role": "user", "content": LONG}]
-    sent = [search(proxy, items, 0, model)]
+    sent = [search(proxy, items, 0)]
     for n in range(2):
         items = searched(items, n, [{"type": "function", "name": f"late_{n}", "parameters": PATH}])
         kept = [item for item in items if keeps_reasoning or item.get("type") != "reasoning"]
-        sent.append(search(proxy, kept, n + 1, model))
+        sent.append(search(proxy, kept, n + 1))
         assert sent[-1].extends(sent[-2])
     assert sent[-1].prompt.count("I need a tool.") == 2
     assert sent[-1].rewritten != keeps_reasoning

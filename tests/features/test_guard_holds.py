@@ -52,6 +52,13 @@ def test_a_person_goes_on_and_the_same_call_may_now_work(dialect, mode, words):
     assert letter(agent.give("The text.")) == "."
 
 
+@pytest.mark.parametrize(
+    "words", ["Your last response did not help. Read b.py.", "Tool call error was my fault."]
+)
+def test_a_person_who_sounds_like_a_reminder_goes_on(words):
+    assert letter(stopped("chat").ask(words)) == "."
+
+
 def test_a_person_may_see_the_same_failure_once_more(dialect):
     agent = stopped(dialect)
     agent.ask("Try once more.", calls())

@@ -62,6 +62,8 @@ NOISE = {
     "a step counter": lambda n: f"Delivered.\n\n(step {n}/90)",
     "a note in Chinese": lambda n: f"已发送\n\n【这是第{n}次调用该工具】",
     "a note in German": lambda n: f"Gesendet.\n\n[Hinweis: Du hast das schon {n} Mal versucht.]",
+    "an id in escaped JSON": lambda n: json.dumps({"text": json.dumps({"messageId": f"m{n}"})}),
+    "a link": lambda n: f"https://example.com/pull/7#issuecomment-{2400000000 + n}",
     "nested ids": lambda n: json.dumps({"id": an_id(n), "author": {"id": "U77"}}),
     "a queued mail": lambda n: json.dumps({"status": "queued", "created": 1790000000 + n}),
     "a count of steps left": lambda n: f"Delivered.\n\nRemaining steps: {90 - n}",
@@ -95,6 +97,9 @@ PROGRESS = {
     ),
     "a hint to go on": lambda n: f"Moved.\n\n[There are {900 - n} rows left, so run this again]",
     "a cursor": lambda n: json.dumps({"deleted": 100, "last_id": n * 100}),
+    "a last id": lambda n: f"Migrated 500 rows, up to id {n * 500}",
+    "a day with a time": lambda n: f"It is now 2026-03-{n:02} 09:00. Nothing happens.",
+    "a time that is left": lambda n: f"The export will finish in {900 - n * 20} seconds",
     "a measurement": lambda n: f"mean {100 - n} ms",
     "a place in a video": lambda n: f"Now at 00:{n:02}:00",
     "an age": lambda n: f"NAME STATUS AGE\nweb Init {5 * n}s",
@@ -234,11 +239,38 @@ def test_a_new_explanation_does_not_make_a_command_new():
     assert played(steps) == "..ws"
 
 
+@pytest.mark.parametrize("reply", ['{"action": "approve"}', "<label>not spam</label>"])
+def test_new_messages_are_no_results_though_the_replies_look_like_calls(reply):
+    assert set(played(each(lambda n: talk(reply, f"Review request ID: {100 + n}")))) == {"."}
+
+
+def test_a_command_that_fails_less_each_time_is_never_stopped():
+    steps = each(lambda n: tool("shell", f"{90 - n} problems\nExit code: 1", command="lint --fix"))
+    assert set(played(steps)) == {".", "w"}
+
+
+@pytest.mark.parametrize("name", [str, an_id, lambda n: f"bq{chr(97 + n)}xkzw"])
+def test_a_dead_task_is_warned_of_whatever_its_id_is_like(name):
+    def one_round(n):
+        return (
+            tool("start", f"Its output is in /tmp/{name(n)}.log", command="npm test"),
+            tool("shell", "", command="sleep 30"),
+            tool("ask", f"Error: task {name(n)} not found", task_id=name(n)),
+        )
+
+    assert set(played(each(lambda n: one_round(n + 10), 15))) == {".", "w"}
+
+
 WAITS = [
     ("terminal", {"input": "sleep 30; cat status"}),
     ("run", {"argv": ["bash", "-c", "sleep 30 && cat status"]}),
     ("run", {"job": {"script": "import time\ntime.sleep(30)\nprint(status())"}}),
     ("browser", {"action": "wait"}),
+    ("browser", {"actions": [{"wait": {"seconds": 5}}]}),
+    ("get_research_status", {"maxWaitMs": "30000"}),
+    ("write_to_terminal", {"text": "sleep 30; cat status"}),
+    ("pause", {"seconds": 30}),
+    ("execute_bash", {"command": ""}),
     ("job_status", {"job": 7, "wait_seconds": 30}),
 ]
 

@@ -25,15 +25,16 @@ _ENVELOPE = re.compile(
 )
 _COUNTER = re.compile(
     r"\b(?:attempt|retry|retries|try|versuch|tentativ[aeo]|intento|попытка)[\"':=# (]{1,4}\d+"
-    r"|第 ?\d{1,4} ?次",
+    r"|第 ?\d{1,4} ?次|\bIn ?\[\d+",
     re.I,
 )
 _PROMPT_COUNTER = re.compile(
     r"\b(?:iteration|turn|continu\w{1,6}|nudge|reminder)[:# (]{1,3}\d+|第 ?\d{1,4} ?轮", re.I
 )
 _ID = re.compile(
-    r"(?:(?<![a-z])(?:p?id|uuid|sid|ref|receipt|nonce)|(?-i:(?<=[a-z])I[dD]))\b[\"':=# ]{1,4}+"
+    r"(?:(?<![a-z])(?:p?id|uuid|sid|ref|receipt|nonce)|(?-i:(?<=[a-z])I[dD]))\b[\\\"':=# ]{1,6}+"
     r"(?:(?=[\w.@<>-]{0,80}\d)[\w.@<>-]+|(?<=[\"':=])[\w-]{6,}|(?<=: )[\w-]{6,})"
+    r"|(?<=[a-z]-)\d{9,}"
     r"|\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4,12}){4}|0x[0-9a-f]{8,16}|tmp\w{6,}"
     r"|(?=\d{0,31}[a-f])(?=[a-f]{0,31}\d)[0-9a-f]{8,32}"
     r"|(?=[a-z]{0,30}+\d{1,30}+[a-z]{1,30}+\d)[a-z0-9]{16,36}"
@@ -51,10 +52,13 @@ _TIME = re.compile(
 )
 # A value after one of these words is a position or a measurement, whatever it looks like.
 _MEANT = re.compile(
-    r"(?:\b|_)(?:last|next|cursor|since|min|max|mean|avg|average|median|p\d\d)[\W_]{0,4}\Z", re.I
+    r"(?:\b|_)(?:last|next|cursor|since|until|through|up to|min|max|mean|avg|average|median|p\d\d)"
+    r"[\W_]{0,4}\Z",
+    re.I,
 )
 _LABEL = re.compile(r"[^\W\d]+")
 _LABEL_REACH = 24
+_DAY = re.compile(r"\d{4}-\d\d-\d\d(?=[T ])")
 # Ids, times and line numbers differ between two reports of the same error.
 _VARYING = re.compile(
     r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+"
@@ -129,6 +133,8 @@ def _unless_listed(pattern: re.Pattern[str], text: str) -> str:
         start = match.start()
         if len(values[label]) == 1 and not _MEANT.search(text, max(start - _LABEL_REACH, 0), start):
             kept.append(text[done:start])
+            day = _DAY.match(match[0])  # A loop is over in minutes, so another day is news.
+            kept.append(day[0] if day else "")
             done = match.end()
     return "".join([*kept, text[done:]])
 

@@ -31,6 +31,10 @@ _THOUGHT_FIELD = re.compile(
 )
 _NUMBERED = re.compile(r"\A\W{0,4}(?:action|observation|step|turn|iteration) \d+(?=[:/\]])", re.I)
 _OBSERVATION = re.compile(r"\n(?:observation|(?:tool )?(?:result|output)|观察|结果)[:：]", re.I)
+_RESULT_HEADING = re.compile(
+    r"\s*[<\[{]|(?s:.{0,60}?)(?:call id|observation|result|output|execut|exit ?code|stdout|tool|观察|结果|输出)",
+    re.I,
+)
 
 
 class TextCall(NamedTuple):
@@ -48,6 +52,11 @@ def without_thinking(text: str) -> str:
 def without_number(text: str) -> str:
     """Remove the number of the step, which some agents put before each call and each result."""
     return _NUMBERED.sub("", text)
+
+
+def is_an_observation(text: str) -> bool:
+    """Tell whether a user message opens as a program's report of a call does."""
+    return bool(_RESULT_HEADING.match(text))
 
 
 def text_call(reply: str) -> TextCall | None:

@@ -4,32 +4,32 @@ import re
 from typing import Any
 
 from deepwarm.prompt import Call
-from deepwarm.reading.calls import parse_arguments
+from deepwarm.reading.calls import arguments_of, parse_arguments
 from deepwarm.reading.failures import command_of
 
-_WAIT_TOOL = re.compile(
-    r"(?:^|[_.-])(?i:a?wait|sleep|poll)(?![a-z])|(?<=[a-z])(?:Wait|Sleep|Poll)(?![a-z])"
-    r"|^(?i:write_stdin|(?:bash|task|job|shell)_?output|schedule_?wakeup)$"
-)
+_WAIT_WORDS = {"wait", "await", "sleep", "poll", "delay", "pause"}
+_WAIT_TOOL = re.compile(r"write_stdin|(?:bash|task|job|shell)_?output|schedule_?wakeup", re.I)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WAIT_COMMAND = re.compile(r"(?:^|[;&|(\n]|\bdo )[ \t]*+(?:sleep|wait|start-sleep)\b", re.I)
 # Any argument may hold prose, so these forms are ones that only code has.
 _WAIT_CODE = re.compile(
     r"\b(?:sleep|start-sleep(?: -\w{1,12})?|timeout /t) +[\d$]|\bsettimeout\("
     r"|(?<![a-z])(?:sleep|wait|poll)\w{0,30}[(\[]|\A(?:wait|sleep|poll)\Z"
     r"|(?:[:：] ?\"?|<)(?:wait|sleep|poll)\w{0,30}(?:[\">]|$)"
+    r"|^(?:action|tool): ?(?:wait|sleep|poll)\b|[\"'](?:wait|sleep)[\"']: ?[{\d]"
     r"|\b(?:kubectl|docker) wait\b|\bgh run watch\b| --(?:wait|watch)\b",
     re.I | re.M,
 )
-_WAIT_ARGUMENT = re.compile(r"(?:^|_)(?:wait|sleep|delay)|^block(?:ing)?$", re.I)
-# These tools write code without running it.
-_WRITER = re.compile(r"write|edit|patch|replace|insert|create_?file|grep|search", re.I)
+# These tools handle code without running it, unless they type it into a process.
+_WRITERS = {"write", "edit", "multiedit", "patch", "replace", "insert", "create", "grep", "search"}
+_PROCESSES = {"process", "terminal", "shell", "stdin", "job", "task"}
 _SEARCHED = 4000
 _DEPTH = 3
 
 # Tools such as `gh pr checks` report work in progress with an exit code.
 _PENDING = re.compile(r"(?<!\d )\b(?:pending|in[ _]progress|queued|still running)\b", re.I)
 _UNDER_WAY = re.compile(
-    r"\b(?:pending|in[ _-]?progress|queued|eta|remaining|not (?:yet|ready)|uptime"
+    r"\b(?:pending|in[ _-]?progress|queued|eta|remaining|not (?:yet|ready)|uptime|will"
     r"|(?:runn|wait|build|process|start|deploy|load|provision|creat|compil)ing)\b"
     r"|\d%|进行中|运行中|处理中|等待|排队",
     re.I,
@@ -42,10 +42,18 @@ _DEAD = re.compile(
 _OPENING = 400  # A status is reported within this many characters of the start.
 
 
-def waits(call: Call) -> bool:
-    if _WAIT_TOOL.search(call.name) or _WAIT_COMMAND.search(command_of(call)):
+def waits(call: Call, result: str) -> bool:
+    name, arguments = _words(call.name), arguments_of(call)
+    if name & _WAIT_WORDS or _WAIT_TOOL.fullmatch(call.name):
         return True
-    return not _WRITER.search(call.name) and _holds_a_wait(parse_arguments(call), _DEPTH)
+    # An empty command asks a terminal for more of its output.
+    if _WAIT_COMMAND.search(command_of(call)) or arguments.get("command") == "":
+        return True
+    if is_pending(result) and any("timeout" in _words(argument) for argument in arguments):
+        return True
+    only_writes = name & _WRITERS and not name & _PROCESSES
+    held = not only_writes and _holds_a_wait(parse_arguments(call), _DEPTH)
+    return held or _names_a_wait(arguments)
 
 
 def is_pending(result: str) -> bool:
@@ -62,14 +70,22 @@ def reports_an_end(result: str) -> bool:
     return len(result) <= _OPENING and bool(_DEAD.search(result)) and not is_pending(result)
 
 
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in _WORD.findall(name)}
+
+
+def _names_a_wait(arguments: dict[str, Any]) -> bool:
+    named = (name for name, value in arguments.items() if value and value not in ("0", "false"))
+    return any(_words(name) & _WAIT_WORDS or name in ("block", "blocking") for name in named)
+
+
 def _holds_a_wait(value: Any, depth: int) -> bool:
     if isinstance(value, str):
         return bool(_WAIT_CODE.search(value, 0, _SEARCHED))
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return _holds_a_wait(" ".join(value), depth)
     if isinstance(value, dict):
-        amounts = (name for name, item in value.items() if isinstance(item, int | float) and item)
-        if any(map(_WAIT_ARGUMENT.search, amounts)):
+        if _names_a_wait(value):
             return True
         value = list(value.values())
     return isinstance(value, list) and depth > 0 and any(_holds_a_wait(v, depth - 1) for v in value)

@@ -10,7 +10,7 @@ from deepwarm.reading.calls import pair_calls
 from deepwarm.reading.failures import command_of, failed, failed_in_text
 from deepwarm.reading.noise import steady_error, without_values
 from deepwarm.reading.remarks import split_ending
-from deepwarm.reading.text_calls import text_call, without_number
+from deepwarm.reading.text_calls import is_an_observation, text_call, without_number
 from deepwarm.reading.waiting import is_pending, waits
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
@@ -26,6 +26,7 @@ class Batch:
     pairs: list[tuple[Call, Message]]  # A call that was written as text has no name.
     last: int  # Its last result comes this many messages after its turn.
     settings: Guard
+    may_be_typed: bool = False  # Its result is a user message that doesn't call itself one.
 
     @property
     def in_text(self) -> bool:
@@ -33,7 +34,7 @@ class Batch:
 
     @cached_property
     def waits(self) -> bool:
-        return any(waits(call) for call, _ in self.pairs)
+        return any(waits(call, result.text) for call, result in self.pairs)
 
     @cached_property
     def failed(self) -> bool:
@@ -50,9 +51,15 @@ class Batch:
             mark in edit.string[edit.end() :] for edit in edits for mark in ("&&", ";", "\n")
         )
 
+    def improves_on(self, earlier: "Batch") -> bool:
+        """Tell whether the errors are the same but for a count, which has fallen."""
+        new, old = ("".join(steady_error(r.text) for _, r in b.pairs) for b in (self, earlier))
+        counts = [[*map(int, _NUMBER.findall(text))] for text in (new, old)]
+        return counts[0] < counts[1] and _NUMBER.sub("", new) == _NUMBER.sub("", old)
+
     def has_the_errors_of(self, earlier: "Batch") -> bool:
         pairs = zip(self.pairs, earlier.pairs, strict=False)
-        return all(_same_error(new, old) for (_, new), (_, old) in pairs)
+        return not self.may_be_typed and all(_same_error(new, old) for (_, new), (_, old) in pairs)
 
 
 def read_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:
@@ -83,7 +90,12 @@ def _written_batch(turn: Message, feedback: Sequence[Message], settings: Guard) 
         return None
     media = tuple(part for result in results for part in result.media)
     result = Message("tool", "\n".join(result.text for result in results), media=media)
-    return Batch([(Call("", "", written.code), result)], last, settings)
+    typed = (
+        last
+        and feedback[last - 1].role == "user"
+        and not is_an_observation(feedback[last - 1].text)
+    )
+    return Batch([(Call("", "", written.code), result)], last, settings, bool(typed))
 
 
 def _same_error(new: Message, old: Message) -> bool:

@@ -90,13 +90,19 @@ def _failing(steps: Sequence[Step], settings: Guard) -> Loop | None:
     varied = takewhile(lambda s: s.batch and not (s.batch.edits or s.batch.in_text), failed[alike:])
     newest = failed[0].batch
     count = alike if newest and newest.in_text else alike + len(list(varied))
-    stop = alike >= settings.stop_after or count >= settings.stop_after_varied
+    improves = any(_improves(*pair) for pair in pairwise(failed[:count]))
+    stop = alike >= settings.stop_after or (count >= settings.stop_after_varied and not improves)
     if not stop and count < settings.warn_after:
         return None
     if alike >= min(count, settings.stop_after):
         what = f"The same tool call failed {alike} times in a row, with the same error."
         return Loop(count, what, stop)
     return Loop(count, f"The last {count} rounds of tool calls all failed.", stop)
+
+
+def _improves(new: Step, old: Step) -> bool:
+    is_a_rerun = new.mark.calls == old.mark.calls and new.mark.key != old.mark.key
+    return bool(is_a_rerun and new.batch and old.batch and new.batch.improves_on(old.batch))
 
 
 def _fails_alike(new: Step, old: Step) -> bool:

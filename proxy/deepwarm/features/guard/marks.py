@@ -9,7 +9,7 @@ from zlib import crc32
 from deepwarm.features.guard.batches import Batch, read_batch
 from deepwarm.features.guard.speakers import may_be_a_person
 from deepwarm.prompt import Call, Message
-from deepwarm.reading.calls import parse_arguments
+from deepwarm.reading.calls import arguments_of, parse_arguments
 from deepwarm.reading.failures import command_of
 from deepwarm.reading.noise import steady_prompt, steady_result, without_values
 from deepwarm.reading.text_calls import without_thinking
@@ -18,12 +18,13 @@ from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
 
 # These arguments only explain a shell command to the user.
-_EXPLANATIONS = ("description", "explanation", "justification", "reason", "thought")
+_EXPLANATIONS = ("explanation", "description", "justification", "reason", "summary", "thought")
 # A call for the next item, a log or a hash makes progress even if only an id or a time is new.
 _ASKS_FOR_VALUES = re.compile(
-    r"(?<![a-z])(?:next|pop|dequeue|claim|tail|logs?|journalctl|git|(?:md5|sha\d+|check)sum)"
-    r"(?![a-z])|Next|Logs?(?![a-z])"
+    r"(?<![a-z])(?:nexti?|stepi|pop|dequeue|receive|oldest|claim|tail|logs?|journalctl|git"
+    r"|(?:md5|sha\d+|check)sum)(?![a-z])|Next|Logs?(?![a-z])"
 )
+_ID_ARGUMENT = re.compile(r"(?:^|_)id$|I[dD]$")
 _SEARCHED = 200
 
 
@@ -33,7 +34,7 @@ class Mark(NamedTuple):
     key: int  # This covers what the model said or called, and what came back.
     words: int = 0  # This covers what a person may have said after it. It is 0 if nobody spoke.
     calls: int = 0  # This covers the calls alone. It is 0 for a plain reply.
-    outline: int = 0  # This is like `key`, but blind to the values in the calls and in errors.
+    outline: int = 0  # This covers the calls and any bad news, and is blind to ids.
     failed: bool = False
     waits: bool = False
     bad_news: bool = False  # One result is a failure, or reports one.
@@ -71,29 +72,39 @@ def digest(texts: Iterable[str]) -> int:
 
 def _batch_mark(batch: Batch, words: int) -> Mark:
     calls = [_spelled(call) for call, _ in batch.pairs]
-    results = [_steady(call, result) for call, result in batch.pairs]
+    results = [_steady(call, result, batch.may_be_typed) for call, result in batch.pairs]
     ended = [reports_an_end(result.text) for _, result in batch.pairs]
     bad_news = batch.failed or any(ended)
-    outline = [*map(without_values, calls), *(map(_unnamed, results) if bad_news else results)]
+    outline = [
+        _outline(call, text if bad_news else "")
+        for (call, _), text in zip(batch.pairs, results, strict=True)
+    ]
     key = digest(calls + results)
     failed = batch.failed and not batch.waits
     return Mark(key, words, digest(calls), digest(outline), failed, batch.waits, bad_news)
 
 
-def _unnamed(error: str) -> str:
-    """Remove the words that mix letters and digits, such as a task's name. Counts stay."""
-    return re.sub(r"\b[^\W\d]++[-#]?\d\w*", "", error)
+def _outline(call: Call, error: str) -> str:
+    """Leave out ids, and the words that mix letters and digits, such as a task's name."""
+    spelled = _spelled(call)
+    for name, value in arguments_of(call).items():
+        if _ID_ARGUMENT.search(name):
+            spelled, error = spelled.replace(str(value), ""), error.replace(str(value), "")
+    return without_values(spelled) + re.sub(r"\b[^\W\d]++[-#]?\d\w*", "", error)
 
 
 def _spelled(call: Call) -> str:
     arguments = parse_arguments(call)
-    if command_of(call):
-        arguments = {name: v for name, v in arguments.items() if name not in _EXPLANATIONS}
+    if isinstance(arguments, dict) and len(arguments) > 1:
+        ignored = _EXPLANATIONS if command_of(call) else ("explanation",)
+        arguments = {name: value for name, value in arguments.items() if name not in ignored}
     return call.name + json.dumps(arguments, sort_keys=True)
 
 
-def _steady(call: Call, result: Message) -> str:
+def _steady(call: Call, result: Message, may_be_typed: bool) -> str:
     text = split(result).words
+    if may_be_typed:
+        return steady_prompt(text) + _pictures(result)
     # Other arguments may be prose, in which these words mean nothing.
     asked = f"{call.name} {command_of(call)}" if call.name else call.arguments
     keep_ids = bool(_ASKS_FOR_VALUES.search(asked, 0, _SEARCHED))

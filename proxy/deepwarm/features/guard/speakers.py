@@ -8,10 +8,10 @@ from deepwarm.settings import Guard
 
 # Agents send these reminders as user messages, outside any wrapper.
 _REMINDER = re.compile(
-    r"\s*(?:tool call error|\[(?:system|loop guard)\]|repeated tool calls? detected"
+    r"\s*(?:tool call error(?:[:\n]|\Z)|\[(?:system|loop guard)\]|repeated tool calls? detected"
     r"|you are repeating the (?:exact )?same tool call|(?:potential )?loop detected"
-    r"|current runtime context\.|(?:\[error\] )?you did not use a tool"
-    r"|your (?:last|previous) response did not)",
+    r"|current runtime context\.|(?:\[error\] )?you did not use a tool in your \w+ response"
+    r"|your (?:last|previous) response did not \w+ (?:an? |any )?(?:tool|function) call)",
     re.I,
 )
 # A program that rejects an answer quotes it, or says which form it expected.
