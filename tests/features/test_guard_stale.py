@@ -383,7 +383,7 @@ def test_a_warning_stays_for_a_client_that_alters_each_reply():
     for step in each(lambda n: WRITTEN["code"](n, "3 rows"), 7):
         agent.history += step
         sent.append(agent.fork().send())
-    assert not agent.last.has_parent
+    assert not sent[-1].has_parent
     assert sent[-1].prompt.count("[loop guard]") == 3
     assert sent[-1].extends(sent[-2])
 
