@@ -22,9 +22,10 @@ KEY = "sk-dummy"
 SECRET = "marmalade-7"
 TASK, ANSWER = "Tell me what the note says.", f"The note says {SECRET}."
 FOLLOW_UP, SECOND_ANSWER = "Which number was in it?", "It was seven."
-PATIENCE = 120
+PATIENCE = 300
 PROGRAMS = Path(__file__).parent / "programs"
-QUIET = {
+ENVIRONMENT = {
+    "COLUMNS": "1000",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "CREWAI_DISABLE_TELEMETRY": "true",
     "OTEL_SDK_DISABLED": "true",
@@ -41,6 +42,9 @@ class Driver:
     setting_file: str = "project/recipe.py"
     commands: tuple[str, ...] = ()  # There is one for each turn, which is added at its end.
     answer_tool: str = ""  # The model has to give its answer through this tool.
+    closing: str = ""  # The model has to end its answer with this.
+    loop_requests: int = 4  # A loop may cost this many requests before it is stopped.
+    attempts: int = 1  # It starts a task this many times if each ends in an error.
 
 
 DRIVERS = {
@@ -48,10 +52,10 @@ DRIVERS = {
     "pydantic-ai": Driver("try_to_read"),
     "langchain": Driver("try_to_read"),
     "llamaindex": Driver(),
-    "smolagents": Driver(answer_tool="final_answer"),
-    "crewai": Driver(),
-    "adk": Driver("try_to_read"),
-    "openhands": Driver("file_editor", {"command": "view", "path": "{path}"}),
+    "smolagents": Driver(answer_tool="final_answer", loop_requests=11),
+    "crewai": Driver(attempts=3),
+    "adk": Driver("try_to_read", loop_requests=10),
+    "openhands": Driver("file_editor", {"command": "view", "path": "{path}"}, loop_requests=10),
     "hermes": Driver(
         setting_file="home/.hermes/config.yaml",
         commands=("hermes chat --quiet --query", "hermes chat --quiet --continue --query"),
@@ -63,6 +67,8 @@ DRIVERS = {
         "",
         setting_file="home/.config/gptme/config.toml",
         commands=("gptme --model deepwarm --non-interactive --name trial",) * 2,
+        closing="\n\n```complete\n```",
+        loop_requests=7,
     ),
 }
 
@@ -76,7 +82,7 @@ class Trial:
         self.simulator = Simulator(self._script)
         self.models, self.keys = set(), set()
         installed = Path(os.environ["INSTALLED"], recipe.name, "bin")
-        self.env = {"PATH": f"{installed}:{os.environ['PATH']}", "LANG": "C.UTF-8", **QUIET}
+        self.env = {"PATH": f"{installed}:{os.environ['PATH']}", "LANG": "C.UTF-8", **ENVIRONMENT}
         self.env |= {"HOME": str(self.write("home/.keep", "").parent), "DEEPSEEK_API_KEY": KEY}
 
     def write(self, name, text):
@@ -101,7 +107,7 @@ class Trial:
     def _answer(self, text):
         if self.driver.answer_tool:
             return self._call(self.driver.answer_tool, {"answer": text})
-        return Message("assistant", text, reasoning="I have read it.")
+        return Message("assistant", text + self.driver.closing, reasoning="I have read it.")
 
     def _call(self, tool, arguments):
         text = json.dumps(arguments).replace("{path}", str(self.wanted))

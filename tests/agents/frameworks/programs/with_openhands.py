@@ -6,7 +6,8 @@ from openhands.tools.file_editor import FileEditorTool
 from recipe import llm
 
 agent = Agent(llm=llm, tools=[Tool(name=FileEditorTool.name)])
-conversation = Conversation(agent, workspace=".", visualizer=None)
+# Its own loop detector would stop the run before the guard does.
+conversation = Conversation(agent, workspace=".", visualizer=None, stuck_detection=False)
 for turn in sys.argv[1:]:
     conversation.send_message(turn)
     conversation.run()
