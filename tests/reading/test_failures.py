@@ -46,6 +46,8 @@ LOG = "".join(f"ERROR 10:0{n} worker crashed\n" for n in range(5))
         "Expecting value: line 1 column 1 (char 0)",
         "404 Client Error: Not Found for url: /a",
         "Fehler: Datei fehlt",
+        '{"result": "Error: [Errno 2] No such file or directory"}',
+        "[An error occurred during execution.]\nInvalid `path` parameter",
         '{"error": "gone"}\n\n[This call has failed twice.]',
         "Traceback (most recent call last):\n  File 'a.py'\nKeyError: 3",
     ],

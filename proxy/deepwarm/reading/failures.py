@@ -33,7 +33,7 @@ _OPENINGS = [
     r"(?:failed|unable) to |could(?: not|n't) |cannot |can't |(?:permission|access) denied",
     r"(?:file|path|directory|command|tool|string|text|old[ _]?(?:text|string))\b.{0,120}"
     r" (?:not found|does not exist|(?:must not|cannot|can't) be empty|is required|timed out)",
-    r"no such (?:file|tool)|an error (?:has )?occurred|\d+ validation errors?\b",
+    r"no such (?:file|tool)|\[?an error (?:has )?occurred|\d+ validation errors?\b",
     r"the tool call returned .{0,20}error|\w+ failed with (?:the )?(?:message|error)",
     r"(?:unknown|unsupported|invalid) (?:tool|call|function|arg|param|input|path)",
     r"(?:the )?(?:\w+ ){0,2}(?:tool|validation|verification|execution|command)(?: \S+)? failed\b",
@@ -109,6 +109,9 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
         return False
     if result.flagged or code is not None:
         return bool(result.flagged or code)
+    if isinstance(value, dict) and [*map(type, value.values())] == [str]:
+        # Some frameworks put any text that a tool returns into an object with one field.
+        return _reports_failure(value) or _opens_with_an_error("".join(value.values()), call)
     if value is not None:
         items = value if isinstance(value, list) else [value]
         return bool(items) and all(map(_reports_failure, items))

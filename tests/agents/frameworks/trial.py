@@ -54,8 +54,8 @@ DRIVERS = {
     "llamaindex": Driver(),
     "smolagents": Driver(answer_tool="final_answer", loop_requests=11),
     "crewai": Driver(attempts=3),
-    "adk": Driver("try_to_read", loop_requests=10),
-    "openhands": Driver("file_editor", {"command": "view", "path": "{path}"}, loop_requests=10),
+    "adk": Driver("try_to_read"),
+    "openhands": Driver("file_editor", {"command": "view", "path": "{path}"}),
     "hermes": Driver(
         setting_file="home/.hermes/config.yaml",
         commands=("hermes chat --quiet --query", "hermes chat --quiet --continue --query"),
