@@ -1,6 +1,6 @@
 import json
+import re
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +10,6 @@ from deepwarm.settings import SetupError
 from tests.sockets import deepwarm
 
 URL = "http://127.0.0.1:8484"
-MANUAL = Path(__file__).parents[2] / "docs" / "agents.md"
 
 
 def test_without_a_name_every_agent_is_shown_with_the_given_port():
@@ -22,7 +21,7 @@ def test_without_a_name_every_agent_is_shown_with_the_given_port():
 
 @pytest.mark.parametrize("name", ["claude", "claude-code", "Claude Code"])
 def test_one_agent_is_found_by_name_package_or_title(name, capsys):
-    connect(name, URL)
+    connect(name, URL, "posix")
 
     shown = capsys.readouterr().out
     assert f"export ANTHROPIC_BASE_URL={URL}/anthropic\n" in shown
@@ -43,11 +42,40 @@ def test_an_unknown_name_is_answered_with_the_known_ones():
         connect("emacs", URL)
 
 
-def test_the_manual_has_exactly_the_settings_that_connect_prints():
-    sections = "".join(
-        f"### {agent.title}\n\n{agent.where}:\n\n```\n{agent.setting_for(URL)}\n```\n\n"
-        for agent in AGENTS
-    )
+def test_the_codex_setting_leaves_the_settings_below_it_as_they_were(capsys):
+    connect("codex", URL)
 
-    manual = MANUAL.read_text(encoding="utf-8")
-    assert manual[manual.index("### ") : manual.index("## What was run")] == sections
+    below = 'sandbox_mode = "read-only"\n[model_providers.other]\nname = "Other"'
+    pasted = tomllib.loads(capsys.readouterr().out + below)
+    assert pasted["sandbox_mode"] == "read-only"
+    assert list(pasted["model_providers"]) == ["deepseek", "other"]
+
+
+def test_a_setting_for_pro_says_what_flash_saves(capsys):
+    connect("claude", URL)
+
+    assert re.search(r"# .*lead with deepseek-flash.* \d\d% less", capsys.readouterr().out)
+
+
+def test_powershell_is_the_syntax_on_windows_or_on_request(capsys, monkeypatch):
+    connect(None, URL, "powershell")
+    asked = capsys.readouterr().out
+    monkeypatch.setattr("sys.platform", "win32")
+    connect(None, URL)
+
+    assert capsys.readouterr().out == asked
+    assert not re.search(r'(?m)^export |^unset |"\$', asked)
+    assert {
+        f"$env:ANTHROPIC_BASE_URL = '{URL}/anthropic'",
+        "$env:ANTHROPIC_AUTH_TOKEN = $env:DEEPSEEK_API_KEY",
+        "$env:ANTHROPIC_API_KEY = $null",
+        "if (-not $env:ENABLE_TOOL_SEARCH) { $env:ENABLE_TOOL_SEARCH = 'false' }",
+    } <= set(asked.splitlines())
+
+
+@pytest.mark.parametrize(("name", "reason"), [("pi", "only for"), ("codex", "which failed")])
+def test_a_catalogue_needs_codex(name, reason, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    with pytest.raises(SetupError, match=reason):
+        connect(name, URL, write_catalog=True)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from deepwarm.agents.launch import pointed_at, recognise, with_keys
+from deepwarm.agents.launch import recognise
 from deepwarm.cli.receipt import Receipt
+from deepwarm.cli.run import RunOptions, proxy_for
 from deepwarm.core import Core
 from deepwarm.effects import Booked
 from deepwarm.features import FEATURES
@@ -17,7 +18,7 @@ from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import CacheEffect, Entry, Outcome
 from deepwarm.ledger.ledger import MAX_ENTRIES
 from deepwarm.server.driver import Served
-from deepwarm.settings import Settings, SetupError
+from deepwarm.settings import Settings
 from tests.sockets import HELLO, PATIENCE, deepwarm, upstream
 
 URL = "http://127.0.0.1:9"
@@ -40,15 +41,6 @@ def _only_a_deepseek_key(_a_clean_environment, monkeypatch, tmp_path):
     monkeypatch.setenv("DEEPSEEK_API_KEY", KEY["DEEPSEEK_API_KEY"])
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
-
-
-@pytest.fixture
-def launch(tmp_path):
-    def launch(command, **user):
-        agent = recognise(command.split())
-        return pointed_at(URL, agent, with_keys(agent, user, Settings()), tmp_path)
-
-    return launch
 
 
 def fake(code):
@@ -79,7 +71,8 @@ def test_the_agent_keeps_the_terminal_and_its_status_and_a_receipt_follows():
 
     assert (done.returncode, done.stdout) == (3, "typed\n")
     assert visits[0].headers["authorization"] == "Bearer sk-deepseek"
-    _, before, during, _, after, receipt = done.stderr.split("\n", 5)
+    _, before, model, during, _, after, receipt = done.stderr.split("\n", 6)
+    assert "chooses the model: deepseek-flash 0." in model
     assert before.startswith("deepwarm: the dashboard is at http://127.0.0.1:")
     assert (during, after) == ("working", "deepwarm: receipt for this run")
     assert all(row in receipt for row in ("Cost", "80% (80 hit", "Saved by the proxy"))
@@ -194,131 +187,32 @@ def test_a_file_that_is_no_program_is_126(tmp_path):
     assert done.stderr.endswith("Permission denied\n")
 
 
-@pytest.mark.parametrize(
-    ("command", "title"),
-    [
-        ("/opt/bin/claude -p hello", "Claude Code"),
-        (r"C:\npm\Codex.CMD", "Codex"),
-        ("opencode.exe", "opencode"),
-        ("npx -y @qwen-code/qwen-code@latest", "Qwen Code"),
-        ("pnpm dlx opencode-ai", "opencode"),
-        ("uvx --python 3.12 --from aider-chat aider", "aider"),
-        ("uvx mini-swe-agent==2.4", "mini-swe-agent"),
-        ("python claude", "python"),
-    ],
-)
-def test_an_agent_is_recognised_however_it_is_started(command, title):
-    assert recognise(command.split()).title == title
+def test_one_proxy_serves_several_runs_of_the_agent_and_gives_one_receipt(capfd):
+    with upstream() as (url, visits):
+        options = RunOptions(Settings(upstream={"url": url}), state=None)
+        with proxy_for(fake("ask()"), options) as proxy:
+            statuses = [proxy.run_agent(), proxy.run_agent(fake("ask(); sys.exit(4)")[1:])]
+    proxy.print_receipt(statuses[-1])
+
+    said = capfd.readouterr().err
+    assert (statuses, len(visits)) == ([0, 4], 2)
+    assert said.count("chooses the model") == 1 and "(160 hit" in said
 
 
-def test_flags_go_to_the_agent_and_not_to_its_runner(launch, tmp_path):
-    words, _ = launch("npx -y pi -p hello")
+@posix
+def test_ctrl_c_during_the_wait_for_off_peak_ends_cleanly_and_starts_nothing():
+    at_peak = "import time; time.time = lambda: 1796695200.0; from deepwarm.cli import main; main()"
+    words = ["run", "--upstream", URL, "--off-peak", "--no-state", "--", *fake("print('started')")]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", at_peak, *words], text=True, **pipes) as process:
+        try:
+            assert any("waiting until" in line for line in process.stderr)
+            process.send_signal(signal.SIGINT)
 
-    assert words == ["npx", "-y", "pi", "--extension", str(tmp_path / "deepwarm.js"), "-p", "hello"]
-
-
-def test_a_subcommand_that_calls_no_model_is_left_as_typed(launch):
-    assert launch("pi install thing")[0] == ["pi", "install", "thing"]
-
-
-def test_an_agent_that_only_its_files_can_point_is_sent_to_connect():
-    with pytest.raises(SetupError, match="deepwarm connect cline"):
-        recognise(["cline"])
-
-
-@pytest.mark.parametrize(
-    ("command", "user"),
-    [
-        ("claude", {}),
-        ("claude", {"ANTHROPIC_API_KEY": "other"}),
-        ("claude", {"ANTHROPIC_AUTH_TOKEN": "other", "ANTHROPIC_BASE_URL": "https://a.example"}),
-        ("qwen", {"OPENAI_API_KEY": "other"}),
-        ("codex", {"OPENAI_API_KEY": "other"}),
-        ("script", {"OPENAI_API_KEY": "other"}),
-    ],
-)
-def test_a_launch_that_could_send_another_vendors_login_is_refused(launch, command, user):
-    with pytest.raises(SetupError, match="set DEEPSEEK_API_KEY"):
-        launch(command, **user)
-
-
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [("claude", "ANTHROPIC_API_KEY"), ("qwen", "OPENAI_API_KEY"), ("script", "ANTHROPIC_API_KEY")],
-)
-def test_the_deepseek_key_takes_the_place_of_another_vendors(launch, command, name):
-    _, env = launch(command, **KEY, **{name: "other"})
-
-    assert "other" not in env.values()
-    assert "sk-deepseek" in (env.get("ANTHROPIC_AUTH_TOKEN"), env.get("OPENAI_API_KEY"))
-
-
-def test_a_key_that_was_already_meant_for_deepseek_is_kept(launch):
-    base = "https://api.deepseek.com/anthropic"
-
-    _, env = launch("claude", **KEY, ANTHROPIC_BASE_URL=base, ANTHROPIC_AUTH_TOKEN="chosen")
-
-    assert env["ANTHROPIC_AUTH_TOKEN"] == "chosen"
-    assert env["ANTHROPIC_BASE_URL"] == f"{URL}/anthropic"
-
-
-def test_an_unknown_program_with_no_key_cannot_fall_back_on_a_stored_one(launch):
-    _, env = launch("script")
-
-    assert env["OPENAI_API_KEY"] == env["ANTHROPIC_AUTH_TOKEN"] == "DEEPSEEK_API_KEY-is-not-set"
-
-
-def test_a_model_in_a_variable_is_kept(launch):
-    assert launch("qwen", **KEY)[1]["OPENAI_MODEL"] == "deepseek-v4-pro"
-    assert launch("qwen", **KEY, OPENAI_MODEL="chosen")[1]["OPENAI_MODEL"] == "chosen"
-
-
-@pytest.mark.parametrize(
-    ("command", "saved", "defaulted"),
-    [
-        ("codex", "", True),
-        ("codex", 'model = "another-vendors"', True),
-        ("codex", 'model = "deepseek-flash"', False),
-        ("codex --model=deepseek-flash", "", False),
-    ],
-)
-def test_codex_gets_a_model_unless_one_was_chosen(launch, tmp_path, command, saved, defaulted):
-    (tmp_path / "config.toml").write_text(saved)
-
-    words, _ = launch(command, **KEY, CODEX_HOME=str(tmp_path))
-
-    assert ("--config=model=deepseek-v4-pro" in words) == defaulted
-
-
-def test_claude_codes_saved_deepseek_model_is_kept_but_not_its_saved_key(launch, tmp_path):
-    saved = {"ANTHROPIC_DEFAULT_OPUS_MODEL": "deepseek-flash", "ANTHROPIC_AUTH_TOKEN": "other"}
-    (tmp_path / "settings.json").write_text(json.dumps({"env": saved}))
-
-    _, env = launch("claude", **KEY, CLAUDE_CONFIG_DIR=str(tmp_path))
-
-    assert env["ANTHROPIC_DEFAULT_OPUS_MODEL"] == "deepseek-flash"
-    assert env["ANTHROPIC_AUTH_TOKEN"] == "sk-deepseek"
-
-
-def test_opencodes_inline_settings_are_merged(launch):
-    theirs = {"theme": "dark", "provider": {"deepseek": {"options": {"apiKey": "chosen"}}}}
-
-    _, env = launch("opencode", OPENCODE_CONFIG_CONTENT=json.dumps(theirs))
-
-    theirs["provider"]["deepseek"]["options"]["baseURL"] = f"{URL}/v1"
-    assert json.loads(env["OPENCODE_CONFIG_CONTENT"]) == theirs
-
-
-def test_inline_settings_that_cannot_be_merged_are_not_dropped(launch):
-    with pytest.raises(SetupError, match="OPENCODE_CONFIG_CONTENT must be"):
-        launch("opencode", OPENCODE_CONFIG_CONTENT="{oops")
-
-
-@pytest.mark.parametrize(
-    ("theirs", "ours"),
-    [("", "127.0.0.1,localhost"), ("a.example", "a.example,127.0.0.1,localhost"), ("*", "*")],
-)
-def test_loopback_is_exempt_from_the_users_http_proxy(launch, theirs, ours):
-    _, env = launch("script", no_proxy=theirs)
-
-    assert env["NO_PROXY"] == env["no_proxy"] == ours
+            assert process.wait(PATIENCE) == 130
+            assert (process.stdout.read(), process.stderr.read()) == (
+                "",
+                "deepwarm: interrupted.\n",
+            )
+        finally:
+            process.kill()

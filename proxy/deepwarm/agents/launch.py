@@ -2,24 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from string import Template
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
-from deepwarm.agents.recipes import AGENTS, ANY_PROGRAM, Default, Launch, Vendor
+from deepwarm import models
+from deepwarm.agents.choices import chosen_model, flag_values, is_chosen, saved_values
+from deepwarm.agents.parts import Default, Environment, Launch, Start, Vendor
+from deepwarm.agents.recipes import AGENTS, ANY_PROGRAM
+from deepwarm.agents.system_proxy import LOOPBACK, proxy_variables
 from deepwarm.settings import Settings, SetupError
 
 _RUNNERS = {"npx", "bunx", "pnpx", "pnpm", "yarn", "uvx", "uv", "pipx"}
 _RUNNER_VERBS = {"dlx", "exec", "run", "tool"}
 _RUNNER_OPTIONS_WITH_A_VALUE = {"-p", "--package", "--from", "--with", "--python", "--spec"}
-_LOOPBACK = ("127.0.0.1", "localhost")
 # An unset variable would let a program fall back on a login that it has stored.
 _NO_KEY = "DEEPSEEK_API_KEY-is-not-set"
-
-Environment = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def with_keys(command: Command, user: Environment, settings: Settings) -> dict[s
 
 
 def _is_for_deepseek(vendor: Vendor, user: Environment, settings: Settings) -> bool:
-    ours = {f"{host}:{settings.server.port}" for host in _LOOPBACK}
+    ours = {f"{host}:{settings.server.port}" for host in LOOPBACK}
     ours |= {"api.deepseek.com", urlsplit(settings.upstream.url).netloc.lower()}
     try:
         return urlsplit(user.get(vendor.url, "")).netloc.lower() in ours
@@ -93,54 +94,67 @@ def _is_for_deepseek(vendor: Vendor, user: Environment, settings: Settings) -> b
         return False
 
 
+def model_for(command: Command, model: str) -> str:
+    """Return the model that `run --model` names, if this command can be given it."""
+    if not re.fullmatch(r"\w[\w./:\[\]-]*", model):
+        raise SetupError(f"{model!r} is not a model's name, such as {models.FLASH.name}")
+    if (choice := command.recipe.model) is None:
+        raise SetupError(f"--model can't set the model of {command.title}: use its own setting")
+    if flag_values(choice.flags, command.arguments):
+        raise SetupError(f"give the model to deepwarm or to {command.title}, not to both")
+    return model.removeprefix("deepseek/")
+
+
+@contextmanager
 def pointed_at(
-    url: str, command: Command, user: Environment, scratch: Path
-) -> tuple[list[str], dict[str, str]]:
-    """Return the command line and the environment to start the agent with."""
-    recipe, env = command.recipe, dict(user)
+    url: str, command: Command, user: Environment, model: str | None = None
+) -> Iterator[Start]:
+    """Yield what to start the agent with. It holds until the block ends."""
+    with TemporaryDirectory(prefix="deepwarm-") as scratch:
+        start = _from_the_recipe(url, command, user, model, Path(scratch))
+        with command.recipe.prepare(start) if command.recipe.prepare else nullcontext():
+            yield start
+
+
+def _from_the_recipe(
+    url: str, command: Command, user: Environment, model: str | None, scratch: Path
+) -> Start:
+    recipe = command.recipe
+    start = Start(url, scratch, command.program, list(command.arguments), dict(user))
     file = scratch / recipe.file[0] if recipe.file else scratch
 
     def fill(text: str) -> str:
-        return text.replace("{url}", url).replace("{file}", str(file))
+        text = text.replace("{url}", url).replace("{model}", model or "")
+        return text.replace("{file}", str(file))
+
+    def give(args: tuple[str, ...], env: dict[str, str], json_env: dict[str, str]) -> None:
+        start.added += map(fill, args)
+        start.env |= {name: fill(value) for name, value in env.items()}
+        for name, ours in json_env.items():
+            start.env[name] = _merge_json(name, start.env, fill(ours))
+
+    def give_unless_chosen(defaults: tuple[Default, ...]) -> None:
+        for default in defaults:
+            if not is_chosen(default, command.arguments, user):
+                unset = {name: v for name, v in default.env.items() if not start.env.get(name)}
+                give(default.args, unset, {})
 
     if recipe.file:
         file.write_text(fill(recipe.file[1]), encoding="utf-8")
-    env |= {name: fill(value) for name, value in recipe.env.items()}
-    env |= {vendor.url: url + vendor.path for vendor in recipe.vendors}
-    env |= {name: _merge_json(name, user, fill(ours)) for name, ours in recipe.json_env.items()}
-    env["NO_PROXY"] = env["no_proxy"] = _no_proxy(user)
-    if file_variables := recipe.file_variables:
-        for line in _lines(file_variables.files, user):
-            env |= dict(re.findall(file_variables.pattern, line))
-    added = list(map(fill, recipe.args))
-    for default in recipe.defaults:
-        if not _is_chosen(default, command.arguments, user):
-            env |= {name: value for name, value in default.env.items() if not env.get(name)}
-            added += default.args
+    give(recipe.args, recipe.env, recipe.json_env)
+    start.env |= {vendor.url: url + vendor.path for vendor in recipe.vendors}
+    start.env |= proxy_variables(user, recipe.uses_system_proxy)
+    if recipe.file_variables:
+        start.env |= {found[1]: found[2] for found in saved_values(recipe.file_variables, user)}
+    give_unless_chosen(recipe.defaults)
+    if (choice := recipe.model) and model:
+        give(choice.args, choice.env, choice.json_env)
+    start.model = model or (chosen_model(choice, command.arguments, start.env) if choice else None)
+    if models.resolve(start.model or "", "messages", {}) == models.PRO:
+        give_unless_chosen(recipe.on_pro)
     if command.arguments and command.arguments[0] in recipe.no_model:
-        added = []
-    return [*command.program, *added, *command.arguments], env
-
-
-def _is_chosen(default: Default, arguments: list[str], user: Environment) -> bool:
-    flags = (argument.partition("=")[0] for argument in arguments)
-    if default.unless_arg and any(re.fullmatch(default.unless_arg, flag) for flag in flags):
-        return True
-    return any(re.match(default.unless_line, line) for line in _lines(default.files, user))
-
-
-def _lines(files: tuple[str, ...], user: Environment) -> Iterator[str]:
-    for file in files:
-        with suppress(KeyError, OSError, RuntimeError):  # The variable, file or home is missing.
-            path = Path(Template(file).substitute(user)).expanduser()
-            yield from path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-
-
-def _no_proxy(user: Environment) -> str:
-    listed = f"{user.get('NO_PROXY', '')},{user.get('no_proxy', '')}".split(",")
-    hosts = dict.fromkeys(filter(None, map(str.strip, [*listed, *_LOOPBACK])))
-    # Many clients take `*` for a wildcard only if it stands alone.
-    return "*" if "*" in hosts else ",".join(hosts)
+        start.added = []
+    return start
 
 
 def _merge_json(name: str, user: Environment, ours: str) -> str:

@@ -1,66 +1,12 @@
-"""These recipes point each known agent at the proxy. `run`, `connect` and the docs use them.
+"""These recipes point each known agent at the proxy. `run` and `connect` use them."""
 
-In each text, `{url}` stands for the proxy's address, and `{file}` for the scratch file's path.
-"""
+import json
 
-from dataclasses import dataclass, field
+from deepwarm.agents import codex, codex_catalog, dsh
+from deepwarm.agents.parts import Agent, Default, Launch, ModelChoice, Saved, Vendor
+from deepwarm.models import FLASH, PRO
 
-
-@dataclass(frozen=True)
-class Vendor:
-    """Another vendor's variables hold a DeepSeek key only if its URL variable says so."""
-
-    url: str
-    path: str
-    keys: tuple[str, ...]  # These variables are given the DeepSeek key.
-    other_keys: tuple[str, ...] = ()  # The agent could also send a key from these.
-
-
-@dataclass(frozen=True)
-class Default:
-    """A default applies only if the user has not made the choice."""
-
-    env: dict[str, str] = field(default_factory=dict)
-    args: tuple[str, ...] = ()
-    unless_arg: str = ""  # The user has chosen if an argument matches this pattern.
-    unless_line: str = ""  # The user has also chosen if a line in `files` matches this one.
-    files: tuple[str, ...] = ()  # In a path, `$NAME` is an environment variable.
-
-
-@dataclass(frozen=True)
-class FileVariables:
-    """The agent needs these variables from the user's files, but won't read them in this launch."""
-
-    pattern: str  # Its two groups are a name and a value.
-    files: tuple[str, ...]  # A later file wins.
-
-
-@dataclass(frozen=True)
-class Launch:
-    if_silent: str  # This tells the user the likely reason why no request came.
-    env: dict[str, str] = field(default_factory=dict)
-    json_env: dict[str, str] = field(default_factory=dict)  # This is merged into the current value.
-    args: tuple[str, ...] = ()
-    file: tuple[str, str] | None = None  # These are a scratch file's name and text.
-    vendors: tuple[Vendor, ...] = ()
-    needs_key: bool = False  # Without a DeepSeek key, the agent could use another login.
-    file_variables: FileVariables | None = None
-    defaults: tuple[Default, ...] = ()
-    no_model: tuple[str, ...] = ()  # These subcommands call no model, and get no added flags.
-
-
-@dataclass(frozen=True)
-class Agent:
-    name: str
-    title: str
-    where: str  # This tells the user where to put the permanent setting.
-    setting: str
-    commands: tuple[str, ...] = ()  # `run` knows the agent by these programs and packages.
-    launch: Launch | None = None  # It is None if only the agent's own files can set the address.
-
-    def setting_for(self, url: str) -> str:
-        return self.setting.replace("{url}", url)
-
+__all__ = ["AGENTS", "ANY_PROGRAM", "Agent"]
 
 _OPENAI = Vendor("OPENAI_BASE_URL", "/v1", ("OPENAI_API_KEY",))
 _OPENCODE = '{"provider": {"deepseek": {"options": {"baseURL": "{url}/v1"}}}}'
@@ -68,6 +14,30 @@ _IN_THE_SHELL = "In the shell, with DEEPSEEK_API_KEY set"
 _CHOOSE_IT = "set DEEPSEEK_API_KEY and pass --model deepseek/deepseek-v4-pro."
 _ONE_PROVIDER = f"Only its deepseek provider is proxied: {_CHOOSE_IT}"
 _ONE_PREFIX = f"Only deepseek/ models are proxied: {_CHOOSE_IT}"
+_QWEN_SETTINGS = ("~/.qwen/settings.json", "$QWEN_HOME/settings.json", ".qwen/settings.json")
+# This finds model.name, past any nested objects, in JSON that may have comments.
+_QWEN_MODEL = r'"model"\s*:\s*\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*?"name"\s*:\s*"([^"]+)"'
+_AIDER_FOLDERS = ("~", "$REPOSITORY", ".")
+_AIDER_CONFIG = tuple(f"{folder}/.aider.conf.yml" for folder in _AIDER_FOLDERS)
+_AIDER_SETTINGS = tuple(f"{folder}/.aider.model.settings.yml" for folder in _AIDER_FOLDERS)
+_AIDER_DOTENV = tuple(f"{folder}/.env" for folder in _AIDER_FOLDERS)
+_AIDER_EDITING = {"edit_format": "diff", "editor_edit_format": "editor-diff", "use_repo_map": True}
+_AIDER_MODELS = [
+    {"name": f"deepseek/{name}", **_AIDER_EDITING, "examples_as_sys_msg": True}
+    for name in (FLASH.name, PRO.name, "deepseek-v4-flash")
+]
+_MINI_DOTENV = (
+    "~/.config/mini-swe-agent/.env",
+    "~/Library/Application Support/mini-swe-agent/.env",
+    "$MSWEA_GLOBAL_CONFIG_DIR/.env",
+)
+_CLAUDE_SETTINGS = (
+    "~/.claude/settings.json",
+    "$CLAUDE_CONFIG_DIR/settings.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+)
+_OPUS, _SONNET, _HAIKU = (f"ANTHROPIC_DEFAULT_{n}_MODEL" for n in ("OPUS", "SONNET", "HAIKU"))
 
 ANY_PROGRAM = Launch(
     if_silent="It was given OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL, "
@@ -81,6 +51,7 @@ ANY_PROGRAM = Launch(
         _OPENAI,
         Vendor("ANTHROPIC_BASE_URL", "/anthropic", ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")),
     ),
+    uses_system_proxy=True,
 )
 
 AGENTS = (
@@ -97,6 +68,7 @@ AGENTS = (
                 "deepwarm.js",
                 'export default (pi) => { pi.registerProvider("deepseek", {baseUrl: "{url}"}); };',
             ),
+            model=ModelChoice(flags=("--model",), args=("--model", "deepseek/{model}")),
             no_model=("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"),
         ),
     ),
@@ -109,6 +81,9 @@ AGENTS = (
         launch=Launch(
             if_silent=_ONE_PROVIDER,
             json_env={"OPENCODE_CONFIG_CONTENT": _OPENCODE},
+            model=ModelChoice(
+                json_env={"OPENCODE_CONFIG_CONTENT": '{"model": "deepseek/{model}"}'}
+            ),
         ),
     ),
     Agent(
@@ -127,18 +102,22 @@ AGENTS = (
                 Default(env={"OPENAI_MODEL": "deepseek-v4-pro"}),
                 Default(args=("--auth-type=openai",), unless_arg="--auth-type"),
             ),
+            model=ModelChoice(
+                sources=(Saved(_QWEN_MODEL, _QWEN_SETTINGS), "OPENAI_MODEL"),
+                args=("--model={model}",),
+            ),
             no_model=("auth", "channel", "extensions", "hooks", "mcp"),
         ),
     ),
     Agent(
         name="dsh",
         title="DeepSeek Harness",
-        where=_IN_THE_SHELL,
-        setting="export DEEPSEEK_BASE_URL={url}",
+        where=f"{_IN_THE_SHELL} (for dsh 0.1, leave out /anthropic)",
+        setting="export DEEPSEEK_BASE_URL={url}/anthropic",
         commands=("dsh",),
         launch=Launch(
             if_silent="It needs DEEPSEEK_API_KEY, and a base URL in its own settings may win.",
-            env={"DEEPSEEK_BASE_URL": "{url}"},
+            prepare=dsh.address_for_its_version,
         ),
     ),
     Agent(
@@ -153,7 +132,8 @@ AGENTS = (
         name="aider",
         title="aider",
         where=_IN_THE_SHELL,
-        setting="export DEEPSEEK_API_BASE={url}/v1\nexport AIDER_MODEL=deepseek/deepseek-v4-pro",
+        setting="export DEEPSEEK_API_BASE={url}/v1\nexport AIDER_MODEL=deepseek/deepseek-v4-pro\n"
+        "export AIDER_EDIT_FORMAT=diff\nexport AIDER_MAP_TOKENS=4096",
         commands=("aider", "aider-chat"),
         launch=Launch(
             if_silent=f"{_ONE_PREFIX} DEEPSEEK_API_BASE in a .env file also wins.",
@@ -161,10 +141,28 @@ AGENTS = (
             defaults=(
                 Default(
                     env={"AIDER_MODEL": "deepseek/deepseek-v4-pro"},
-                    unless_line=r"model\s*:",
-                    files=(".aider.conf.yml", "~/.aider.conf.yml"),
+                    unless_line=r"^model\s*:",
+                    files=_AIDER_CONFIG,
+                ),
+                # It doesn't know today's names, and would have these models rewrite whole files.
+                Default(
+                    env={"AIDER_MODEL_SETTINGS_FILE": "{file}"},
+                    unless_line=r"^(model-settings-file|[- ]+name:\W*deepseek/\w+-(v4|flash))",
+                    files=(*_AIDER_CONFIG, *_AIDER_SETTINGS),
                 ),
             ),
+            file=("models.yml", json.dumps(_AIDER_MODELS)),
+            model=ModelChoice(
+                flags=("--model",),
+                sources=(
+                    Saved(r"^AIDER_MODEL\s*=\W*([\w./:-]+)", _AIDER_DOTENV),
+                    "AIDER_MODEL",
+                    Saved(r"^model\s*:\W*([\w./:-]+)", _AIDER_CONFIG),
+                ),
+                aliases={"deepseek": "deepseek-chat"},
+                args=("--model=deepseek/{model}",),
+            ),
+            uses_system_proxy=True,
         ),
     ),
     Agent(
@@ -183,14 +181,18 @@ AGENTS = (
                 Default(env={"MSWEA_COST_TRACKING": "ignore_errors"}),
                 Default(
                     env={"MSWEA_MODEL_NAME": "deepseek/deepseek-v4-pro"},
-                    unless_line=r"MSWEA_MODEL_NAME\s*=",
-                    files=(
-                        "$MSWEA_GLOBAL_CONFIG_DIR/.env",
-                        "~/.config/mini-swe-agent/.env",
-                        "~/Library/Application Support/mini-swe-agent/.env",
-                    ),
+                    unless_line=r"^MSWEA_MODEL_NAME\s*=",
+                    files=_MINI_DOTENV,
                 ),
             ),
+            model=ModelChoice(
+                sources=(
+                    "MSWEA_MODEL_NAME",
+                    Saved(r"^MSWEA_MODEL_NAME\s*=\W*([\w./:-]+)", _MINI_DOTENV),
+                ),
+                args=("--model=deepseek/{model}",),
+            ),
+            uses_system_proxy=True,
         ),
     ),
     Agent(
@@ -199,21 +201,15 @@ AGENTS = (
         where=f"{_IN_THE_SHELL} (first take any other key or address out of its settings.json)",
         setting="export ANTHROPIC_BASE_URL={url}/anthropic\n"
         'export ANTHROPIC_AUTH_TOKEN="$DEEPSEEK_API_KEY"\n'
-        "export ANTHROPIC_MODEL=deepseek-v4-pro\nunset ANTHROPIC_API_KEY",
+        "export ANTHROPIC_MODEL=deepseek-v4-pro\nunset ANTHROPIC_API_KEY\n"
+        "# On Pro, each tool that a search loads bills the whole history again.\n"
+        'export ENABLE_TOOL_SEARCH="${ENABLE_TOOL_SEARCH:-false}"',
         commands=("claude", "claude-code"),
         launch=Launch(
             if_silent="A CLAUDE_CODE_USE_ variable sends it to a cloud provider instead.",
             # Without this, it prefers the address in its settings.json and sends the keys there.
             env={"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1"},
-            file_variables=FileVariables(
-                r'"(\w+_MODEL)"\s*:\s*"(deepseek[^"]*)"',
-                files=(
-                    "~/.claude/settings.json",
-                    "$CLAUDE_CONFIG_DIR/settings.json",
-                    ".claude/settings.json",
-                    ".claude/settings.local.json",
-                ),
-            ),
+            file_variables=Saved(r'"(\w+_MODEL)"\s*:\s*"(deepseek[^"]*)"', _CLAUDE_SETTINGS),
             vendors=(
                 Vendor(
                     "ANTHROPIC_BASE_URL",
@@ -224,44 +220,46 @@ AGENTS = (
             ),
             needs_key=True,
             # These say what its aliases mean, so a model that the user picked still wins.
-            defaults=(
+            defaults=(Default(env={_OPUS: PRO.name, _SONNET: PRO.name, _HAIKU: FLASH.name}),),
+            on_pro=(
                 Default(
-                    env={
-                        "ANTHROPIC_DEFAULT_OPUS_MODEL": "deepseek-v4-pro",
-                        "ANTHROPIC_DEFAULT_SONNET_MODEL": "deepseek-v4-pro",
-                        "ANTHROPIC_DEFAULT_HAIKU_MODEL": "deepseek-flash",
-                    }
+                    env={"ENABLE_TOOL_SEARCH": "false"},
+                    unless_line='"ENABLE_TOOL_SEARCH"',
+                    files=_CLAUDE_SETTINGS,
                 ),
+            ),
+            model=ModelChoice(
+                flags=("--model",),
+                sources=(
+                    "ANTHROPIC_MODEL",
+                    Saved(r'"model"\s*:\s*"([^"]+)"', _CLAUDE_SETTINGS),
+                    _OPUS,
+                ),
+                aliases={
+                    **dict.fromkeys(("default", "opus"), f"${_OPUS}"),
+                    **dict.fromkeys(("opusplan", "sonnet"), f"${_SONNET}"),
+                    "haiku": f"${_HAIKU}",
+                },
+                env=dict.fromkeys(("ANTHROPIC_MODEL", _OPUS, _SONNET), "{model}"),
             ),
         ),
     ),
     Agent(
         name="codex",
         title="Codex",
-        where="At the top of ~/.codex/config.toml",
-        setting='model = "deepseek-v4-pro"\nmodel_provider = "deepseek"\n\n'
-        '[model_providers.deepseek]\nname = "DeepSeek"\nbase_url = "{url}/v1"\n'
-        'wire_api = "responses"\nenv_key = "DEEPSEEK_API_KEY"',
+        where="Run `deepwarm connect codex --write-catalog` once. Then, at the top of "
+        "~/.codex/config.toml, in place of any settings with these names",
+        setting=codex.dotted(
+            {("model",): PRO.name, ("model_catalog_json",): codex_catalog.FILE_NAME}
+            | codex.provider("{url}")
+        ),
         commands=("codex",),
         launch=Launch(
             if_silent="--oss, or a model_provider given with -c, wins over the proxy.",
-            args=(
-                "--config=model_provider=deepseek",
-                "--config=model_providers.deepseek.name=DeepSeek",
-                "--config=model_providers.deepseek.base_url={url}/v1",
-                "--config=model_providers.deepseek.wire_api=responses",
-                "--config=model_providers.deepseek.env_key=DEEPSEEK_API_KEY",
-            ),
             needs_key=True,
-            # A saved model may belong to another provider, and DeepSeek would refuse it.
-            defaults=(
-                Default(
-                    args=("--config=model=deepseek-v4-pro",),
-                    unless_arg="-m|--model|-p|--profile",
-                    unless_line=r"model\s*=\s*.deepseek",
-                    files=("$CODEX_HOME/config.toml", "~/.codex/config.toml"),
-                ),
-            ),
+            model=ModelChoice(args=("--model={model}",)),
+            uses_system_proxy=True,
+            prepare=codex.temporary_profile,
         ),
     ),
     Agent(

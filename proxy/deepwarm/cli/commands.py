@@ -41,6 +41,11 @@ State = Annotated[
 UsersState = Annotated[
     Path | None, Option(metavar="FILE", help="The state file.  [default: the user's own]")
 ]
+NoState = Annotated[bool, Option("--no-state", help="Read and write no state file.")]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="The agent's model, such as deepseek-flash.")
+]
+OffPeak = Annotated[bool, Option("--off-peak", help="Wait for the cheaper hours, then start.")]
 Moment = Annotated[
     str | None, Option(metavar="WHEN", help="2026-03-01, 2026-03-01T14:30, 7d or 12h.")
 ]
@@ -103,16 +108,31 @@ def run(
     command: Annotated[
         list[str], Argument(metavar="AGENT", help="After --, the agent and its arguments.")
     ],
+    model: Model = None,
+    off_peak: OffPeak = False,
     upstream: Upstream = None,
     observe: Observe = False,
     eager: Eager = False,
     state: UsersState = None,
-    no_state: Annotated[bool, Option("--no-state", help="Read and write no state file.")] = False,
+    no_state: NoState = False,
     config: Config = None,
 ) -> None:
     """Launch an agent through a proxy of its own, then print a receipt."""
-    from deepwarm.cli.run import run
+    from deepwarm.cli.run import RunOptions, run
 
+    settings, file = _for_an_agent(upstream, observe, eager, state, no_state, config)
+    raise typer.Exit(run(command, RunOptions(settings, file, model, off_peak)))
+
+
+def _for_an_agent(
+    upstream: str | None,
+    observe: bool,
+    eager: bool,
+    state: Path | None,
+    no_state: bool,
+    config: Path | None,
+) -> tuple[Settings, Path | None]:
+    """Return the settings and the state file of a proxy that serves one agent."""
     server = {"host": "127.0.0.1", "observe": observe or None}
     flags: dict[str, dict[str, Any]] = {
         "upstream": {"url": upstream},
@@ -123,7 +143,7 @@ def run(
     if state and no_state:
         raise SetupError("give --state or --no-state, not both")
     remembers = not no_state and (settings.state.remember or settings.state.file)
-    raise typer.Exit(run(command, settings, state_path(settings) if remembers else None))
+    return settings, state_path(settings) if remembers else None
 
 
 @app.command()
@@ -131,6 +151,13 @@ def connect(
     agent: Annotated[
         str | None, Argument(metavar="AGENT", help="Without one, all of them.")
     ] = None,
+    shell: Annotated[
+        Literal["posix", "powershell"] | None,
+        Option(help="The syntax.  [default: powershell on Windows]"),
+    ] = None,
+    write_catalog: Annotated[
+        bool, Option("--write-catalog", help="Also write Codex's model catalogue.")
+    ] = False,
     host: Host = None,
     port: Port = None,
     config: Config = None,
@@ -138,7 +165,8 @@ def connect(
     """Print the setting that points an agent at the proxy."""
     from deepwarm.cli.connect import connect
 
-    connect(agent, _url(load(config, server={"host": host, "port": port})))
+    settings = load(config, server={"host": host, "port": port})
+    connect(agent, _url(settings), shell, write_catalog, settings.prices)
 
 
 @app.command()

@@ -1,12 +1,34 @@
 """`deepwarm connect`."""
 
+import os
+import re
+import sys
+import time
+
+from deepwarm.agents import codex, codex_catalog
 from deepwarm.agents.recipes import AGENTS
-from deepwarm.settings import SetupError
+from deepwarm.cli.prices import flash_saving
+from deepwarm.ledger.text import printable
+from deepwarm.models import PRO
+from deepwarm.settings import Prices, SetupError
 
 _ALIASES = {"openai": "sdk", "langchain": "sdk"}
+_TO_POWERSHELL = (
+    (r'^export (\w+)="\$\{\1:-(.*)\}"$', r"if (-not $env:\1) { $env:\1 = '\2' }"),
+    (r'"\$([A-Z_]+)"', r"$env:\1"),
+    (r"^export (\w+)=(\$env:\w+)$", r"$env:\1 = \2"),
+    (r'^export (\w+)="?(.*?)"?$', r"$env:\1 = '\2'"),
+    (r"^unset (\w+)$", r"$env:\1 = $null"),
+)
 
 
-def connect(agent: str | None, url: str) -> None:
+def connect(
+    agent: str | None,
+    url: str,
+    shell: str | None = None,
+    write_catalog: bool = False,
+    prices: Prices | None = None,
+) -> None:
     chosen = list(AGENTS)
     if agent is not None:
         name = _ALIASES.get(agent.lower(), agent.lower())
@@ -14,4 +36,26 @@ def connect(agent: str | None, url: str) -> None:
     if not chosen:
         names = ", ".join(known.name for known in AGENTS)
         raise SetupError(f"no agent is called {agent!r}; the names are {names}")
-    print("\n\n".join(f"# {a.title}. {a.where}:\n{a.setting_for(url)}" for a in chosen))
+    if write_catalog:
+        if [known.name for known in chosen] != ["codex"]:
+            raise SetupError("--write-catalog is only for `deepwarm connect codex`")
+        _write_catalog()
+    text = "\n\n".join(f"# {a.title}. {a.where}:\n{a.setting_for(url)}" for a in chosen)
+    if shell == "powershell" or (shell is None and sys.platform == "win32"):
+        for pattern, replacement in _TO_POWERSHELL:
+            text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    print(text)
+    if PRO.name in text:
+        print(f"\n# {flash_saving(prices or Prices(), time.time())}")
+
+
+def _write_catalog() -> None:
+    if (text := codex_catalog.catalog(["codex"], os.environ)) is None:
+        raise SetupError("the catalogue is made from `codex debug models --bundled`, which failed")
+    file = codex.home(os.environ) / codex_catalog.FILE_NAME
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise SetupError(f"can't write {file}: {error.strerror}") from None
+    print(printable(f"deepwarm: wrote {file}"), file=sys.stderr)

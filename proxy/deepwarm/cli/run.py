@@ -6,18 +6,23 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from deepwarm.agents.launch import pointed_at, recognise, with_keys
+from deepwarm.agents.choices import project
+from deepwarm.agents.launch import Command, model_for, pointed_at, recognise, with_keys
+from deepwarm.cli.prices import model_line, wait_for_off_peak
 from deepwarm.cli.receipt import Receipt
 from deepwarm.cli.running import running
 from deepwarm.ledger.entries import Origin
+from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.ledger.text import printable
 from deepwarm.server import hosting
-from deepwarm.settings import Settings
+from deepwarm.server.app import App
+from deepwarm.settings import Settings, SetupError
 
 # The terminal sends these to the agent too, so passing them on would deliver them twice.
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
@@ -25,14 +30,82 @@ _PASSED_ON = ("SIGTERM", "SIGHUP")
 _CANNOT_START, _NOT_FOUND = 126, 127
 
 
-def run(command: list[str], settings: Settings, state: Path | None) -> int:
-    # Unlike Popen, `which` finds the .cmd files that npm installs on Windows.
-    program = shutil.which(command[0]) or command[0]
-    if not (os.path.dirname(program) and os.path.exists(program)):  # noqa: PTH110, PTH120
-        _say(printable(f"deepwarm: can't run {program}: no such program"))
-        return _NOT_FOUND
-    agent = recognise(command)
-    env = with_keys(agent, os.environ, settings)
+@dataclass(frozen=True)
+class RunOptions:
+    """What the flags of `run` ask for."""
+
+    settings: Settings
+    state: Path | None
+    model: str | None = None
+    off_peak: bool = False
+
+
+class CannotStart(SetupError):
+    def __init__(self, program: str, reason: str, status: int) -> None:
+        super().__init__(f"can't run {program}: {reason}")
+        self.status = status
+
+
+@dataclass
+class AgentProxy:
+    """A running proxy for one agent, which may be run through it any number of times."""
+
+    command: Command
+    options: RunOptions
+    url: str
+    app: App
+    receipt: Receipt
+    env: dict[str, str]
+    warnings: list[str]
+    said_of_the_model: str = ""
+
+    def run_agent(self, arguments: list[str] | None = None) -> int:
+        """Run the agent once, with these arguments in place of its own, and return its status."""
+        command = self.command if arguments is None else replace(self.command, arguments=arguments)
+        with pointed_at(self.url, command, self.env, self.options.model) as start:
+            line = model_line(command, start.model, self.options.settings, time.time())
+            if line != self.said_of_the_model:
+                self.said_of_the_model = line
+                _tell(line)
+            program, *rest = start.words
+            try:
+                status = _attend([_located(program), *rest], start.env)
+            except OSError as error:
+                status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_START
+                raise CannotStart(program, str(error.strerror), status) from None
+        self.warnings += start.warnings
+        return status
+
+    def print_receipt(self, status: int) -> None:
+        """Call this once the proxy has stopped, when the last request has been booked."""
+        _say("\n" + self.receipt.text(self.command, status))
+        for warning in dict.fromkeys(self.warnings):
+            _tell(warning)
+
+
+def run(words: list[str], options: RunOptions) -> int:
+    try:
+        with proxy_for(words, options) as proxy:
+            status = proxy.run_agent()
+    except CannotStart as error:
+        _tell(str(error))
+        return error.status
+    except KeyboardInterrupt:
+        _tell("interrupted.")
+        return 128 + signal.SIGINT
+    proxy.print_receipt(status)
+    return status
+
+
+@contextmanager
+def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
+    """Check the command, start a proxy for it, and wait for off-peak hours if that was asked."""
+    settings, state = options.settings, options.state
+    _located(words[0])
+    command = recognise(words)
+    env = with_keys(command, os.environ, settings)
+    if options.model is not None:
+        options = replace(options, model=model_for(command, options.model))
     logging.getLogger().addHandler(logging.NullHandler())  # the terminal is the agent's
     warnings: list[str] = []
     is_new = state is not None and not os.path.exists(state)  # noqa: PTH110
@@ -40,38 +113,36 @@ def run(command: list[str], settings: Settings, state: Path | None) -> int:
     def forget_state(problem: str) -> None:
         nonlocal is_new
         is_new = False
-        _say(printable(f"deepwarm: {problem}. This run works from memory, and remembers nothing."))
+        _tell(f"{problem}. This run works from memory, and remembers nothing.")
 
     with (
         running(settings, warnings.append, state, if_state_fails=forget_state) as app,
         hosting.in_background(app) as url,
-        TemporaryDirectory(prefix="deepwarm-") as scratch,
     ):
         if is_new:
-            _say(printable(f"deepwarm: prompts and figures are kept in {state}; see --no-state."))
-        app.relay.origin = Origin(_project(), printable(Path(agent.title).name))
+            _tell(f"prompts and figures are kept in {state}; see --no-state.")
+        app.relay.origin = Origin(_project(), printable(Path(command.title).name))
         receipt = Receipt(app.core)
         app.relay.listeners.append(receipt.add)
-        words, env = pointed_at(url, agent, env, Path(scratch))
-        _say(f"deepwarm: the dashboard is at {url}/")
-        try:
-            status = _attend([program, *words[1:]], env)
-        except OSError as error:
-            _say(printable(f"deepwarm: can't run {command[0]}: {error.strerror}"))
-            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_START
-    _say("\n" + receipt.text(agent, status))
-    for warning in dict.fromkeys(warnings):
-        _say(printable(f"deepwarm: {warning}"))
-    return status
+        _tell(f"the dashboard is at {url}/")
+        if options.off_peak:
+            with pointed_at(url, command, env, options.model):
+                pass  # What would refuse the launch must say so now, and not hours later.
+            wait_for_off_peak(Tariffs(settings.prices), _tell)
+        yield AgentProxy(command, options, url, app, receipt, env, warnings)
+
+
+def _located(name: str) -> str:
+    # Unlike Popen, `which` finds the .cmd files that npm installs on Windows.
+    program = shutil.which(name) or name
+    if not (os.path.dirname(program) and os.path.exists(program)):  # noqa: PTH110, PTH120
+        raise CannotStart(name, "no such program", _NOT_FOUND)
+    return program
 
 
 def _project() -> str:
-    """The root of the git repository that this is run in, or else the folder."""
     try:
-        here = Path.cwd()
-        return printable(
-            str(next((p for p in (here, *here.parents) if (p / ".git").exists()), here))
-        )
+        return printable(str(project()))
     except OSError:
         return ""
 
@@ -106,6 +177,10 @@ def _handling(names: tuple[str, ...], handle: Callable[[int], None]) -> Iterator
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _tell(news: str) -> None:
+    _say(printable(f"deepwarm: {news}"))
 
 
 def _say(text: str) -> None:

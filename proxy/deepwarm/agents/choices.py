@@ -1,0 +1,76 @@
+"""Find out what the user has installed and chosen. Nothing here changes a file."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+from string import Template
+
+from deepwarm.agents.parts import Default, Environment, ModelChoice, Saved
+
+_PATIENCE = 120  # A runner such as npx may first have to download the agent.
+
+
+def project() -> Path:
+    """Return the root of the git repository that this is run in, or else the folder."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def output_of(words: list[str], env: Environment) -> str:
+    """Return what a command prints, or nothing if it fails."""
+    try:
+        return subprocess.run(
+            [shutil.which(words[0]) or words[0], *words[1:]],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE,
+            check=True,
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
+def flag_values(flags: tuple[str, ...], arguments: list[str]) -> list[tuple[slice, str]]:
+    """Return the place and the value of each use of these flags."""
+    found = []
+    for at, word in enumerate(takewhile("--".__ne__, arguments)):
+        name, equals, value = word.partition("=")
+        if name in flags and equals:
+            found.append((slice(at, at + 1), value))
+        elif name in flags and arguments[at + 1 :]:
+            found.append((slice(at, at + 2), arguments[at + 1]))
+    return found
+
+
+def saved_values(saved: Saved, env: Environment) -> Iterator[re.Match[str]]:
+    for file in saved.files:
+        with suppress(KeyError, OSError, RuntimeError):  # The variable, file or home is missing.
+            path = Path(Template(file).substitute(env, REPOSITORY=project())).expanduser()
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            yield from re.finditer(saved.pattern, text, re.MULTILINE)
+
+
+def is_chosen(default: Default, arguments: list[str], env: Environment) -> bool:
+    flags = (argument.partition("=")[0] for argument in arguments)
+    if default.unless_arg and any(re.fullmatch(default.unless_arg, flag) for flag in flags):
+        return True
+    return any(saved_values(Saved(default.unless_line, default.files), env))
+
+
+def chosen_model(choice: ModelChoice, arguments: list[str], env: Environment) -> str | None:
+    """Return the model that the agent will start with, by DeepSeek's name for it."""
+    names = [value for _, value in reversed(flag_values(choice.flags, arguments))]
+    for source in choice.sources:
+        if isinstance(source, Saved):
+            names += reversed([found[1] for found in saved_values(source, env)])
+        else:
+            names.append(env.get(source, ""))
+    name = next(filter(None, names), "")
+    if alias := choice.aliases.get(name.removesuffix("[1m]")):
+        name = Template(alias).safe_substitute(env)
+    return name.removeprefix("deepseek/") or None

@@ -1,0 +1,105 @@
+"""A recipe is made of these parts.
+
+In each text, `{url}` stands for the proxy's address, `{file}` for the scratch file's path, and
+`{model}` for the model that `run --model` names.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Environment = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Vendor:
+    """Another vendor's variables hold a DeepSeek key only if its URL variable says so."""
+
+    url: str
+    path: str
+    keys: tuple[str, ...]  # These variables are given the DeepSeek key.
+    other_keys: tuple[str, ...] = ()  # The agent could also send a key from these.
+
+
+@dataclass(frozen=True)
+class Default:
+    """A default applies only if the user has not made the choice."""
+
+    env: dict[str, str] = field(default_factory=dict)
+    args: tuple[str, ...] = ()
+    unless_arg: str = ""  # The user has chosen if an argument matches this pattern.
+    unless_line: str = ""  # The user has also chosen if a line in `files` contains this one.
+    files: tuple[str, ...] = ()  # In a path, `$NAME` is an environment variable.
+
+
+@dataclass(frozen=True)
+class Saved:
+    """This is a pattern to look for in the user's files."""
+
+    pattern: str
+    files: tuple[str, ...]  # A later file wins. `$REPOSITORY` is the git repository's root.
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """This says where an agent takes its model from, and how to give it one."""
+
+    flags: tuple[str, ...] = ("-m", "--model")
+    # After the flags, the first of these wins. Each is a variable, or a pattern with one group.
+    sources: tuple[str | Saved, ...] = ()
+    aliases: dict[str, str] = field(default_factory=dict)  # A value may be a `$VARIABLE`.
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    json_env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Start:
+    """This is one start of an agent, while it is put together."""
+
+    url: str
+    scratch: Path
+    program: list[str]
+    arguments: list[str]  # These are the user's own.
+    env: dict[str, str]
+    added: list[str] = field(default_factory=list)
+    model: str | None = None  # It is None if the agent chooses, and the proxy can't tell how.
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.program, *self.added, *self.arguments]
+
+
+@dataclass(frozen=True)
+class Launch:
+    if_silent: str  # This tells the user the likely reason why no request came.
+    env: dict[str, str] = field(default_factory=dict)
+    json_env: dict[str, str] = field(default_factory=dict)  # This is merged into the current value.
+    args: tuple[str, ...] = ()
+    file: tuple[str, str] | None = None  # These are a scratch file's name and text.
+    vendors: tuple[Vendor, ...] = ()
+    needs_key: bool = False  # Without a DeepSeek key, the agent could use another login.
+    # The agent needs these names and values from its files, but won't read them in this launch.
+    file_variables: Saved | None = None
+    defaults: tuple[Default, ...] = ()
+    on_pro: tuple[Default, ...] = ()  # These defaults apply only if the model is Pro.
+    model: ModelChoice | None = None
+    no_model: tuple[str, ...] = ()  # These subcommands call no model, and get no added flags.
+    uses_system_proxy: bool = False  # It would send even loopback requests there.
+    # This does what data can't say. It is entered last, and left when the agent has ended.
+    prepare: Callable[[Start], AbstractContextManager[None]] | None = None
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    title: str
+    where: str  # This tells the user where to put the permanent setting.
+    setting: str
+    commands: tuple[str, ...] = ()  # `run` knows the agent by these programs and packages.
+    launch: Launch | None = None  # It is None if only the agent's own files can set the address.
+
+    def setting_for(self, url: str) -> str:
+        return self.setting.replace("{url}", url)

@@ -1,0 +1,333 @@
+import json
+import sys
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from deepwarm.agents import codex, system_proxy
+from deepwarm.agents.launch import model_for, pointed_at, recognise, with_keys
+from deepwarm.settings import Settings, SetupError
+
+URL = "http://127.0.0.1:9"
+KEY = {"DEEPSEEK_API_KEY": "sk-deepseek"}
+PRO, FLASH = "deepseek-v4-pro", "deepseek-flash"
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs shebangs")
+
+
+@pytest.fixture(autouse=True)
+def _an_empty_home_and_no_agents(monkeypatch, tmp_path):
+    for name in ("HOME", "USERPROFILE", "PATH"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(system_proxy, "getproxies", dict)
+
+
+@pytest.fixture
+def running():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(running, tmp_path):
+    def start(command, model=None, **user):
+        agent = recognise(command.split())
+        env = with_keys(agent, {"PATH": str(tmp_path), **user}, Settings())
+        return running.enter_context(pointed_at(URL, agent, env, model and model_for(agent, model)))
+
+    return start
+
+
+@pytest.fixture
+def launch(start):
+    def launch(command, **user):
+        started = start(command, **user)
+        return started.words, started.env
+
+    return launch
+
+
+def write(name, text):
+    (file := Path(name).absolute()).parent.mkdir(exist_ok=True)
+    file.write_text(text, encoding="utf-8", newline="")
+    return file
+
+
+def install(name, output):
+    write(name, f"#!/bin/sh\necho '{output}'\n").chmod(0o755)
+
+
+def profile_of(started):
+    return Path(".codex", started.words[1].removeprefix("--profile=") + ".config.toml")
+
+
+def settings_of(started):
+    return tomllib.loads(profile_of(started).read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("command", "title"),
+    [
+        ("/opt/bin/claude -p hello", "Claude Code"),
+        (r"C:\npm\Codex.CMD", "Codex"),
+        ("opencode.exe", "opencode"),
+        ("npx -y @qwen-code/qwen-code@latest", "Qwen Code"),
+        ("pnpm dlx opencode-ai", "opencode"),
+        ("uvx --python 3.12 --from aider-chat aider", "aider"),
+        ("uvx mini-swe-agent==2.4", "mini-swe-agent"),
+        ("python claude", "python"),
+    ],
+)
+def test_an_agent_is_recognised_however_it_is_started(command, title):
+    assert recognise(command.split()).title == title
+
+
+def test_flags_go_to_the_agent_and_not_to_its_runner(launch):
+    words, _ = launch("npx -y pi -p hello")
+
+    assert Path(words.pop(4)).name == "deepwarm.js"
+    assert words == ["npx", "-y", "pi", "--extension", "-p", "hello"]
+
+
+def test_a_subcommand_that_calls_no_model_is_left_as_typed(launch):
+    assert launch("pi install thing")[0] == ["pi", "install", "thing"]
+
+
+def test_an_agent_that_only_its_files_can_point_is_sent_to_connect():
+    with pytest.raises(SetupError, match="deepwarm connect cline"):
+        recognise(["cline"])
+
+
+@pytest.mark.parametrize(
+    ("command", "user"),
+    [
+        ("claude", {}),
+        ("claude", {"ANTHROPIC_API_KEY": "other"}),
+        ("claude", {"ANTHROPIC_AUTH_TOKEN": "other", "ANTHROPIC_BASE_URL": "https://a.example"}),
+        ("qwen", {"OPENAI_API_KEY": "other"}),
+        ("codex", {"OPENAI_API_KEY": "other"}),
+        ("script", {"OPENAI_API_KEY": "other"}),
+    ],
+)
+def test_a_launch_that_could_send_another_vendors_login_is_refused(launch, command, user):
+    with pytest.raises(SetupError, match="set DEEPSEEK_API_KEY"):
+        launch(command, **user)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("claude", "ANTHROPIC_API_KEY"), ("qwen", "OPENAI_API_KEY"), ("script", "ANTHROPIC_API_KEY")],
+)
+def test_the_deepseek_key_takes_the_place_of_another_vendors(launch, command, name):
+    _, env = launch(command, **KEY, **{name: "other"})
+
+    assert "other" not in env.values()
+    assert "sk-deepseek" in (env.get("ANTHROPIC_AUTH_TOKEN"), env.get("OPENAI_API_KEY"))
+
+
+def test_a_key_that_was_already_meant_for_deepseek_is_kept(launch):
+    base = "https://api.deepseek.com/anthropic"
+
+    _, env = launch("claude", **KEY, ANTHROPIC_BASE_URL=base, ANTHROPIC_AUTH_TOKEN="chosen")
+
+    assert env["ANTHROPIC_AUTH_TOKEN"] == "chosen"
+    assert env["ANTHROPIC_BASE_URL"] == f"{URL}/anthropic"
+
+
+def test_an_unknown_program_with_no_key_cannot_fall_back_on_a_stored_one(launch):
+    _, env = launch("script")
+
+    assert env["OPENAI_API_KEY"] == env["ANTHROPIC_AUTH_TOKEN"] == "DEEPSEEK_API_KEY-is-not-set"
+
+
+def test_a_model_in_a_variable_is_kept(launch):
+    assert launch("qwen", **KEY)[1]["OPENAI_MODEL"] == "deepseek-v4-pro"
+    assert launch("qwen", **KEY, OPENAI_MODEL="chosen")[1]["OPENAI_MODEL"] == "chosen"
+
+
+def test_claude_codes_saved_deepseek_model_is_kept_but_not_its_saved_key(launch, tmp_path):
+    saved = {"ANTHROPIC_DEFAULT_OPUS_MODEL": "deepseek-flash", "ANTHROPIC_AUTH_TOKEN": "other"}
+    (tmp_path / "settings.json").write_text(json.dumps({"env": saved}))
+
+    _, env = launch("claude", **KEY, CLAUDE_CONFIG_DIR=str(tmp_path))
+
+    assert env["ANTHROPIC_DEFAULT_OPUS_MODEL"] == "deepseek-flash"
+    assert env["ANTHROPIC_AUTH_TOKEN"] == "sk-deepseek"
+
+
+def test_opencodes_inline_settings_are_merged(launch):
+    theirs = {"theme": "dark", "provider": {"deepseek": {"options": {"apiKey": "chosen"}}}}
+
+    _, env = launch("opencode", OPENCODE_CONFIG_CONTENT=json.dumps(theirs))
+
+    theirs["provider"]["deepseek"]["options"]["baseURL"] = f"{URL}/v1"
+    assert json.loads(env["OPENCODE_CONFIG_CONTENT"]) == theirs
+
+
+def test_inline_settings_that_cannot_be_merged_are_not_dropped(launch):
+    with pytest.raises(SetupError, match="OPENCODE_CONFIG_CONTENT must be"):
+        launch("opencode", OPENCODE_CONFIG_CONTENT="{oops")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [("", "127.0.0.1,localhost"), ("a.example", "a.example,127.0.0.1,localhost"), ("*", "*")],
+)
+def test_loopback_is_exempt_from_the_users_http_proxy(launch, theirs, ours):
+    _, env = launch("script", no_proxy=theirs)
+
+    assert env["NO_PROXY"] == env["no_proxy"] == ours
+
+
+def test_the_systems_proxy_is_not_hidden(launch, monkeypatch):
+    monkeypatch.setattr(system_proxy, "getproxies", lambda: {"https": "http://office.example:80"})
+
+    for_python, for_node = launch("aider")[1], launch("pi")[1]
+
+    assert for_python["HTTPS_PROXY"] == "http://office.example:80"
+    assert for_python["NO_PROXY"] == "127.0.0.1,localhost"
+    assert not any(name.lower().endswith("_proxy") for name in for_node)
+    assert "HTTPS_PROXY" not in launch("aider", http_proxy="http://own.example")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "text", "model"),
+    [
+        ("claude", "none", "", PRO),
+        ("claude --model haiku", "none", "", FLASH),
+        ("claude", ".claude/settings.json", '{"model": "deepseek-flash"}', FLASH),
+        ("codex", ".codex/config.toml", 'model = "another-vendors"', PRO),
+        ("codex", ".codex/config.toml", '\ufeffmodel = "deepseek-flash"\r\n', FLASH),
+        ("codex exec -m deepseek-flash", "none", "", FLASH),
+        ('codex -c model="deepseek-flash"', "none", "", FLASH),
+        ("codex -p work", ".codex/work.config.toml", 'model = "deepseek-flash"', FLASH),
+        ("qwen", ".qwen/settings.json", '{"model": {"a": {"name": "b"}, "name": "c"}}', "c"),
+        ("aider", ".aider.conf.yml", "model: deepseek", "deepseek-chat"),
+        ("aider -m hello", "none", "", PRO),
+        ("mini", "none", "", PRO),
+        ("pi", "none", "", None),
+        ("script --model x", "none", "", None),
+    ],
+)
+def test_the_model_is_the_one_that_the_agent_will_take(start, command, file, text, model):
+    write(file, text)
+
+    assert start(command, **KEY).model == model
+
+
+@pytest.mark.parametrize("command", ["pi", "opencode", "qwen", "aider", "mini", "claude", "codex"])
+def test_the_given_model_reaches_the_agent(start, command):
+    started = start(command, "deepseek-next", **KEY)
+
+    assert "deepseek-next" in str([started.words, started.env])
+
+
+@pytest.mark.parametrize(
+    ("command", "model", "reason"),
+    [
+        ("script", FLASH, "can't set the model of script"),
+        ("codex -m other", FLASH, "not to both"),
+        ("opencode", 'a"b', "not a model's name"),
+    ],
+)
+def test_a_model_that_cannot_be_given_is_refused(start, command, model, reason):
+    with pytest.raises(SetupError, match=reason):
+        start(command, model, **KEY)
+
+
+def test_claude_codes_tool_search_is_off_on_pro_unless_the_user_has_set_it(start):
+    def setting(*arguments, **user):
+        return start(*arguments, **KEY, **user).env.get("ENABLE_TOOL_SEARCH")
+
+    assert setting("claude") == setting("claude --model claude-opus-5") == "false"
+    assert setting("claude", FLASH) is setting("claude --model haiku") is None
+    assert setting("claude", ENABLE_TOOL_SEARCH="auto") == "auto"
+    write(".claude/settings.json", '{"env": {"ENABLE_TOOL_SEARCH": "true"}}')
+    assert setting("claude") is None
+
+
+def test_aider_is_told_to_use_diffs_unless_the_user_has_described_the_models(launch):
+    described = json.loads(Path(launch("aider")[1]["AIDER_MODEL_SETTINGS_FILE"]).read_text())
+    write(".aider.model.settings.yml", "- name: deepseek/deepseek-v4-pro")
+
+    assert {model["name"]: model["edit_format"] for model in described}[f"deepseek/{PRO}"] == "diff"
+    assert "AIDER_MODEL_SETTINGS_FILE" not in launch("aider")[1]
+
+
+@posix
+@pytest.mark.parametrize(
+    ("version", "path"), [("0.1.5-rc.2", ""), ("0.2.0", "/anthropic"), ("1.0.1", "/anthropic")]
+)
+def test_dsh_gets_the_address_that_its_version_needs(launch, version, path):
+    install("dsh", version)
+
+    assert launch("dsh")[1]["DEEPSEEK_BASE_URL"] == URL + path
+
+
+def test_codex_gets_a_profile_over_the_users_own_that_is_gone_afterwards(start, running):
+    text = 'notify = ["a\\"b", {c = 1.5}]\n[projects."/é.x"]\nsince = 2026-01-02\nok = true\n'
+    theirs = write(".codex/work.config.toml", text)
+
+    started = start("codex exec --profile work hello", **KEY)
+
+    assert started.words[2:] == [f"--model={PRO}", "exec", "hello"]
+    assert settings_of(started)["model_providers"]["deepseek"]["base_url"] == f"{URL}/v1"
+    assert settings_of(started).items() >= tomllib.loads(text).items()
+    running.close()
+    assert (list(theirs.parent.iterdir()), theirs.read_text("utf-8")) == ([theirs], text)
+
+
+def test_what_codex_saves_is_there_in_the_next_run_unless_the_user_has_overruled_it(start, running):
+    trust = '[projects."/shop"]\ntrust_level = "trusted"\n'
+    with profile_of(start("codex", **KEY)).open("a") as file:
+        file.write(trust)
+    running.close()
+
+    assert settings_of(start("codex", **KEY))["projects"] == {"/shop": {"trust_level": "trusted"}}
+    write(".codex/config.toml", trust.replace("trusted", "untrusted"))
+    assert "projects" not in settings_of(start("codex", **KEY))
+
+
+@pytest.mark.parametrize("command", ["codex app-server", "codex exec --ignore-user-config"])
+def test_where_codex_takes_no_profile_it_is_still_pointed_at_the_proxy(launch, command):
+    assert f"--config=model_providers.deepseek.base_url={URL}/v1" in launch(command, **KEY)[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"), [("codex -p none", "can't read"), ("codex -p bad", "not valid TOML")]
+)
+def test_a_codex_profile_that_cannot_be_read_is_named(start, command, reason):
+    write(".codex/bad.config.toml", "oops")
+
+    with pytest.raises(SetupError, match=reason):
+        start(command, **KEY)
+
+
+@posix
+def test_codexs_catalogue_has_its_own_prompt_and_no_tool_search_on_pro(start):
+    entry = {"visibility": "list", "priority": 1, "base_instructions": "Be useful."}
+    install("codex", json.dumps({"models": [entry]}))
+
+    file = Path(settings_of(start("codex", **KEY))["model_catalog_json"])
+
+    models = {model["slug"]: model for model in json.loads(file.read_text())["models"]}
+    assert models[PRO]["base_instructions"] == "Be useful."
+    assert [models[name]["supports_search_tool"] for name in (PRO, FLASH)] == [False, True]
+
+
+def test_a_codex_that_gives_no_catalogue_still_starts_and_the_user_is_told(start):
+    started = start("codex", **KEY)
+
+    assert "model_catalog_json" not in settings_of(started)
+    assert "without apply_patch" in started.warnings[0]
+
+
+def test_the_users_own_catalogue_is_kept_if_it_has_the_model(start):
+    write(".codex/config.toml", codex.dotted({("model_catalog_json",): "models.json"}))
+    write(".codex/models.json", json.dumps({"models": [{"slug": PRO}]}))
+
+    started = start("codex", **KEY)
+
+    assert "model_catalog_json" not in settings_of(started) and not started.warnings
