@@ -34,7 +34,7 @@ class Bench:
         self.write("note.txt", SECRET + "\n")
         self.wanted = "note.txt"
         self.simulator = Simulator(self._script)
-        self.models, self.keys = set(), set()
+        self.models, self.keys, self.prompts = set(), set(), []
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LANG": "C.UTF-8"}
         self.env |= {"DEEPSEEK_API_KEY": KEY, **QUIET, **self.driver.env}
         self.task = f"{self.driver.command} {shlex.quote(TASK)}"
@@ -46,6 +46,7 @@ class Bench:
 
     def _script(self, prompt):
         self.models.add(prompt.model)
+        self.prompts.append(prompt)
         if any(SECRET in message.text for message in prompt.messages):
             calls = (self.call(*self.driver.closing),) if self.driver.closing else ()
             return Message("assistant", ANSWER, reasoning="I have read it.", calls=calls)
@@ -83,8 +84,11 @@ class Bench:
         print(out, err, sep="\n--- stderr\n")
         return subprocess.CompletedProcess(script, process.returncode, out, err)
 
-    def through_run(self):
-        return self.shell(f"deepwarm run --upstream {self.upstream} -- {self.task}")
+    def run_command(self, task, flags=""):
+        return f"deepwarm run --upstream {self.upstream} {flags} -- {task}"
+
+    def through_run(self, flags=""):
+        return self.shell(self.run_command(self.task, flags))
 
     def through_serve(self):
         """The agent's outcome with the setting that `connect` prints, and the proxy's /stats."""
@@ -101,7 +105,8 @@ class Bench:
 
     def _connect(self, port):
         """Apply the setting, and give what of it has to run in the agent's shell."""
-        setting = self.shell(f"deepwarm connect {self.name} --port {port}").stdout.split("\n", 1)[1]
+        command = f"deepwarm connect {self.name} --port {port} {self.driver.connect_flags}"
+        setting = self.shell(command).stdout.split("\n", 1)[1]
         if self.driver.setting_file:
             self.write(self.driver.setting_file, setting)
             return ""

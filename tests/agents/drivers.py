@@ -23,6 +23,7 @@ class Driver:
     closing: tuple | None = None  # the tool and arguments with which a model has to end its work
     may_write: str = ""  # the flags that let it change files and run commands
     refusals: int = 1  # how many requests it makes before it accepts a refusal
+    connect_flags: str = ""
 
 
 DRIVERS = {
@@ -31,10 +32,11 @@ DRIVERS = {
         "claude -p", "Read", {"file_path": "{path}"}, may_write="--allowedTools=Bash,Edit,Write"
     ),
     "codex": Driver(
-        "codex exec --skip-git-repo-check -c sandbox_mode=danger-full-access",
+        "codex exec --skip-git-repo-check --sandbox danger-full-access",
         "exec_command",
         {"cmd": "cat {path}"},
         "~/.codex/config.toml",
+        connect_flags="--write-catalog",
     ),
     "opencode": Driver("opencode run", "read", {"filePath": "{path}"}, "opencode.json"),
     "qwen": Driver("qwen -p", "read_file", {"file_path": "{path}"}, may_write="--yolo"),
