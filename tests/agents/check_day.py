@@ -143,3 +143,19 @@ def test_a_day_with_mcp_plan_mode_compaction_and_resumes(bench, mode):
     assert "late has milk" in user.results and "stock has jam" not in user.results
     assert bench.keys == {KEY}
     print(f"Re-billed in the day: {bill.rebilled_tokens}")
+
+
+@only(["codex"])
+def test_codex_on_flash_runs_a_listed_mcp_tool_and_a_late_one(bench):
+    user = User(bench, "--model deepseek-flash --eager")
+
+    def listed(_):
+        return bench.call("mcp__stock::lookup", {"item": "jam"})  # Flash is shown this name.
+
+    user.add_server("stock")
+    user.turn(user.day.first, "Find jam.", user.read, listed)
+    user.add_server("late")
+    user.turn(user.day.resume, "Find tea.", user.look_up("late", "tea"))
+
+    assert user.log.read_text() == "stock has jam\nlate has tea\n"
+    assert user.dispatched and bench.simulator.bill.rebilled_tokens == 0

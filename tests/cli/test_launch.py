@@ -306,7 +306,7 @@ def test_a_codex_profile_that_cannot_be_read_is_named(start, command, reason):
 
 
 @posix
-def test_codexs_catalogue_has_its_own_prompt_and_no_tool_search_on_pro(start):
+def test_codexs_catalogue_has_its_own_prompt_and_no_tool_search(start):
     entry = {"visibility": "list", "priority": 1, "base_instructions": "Be useful."}
     install("codex", json.dumps({"models": [entry]}))
 
@@ -314,7 +314,7 @@ def test_codexs_catalogue_has_its_own_prompt_and_no_tool_search_on_pro(start):
 
     models = {model["slug"]: model for model in json.loads(file.read_text())["models"]}
     assert models[PRO]["base_instructions"] == "Be useful."
-    assert [models[name]["supports_search_tool"] for name in (PRO, FLASH)] == [False, True]
+    assert [models[name]["supports_search_tool"] for name in (PRO, FLASH)] == [False, False]
 
 
 def test_a_codex_that_gives_no_catalogue_still_starts_and_the_user_is_told(start):

@@ -29,7 +29,6 @@ def catalog(program: list[str], env: Environment) -> str | None:
 
 
 def _entry(name: str, rank: int, instructions: str) -> dict[str, Any]:
-    model = KNOWN[name]
     return {
         "slug": name,
         "display_name": name,
@@ -39,7 +38,7 @@ def _entry(name: str, rank: int, instructions: str) -> dict[str, Any]:
         "base_instructions": instructions,
         "context_window": _CONTEXT,
         "max_context_window": _CONTEXT,
-        "input_modalities": ["text"] if model == PRO else ["text", "image"],
+        "input_modalities": ["text"] if KNOWN[name] == PRO else ["text", "image"],
         "default_reasoning_level": "high",
         "supported_reasoning_levels": [
             {"effort": effort, "description": text} for effort, text in _EFFORTS.items()
@@ -50,8 +49,9 @@ def _entry(name: str, rank: int, instructions: str) -> dict[str, Any]:
         "shell_type": "shell_command",
         "apply_patch_tool_type": "freeform",
         "supports_parallel_tool_calls": True,
-        # Pro is never shown the tools that a search finds, so it must get them all at the start.
-        "supports_search_tool": model.defers_tools,
+        # In DeepSeek's converter, Pro is never shown the tools that a search finds, and Flash's
+        # call to one comes back without its namespace, so that Codex refuses it.
+        "supports_search_tool": False,
         "multi_agent_version": "v2",
         "experimental_supported_tools": [],
         "truncation_policy": {"mode": "tokens", "limit": 10_000},
