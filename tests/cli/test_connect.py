@@ -79,3 +79,8 @@ def test_a_catalogue_needs_codex(name, reason, monkeypatch, tmp_path):
 
     with pytest.raises(SetupError, match=reason):
         connect(name, URL, write_catalog=True)
+
+
+@pytest.mark.parametrize(("name", "words"), [("langchain", "api_base="), ("agno", "base_url=")])
+def test_a_framework_has_a_setting_of_its_own(name, words):
+    assert words in deepwarm("connect", name).stdout

@@ -256,14 +256,8 @@ def test_aider_is_told_to_use_diffs_unless_the_user_has_described_the_models(lau
     assert "AIDER_MODEL_SETTINGS_FILE" not in launch("aider")[1]
 
 
-@posix
-@pytest.mark.parametrize(
-    ("version", "path"), [("0.1.5-rc.2", ""), ("0.2.0", "/anthropic"), ("1.0.1", "/anthropic")]
-)
-def test_dsh_gets_the_address_that_its_version_needs(launch, version, path):
-    install("dsh", version)
-
-    assert launch("dsh")[1]["DEEPSEEK_BASE_URL"] == URL + path
+def test_dsh_gets_the_address_of_the_messages_api(launch):
+    assert launch("dsh")[1]["DEEPSEEK_BASE_URL"] == f"{URL}/anthropic"
 
 
 def test_codex_gets_a_profile_over_the_users_own_that_is_gone_afterwards(start, running):

@@ -84,3 +84,10 @@ def test_a_key_in_the_header_of_deepseek_harness_is_kept_secret():
         assert eventually(lambda: client.get("/stats").json()["conversations"])
         assert key not in client.get("/stats").text
     assert visits[0].headers["x-dsh-auth-token"] == key
+
+
+def test_an_old_deepseek_harness_is_served_at_the_new_ones_address():
+    with through() as (client, visits):
+        assert client.post("/anthropic/chat/completions", json=HELLO).status_code == 200
+        assert eventually(lambda: client.get("/stats").json()["conversations"])
+    assert visits[0].line.split()[1] == "/chat/completions"

@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from deepwarm import dialects
+from deepwarm.features.guard.steps import reader_for
 from deepwarm.history import store
 from deepwarm.prompt import Call
 from deepwarm.simulator.deepseek import Simulator
@@ -115,6 +116,7 @@ def test_the_store_holds_no_more_memory_than_it_counts(dialect, text):
         proxy.upstream.complete = lambda *_, r=response: r
         proxy.send(dialect, body)
     proxy = None
+    reader_for.cache_clear()  # The guard's cache has a bound of its own.
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

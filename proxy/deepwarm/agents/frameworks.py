@@ -3,7 +3,7 @@
 In each text, `{url}` stands for the proxy's address.
 """
 
-from deepwarm.agents.recipes import Agent
+from deepwarm.agents.parts import Agent
 
 _WITH_KEY = "with DEEPSEEK_API_KEY set"
 _IN_CODE = f"In your program, {_WITH_KEY}"

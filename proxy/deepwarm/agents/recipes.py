@@ -2,7 +2,7 @@
 
 import json
 
-from deepwarm.agents import codex, codex_catalog, dsh
+from deepwarm.agents import codex, codex_catalog
 from deepwarm.agents.parts import Agent, Default, Launch, ModelChoice, Saved, Vendor
 from deepwarm.models import FLASH, PRO
 
@@ -112,12 +112,12 @@ AGENTS = (
     Agent(
         name="dsh",
         title="DeepSeek Harness",
-        where=f"{_IN_THE_SHELL} (for dsh 0.1, leave out /anthropic)",
+        where=_IN_THE_SHELL,
         setting="export DEEPSEEK_BASE_URL={url}/anthropic",
         commands=("dsh",),
         launch=Launch(
             if_silent="It needs DEEPSEEK_API_KEY, and a base URL in its own settings may win.",
-            prepare=dsh.address_for_its_version,
+            env={"DEEPSEEK_BASE_URL": "{url}/anthropic"},
         ),
     ),
     Agent(

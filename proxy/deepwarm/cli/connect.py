@@ -6,13 +6,14 @@ import sys
 import time
 
 from deepwarm.agents import codex, codex_catalog
+from deepwarm.agents.frameworks import FRAMEWORKS
 from deepwarm.agents.recipes import AGENTS
 from deepwarm.cli.prices import flash_saving
 from deepwarm.ledger.text import printable
 from deepwarm.models import PRO
 from deepwarm.settings import Prices, SetupError
 
-_ALIASES = {"openai": "sdk", "langchain": "sdk"}
+_ALIASES = {"openai": "sdk"}
 _TO_POWERSHELL = (
     (r'^export (\w+)="\$\{\1:-(.*)\}"$', r"if (-not $env:\1) { $env:\1 = '\2' }"),
     (r'"\$([A-Z_]+)"', r"$env:\1"),
@@ -30,11 +31,12 @@ def connect(
     prices: Prices | None = None,
 ) -> None:
     chosen = list(AGENTS)
+    everything = (*AGENTS, *FRAMEWORKS)
     if agent is not None:
         name = _ALIASES.get(agent.lower(), agent.lower())
-        chosen = [a for a in AGENTS if name in (a.name, a.title.lower(), *a.commands)]
+        chosen = [a for a in everything if name in (a.name, a.title.lower(), *a.commands)]
     if not chosen:
-        names = ", ".join(known.name for known in AGENTS)
+        names = ", ".join(known.name for known in everything)
         raise SetupError(f"no agent is called {agent!r}; the names are {names}")
     if write_catalog:
         if [known.name for known in chosen] != ["codex"]:
@@ -45,6 +47,8 @@ def connect(
         for pattern, replacement in _TO_POWERSHELL:
             text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
     print(text)
+    if agent is None:
+        print(f"\n# Name a framework for its own setting: {', '.join(f.name for f in FRAMEWORKS)}.")
     if PRO.name in text:
         print(f"\n# {flash_saving(prices or Prices(), time.time())}")
 

@@ -11,6 +11,8 @@ from deepwarm.dialects.wire import encode
 
 MAX_BODY = 64 << 20
 _CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-dsh-auth-token")
+# DeepSeek Harness spoke Chat up to 0.1 and speaks Messages since. One address serves both.
+_CHAT_AT_THE_MESSAGES_ADDRESS = "/anthropic/chat/completions"
 Header = tuple[bytes, bytes]
 Headers = list[Header]
 
@@ -37,7 +39,10 @@ class HttpRequest:
         self.path: str = scope["path"]
         self.headers: Headers = scope["headers"]
         query = scope["query_string"]
-        self.target: bytes = scope["raw_path"] + (b"?" + query if query else b"")
+        raw_path = scope["raw_path"]
+        if self.path == _CHAT_AT_THE_MESSAGES_ADDRESS:
+            self.path, raw_path = "/chat/completions", b"/chat/completions"
+        self.target: bytes = raw_path + (b"?" + query if query else b"")
         self._by_name: dict[bytes, bytes] = dict(self.headers)
         self._receive, self._send = receive, send
         self.started = self.gone = False
