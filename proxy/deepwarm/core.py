@@ -113,7 +113,7 @@ class Core:
         if request.skipped_because:
             request = self._matched(replace(request, skipped_because=""))
         holds = self._rehearsals[hold].rehearse(request)
-        return bool(holds and (holds.held or request.recast_by))
+        return bool(holds and (holds.claims or request.recast_by))
 
     def _matched(self, request: Request) -> Request:
         if request.prompt is None:

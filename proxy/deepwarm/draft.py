@@ -1,6 +1,6 @@
 """A request on its way upstream: the kept slots of its parent, then a tail that may be edited."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -27,6 +27,26 @@ def note(news: Iterable[str]) -> Message:
     return Message("user", _NOTE.format("\n\n".join(news)))
 
 
+class Held(NamedTuple):
+    feature: str
+    difference: Difference
+    news: Sequence[str]
+
+
+class Snapshot(NamedTuple):
+    """All that a rewrite can change."""
+
+    tail: tuple[Slot, ...]
+    tools: tuple[Tool, ...]
+    malformed: bool
+
+
+class Edit(NamedTuple):
+    feature: str
+    before: Snapshot
+    after: Snapshot
+
+
 class Holds(NamedTuple):
     kept: int = 0  # This many of the parent's slots go upstream as they did before.
     unedited: int = 0  # This many come before the first deliberate change.
@@ -34,7 +54,7 @@ class Holds(NamedTuple):
     features: tuple[str, ...] = ()
     unclaimed: tuple[Difference, ...] = ()  # The first of these is the break.
     found: tuple[Difference, ...] = ()  # These are all the differences, before any was released.
-    held: tuple[Difference, ...] = ()
+    claims: tuple[Held, ...] = ()
     tools: tuple[Tool, ...] | None = None  # These go upstream in place of the client's.
     tools_held_by: str = ""
 
@@ -46,7 +66,7 @@ class Holds(NamedTuple):
     @property
     def tool_change(self) -> ToolChange | None:
         """The change of tools that is being held."""
-        return next((difference.tools for difference in self.held if difference.tools), None)
+        return next(filter(None, (claim.difference.tools for claim in self.claims)), None)
 
 
 @dataclass
@@ -60,6 +80,7 @@ class Draft:
     malformed: bool  # Whether the request, apart from its messages, is still to be mended.
     tail: list[Slot] = field(default_factory=list)  # One for each of the client's last messages.
     applied: tuple[str, ...] = ()  # The features that have changed this request.
+    edits: tuple[Edit, ...] = ()
     failed: frozenset[str] = frozenset()  # These raised in a hook that changes nothing.
     warned_by: str | None = None
     scratch: dict[str, Any] = field(default_factory=dict)  # For this request only, by feature.
@@ -76,6 +97,9 @@ class Draft:
 
     def copy(self) -> Self:
         return replace(self, tail=list(self.tail), scratch=dict(self.scratch))
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(tuple(self.tail), self.tools, self.malformed)
 
     def open_tail(self) -> Self:
         """Make a slot for each message past the kept ones. No edit keeps a later turn's record."""

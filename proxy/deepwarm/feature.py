@@ -35,12 +35,14 @@ class Answer(NamedTuple):
     status: int
     content_type: str
     body: bytes
+    explanation: str = ""  # This says why, and how to go on. It quotes no prompt.
+    evidence: str = ""  # This may.
 
     @classmethod
     def error(cls, by: str, dialect: Dialect, message: str) -> Self:
         """An error that the dialect's agents don't retry."""
         body = dialect.error(dialect.FINAL_STATUS, f"deepwarm_{by}", message)
-        return cls(by, dialect.FINAL_STATUS, "application/json", wire.encode(body))
+        return cls(by, dialect.FINAL_STATUS, "application/json", wire.encode(body), message)
 
 
 class Claim(NamedTuple):

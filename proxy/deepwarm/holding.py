@@ -7,16 +7,17 @@ the notes after it, so an earlier change may need a new one. That repeats until 
 from collections.abc import Sequence
 from itertools import chain
 
-from deepwarm.draft import Draft, Holds, note
+from deepwarm.draft import Draft, Held, Holds, note
 from deepwarm.feature import Claim, Feature
 from deepwarm.history.differences import LOSSES, Difference, Differences
 from deepwarm.history.match import Match
-from deepwarm.history.step import Slot
+from deepwarm.history.step import TOOLS, Memory, Slot
 from deepwarm.prompt import Message, Prompt
 from deepwarm.reading.calls import pair_calls
 from deepwarm.tokens import estimate
 
 _CAPPED = "capped"  # A note without news has this as false in its memory.
+_TOLD_BY = "told_by"  # A note has under this the feature that held each slot.
 _Claims = dict[str, list[Claim]]  # By feature.
 
 
@@ -47,10 +48,34 @@ def hold(draft: Draft, match: Match, features: Sequence[Feature], max_note_token
     acting = tuple(name for name, made in claims.items() if any(not c.silent for c in made))
     tools = next((claim.tools for claim in held if claim.tools is not None), None)
     by = next((name for name, made in claims.items() if any(c.tools for c in made)), "")
-    still_held = tuple(claim.difference for claim in held)
+    still_held = tuple(
+        Held(name, claim.difference, (*claim.news, *(m.text for m in claim.messages if m.text)))
+        for name, made in claims.items()
+        for claim in made
+    )
     # What was claimed and then let go of is as lost as what nobody claimed.
     unedited = min([unedited, *(d.slot for d in found if d.kind in LOSSES and d.slot >= kept)])
-    return Holds(kept, unedited, _note(held), acting, breaks, tuple(found), still_held, tools, by)
+    return Holds(
+        kept, unedited, _note(held, still_held), acting, breaks, tuple(found), still_held, tools, by
+    )
+
+
+def in_force(draft: Draft) -> list[Held]:
+    """This request's holds, and the earlier ones about which the notes have said all."""
+    match, holds = draft.request.match, draft.holds
+    if match is None:
+        return []
+    slots, told_by = match.parent.slots, dict[int, str]()
+    for earlier in (slots[at] for at in match.absent if at < holds.kept):
+        names = earlier.memory.get(_TOLD_BY, {})
+        told_by |= {at: names.get(str(at), "note") for at in earlier.told or () if at != TOOLS}
+    claimed = {claim.difference.slot for claim in holds.claims}
+    settled = (
+        Held(feature, Difference("context", at, slots[at].client, match.current[at]), ())
+        for at, feature in told_by.items()
+        if at not in claimed and at < holds.kept and slots[at].client != match.current[at]
+    )
+    return [*settled, *holds.claims]
 
 
 def _claim(
@@ -85,12 +110,15 @@ def _room_for_the_note(match: Match, kept: int, held: list[Claim], max_tokens: i
     return [max(with_news + [index for slot in notes for index in slot.told or ()])]
 
 
-def _note(held: list[Claim]) -> Slot | None:
+def _note(held: list[Claim], claims: Sequence[Held]) -> Slot | None:
     news = dict.fromkeys(text for claim in held for text in claim.news)
     messages = [note(news)] if news else []
     messages += [message for claim in held for message in claim.messages]
     told = {c.difference.slot: tuple(c.told) for c in held if c.news or c.messages}
-    memory = {} if news else {_CAPPED: False}
+    memory: Memory = {} if news else {_CAPPED: False}
+    memory[_TOLD_BY] = {
+        str(c.difference.slot): c.feature for c in claims if c.difference.slot in told
+    }
     return Slot(None, tuple(messages), told=told, memory=memory) if messages else None
 
 

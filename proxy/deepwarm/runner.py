@@ -9,7 +9,7 @@ from functools import partial
 from msgspec import json
 from msgspec.structs import replace
 
-from deepwarm.draft import Draft, Holds
+from deepwarm.draft import Draft, Edit, Holds
 from deepwarm.feature import Answer, Feature
 from deepwarm.history.lessons import Key
 from deepwarm.history.step import Offer, Step
@@ -99,11 +99,14 @@ class Runner:
             *filter(None, [draft.request.recast_by]),
             *draft.holds.features,
         )
+        before = draft.snapshot()
         for feature in _unless_refused(self._enabled, draft):
             if feature.dry_run:
                 _dry_run(feature, draft)
             elif feature.rewrite(draft):
                 draft.applied += (feature.name,)
+                draft.edits += (Edit(feature.name, before, after := draft.snapshot()),)
+                before = after
         return draft
 
     def translator(self, draft: Draft) -> Translator | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from deepwarm.alterations import changes_in, holds_in
 from deepwarm.attempt import Attempt
 from deepwarm.core import Core
 from deepwarm.diagnosis import Diagnosis
@@ -13,11 +14,13 @@ from deepwarm.draft import Draft
 from deepwarm.effects import Booked, Response
 from deepwarm.feature import Answer
 from deepwarm.history.step import Lineage
+from deepwarm.holding import in_force
 from deepwarm.keys import quoted_in
 from deepwarm.ledger import faults
-from deepwarm.ledger.entries import CacheEffect, Entry, Figures, Handling, Outcome
+from deepwarm.ledger.entries import Alteration, CacheEffect, Entry, Figures, Handling, Outcome
 from deepwarm.ledger.savings import Exchanged
 from deepwarm.ledger.tariffs import cost
+from deepwarm.ledger.text import clipped
 from deepwarm.prompt import Prompt, Reply
 from deepwarm.reading.questions import title
 from deepwarm.request import Request
@@ -25,14 +28,19 @@ from deepwarm.stepping import next_booking, next_step
 
 log = logging.getLogger("deepwarm")
 _GOING_ON = ("extends", "compacts")
-_MAX_NOTE = 1000  # The ledger keeps this many characters of a note.
+_MAX_NOTE = 1000  # The entry's changes have the rest of a longer note.
 
 
 def settle_answer(core: Core, request: Request, answer: Answer) -> Booked:
     if request.prompt:
         core.follower.note_answer(request.scope, request.prompt, request.incoming.at)
-    handling = Handling(stopped_by=answer.by, skipped_because=request.skipped_because)
-    return _book(core, request, Reply(), _entry(request, None, Reply(), handling))
+    changes = (Alteration(answer.by, "the reply", answer.evidence or answer.explanation),)
+    skipped = request.skipped_because
+    handling = Handling(changes=changes, stopped_by=answer.by, skipped_because=skipped)
+    entry = _entry(request, None, Reply(), handling)
+    entry = replace(entry, outcome=Outcome(explanation=_own_words(answer.explanation)))
+    has_key = quoted_in(request.incoming.key, request.incoming.body, [answer.evidence])
+    return _book(core, request, Reply(), entry.without_excerpts() if has_key else entry)
 
 
 def settle_question(core: Core, request: Request, feature: str, response: Response) -> Booked:
@@ -117,7 +125,7 @@ def _entry(request: Request, status: int | None, reply: Reply, handling: Handlin
         usage=reply.usage,
         cost=cost(reply.usage, request.rates) if reply.usage and request.rates else None,
         fault=reply.fault if status in (200, None) else faults.kind_of(status, reply.detail),
-        explanation=faults.explain(reply.detail),
+        explanation=_own_words(reply.detail) if status is None else faults.explain(reply.detail),
     )
     return Entry(
         at=request.incoming.at,
@@ -137,8 +145,22 @@ def _handling(attempt: Attempt) -> Handling:
     if draft is None:
         return handling
     notes = draft.holds.note.upstream if draft.holds.note else ()
-    note = "\n".join(filter(None, (message.text for message in notes)))[:_MAX_NOTE]
-    return replace(handling, rewrites=draft.applied, note=note, warned_by=draft.warned_by)
+    note = clipped("\n".join(filter(None, (message.text for message in notes))), _MAX_NOTE)
+    handling = replace(handling, rewrites=draft.applied, note=note, warned_by=draft.warned_by)
+    if because == "fallback":
+        refused = ", ".join(sorted(draft.state.refused))
+        told = f"DeepSeek refused the rewritten request. From here on, these are off: {refused}."
+        return replace(handling, changes=(Alteration(because, "the whole request", told),))
+    try:
+        return replace(handling, changes=changes_in(draft), holds=holds_in(in_force(draft)))
+    except Exception:
+        log.debug("a request's changes could not be described", exc_info=True)
+        return replace(handling, failed=True)
+
+
+def _own_words(message: str) -> str:
+    text = message.removeprefix("deepwarm: ")
+    return text[:1].upper() + text[1:] if not text.startswith("http") else text
 
 
 def _has_key(attempt: Attempt, reply: Reply) -> bool:

@@ -1,16 +1,19 @@
 """The dashboard in Chromium. These skip where there is none on the PATH."""
 
 import shutil
+from contextlib import ExitStack
 
+import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from deepwarm.ledger.entries import Entry, Outcome
+from deepwarm.prompt import Usage
 from deepwarm.server import hosting
 from deepwarm.server.app import App
 from deepwarm.settings import Settings
 from tests.harness import LONG, PEAK, SYSTEM, Agent, Proxy, calls
-from tests.sockets import free_port
+from tests.sockets import CHAT, HELLO, free_port
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium")
@@ -24,73 +27,184 @@ def browser():
 
 
 @pytest.fixture
-def shown(browser):
-    """A page with the dashboard on it, and the proxy behind that."""
-    settings = {"upstream": {"url": f"http://127.0.0.1:{free_port()}"}, "server": {"token": "t"}}
-    app, proxy = App(Settings.model_validate(settings), clock=lambda: PEAK), Proxy()
-    proxy.core = app.core
-    with hosting.in_background(app) as url, browser.new_page() as page:
-        troubles = []
+def show(browser):
+    """Gives a page with the dashboard on it, and the proxy behind that."""
+    troubles = []
+
+    def show(query="", **settings):
+        settings["upstream"] = {"url": f"http://127.0.0.1:{free_port()}"}
+        app, proxy = App(Settings.model_validate(settings), clock=lambda: PEAK), Proxy()
+        proxy.core, proxy.url = app.core, stack.enter_context(hosting.in_background(app))
+        page = stack.enter_context(browser.new_page())
         page.on("pageerror", lambda error: troubles.append(error))
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("request", lambda request: request.url.startswith(url) or troubles.append(request))
-        page.goto(f"{url}/?token=t")
-        yield page, proxy
+        page.on("console", lambda told: "401" in told.text or troubles.append(told.text))
+        page.on("request", lambda sent: sent.url.startswith(proxy.url) or troubles.append(sent))
+        page.goto(f"{proxy.url}/{query}")
+        return page, proxy
+
+    expect.set_options(timeout=20_000)
+    with ExitStack() as stack:
+        yield show
         assert troubles == []
 
 
-def test_an_empty_dashboard_shows_how_to_connect_and_fills_by_itself(shown):
-    page, proxy = shown
-    expect(page.locator("#empty")).to_be_visible()
-    expect(page.locator("#empty")).to_contain_text(page.url.split("/?")[0] + "/v1")
+def booked(proxy, number, **fields):
+    fields = {"outcome": Outcome(200, Usage(10, 10, 1)), "title": f"Task {number}"} | fields
+    entry = Entry(PEAK + number, "deepseek-flash", "chat", f"c{number}", **fields)
+    proxy.core.ledger.record(entry)
+
+
+def test_an_empty_dashboard_shows_how_to_connect_and_fills_by_itself(show):
+    page, proxy = show(server={"observe": True})
+    expect(page.locator("#help > p").first).to_contain_text(f"{proxy.url}/v1")
     expect(page.locator("#peak")).to_contain_text("Peak prices until")
+    expect(page.locator("#observing")).to_be_visible()
     agent = Agent(proxy=proxy)
     agent.work(LONG)
+    page.locator(".row").click()
     expect(page.locator(".bar")).to_have_count(2)
     agent.ask()
     expect(page.locator(".bar")).to_have_count(3)
-    expect(page.locator("#empty")).to_be_hidden()
 
 
-def test_a_break_opens_to_its_diff_and_a_hold_to_its_note_all_as_text(shown):
-    page, proxy = shown
-    agent = Agent(prompt=f"{SYSTEM}\nDate: 2026-03-01", proxy=proxy)
-    agent.ask(MARKUP)
-    agent.system = f"{SYSTEM}\nDate: 2026-03-02"
-    agent.ask()
-    agent.system = agent.system.replace("Keep answers short.", MARKUP)
-    agent.ask(reply=calls())
-    for _ in range(4):
-        agent.give("Error: no", calls())
-    expect(page.locator(".bar .guard")).to_have_count(2)
-    page.locator(".bar:has(.hold)").click()
-    expect(page.locator(".detail")).to_contain_text("Date: 2026-03-02")
-    page.locator(".bar:has(.break)").click()
-    expect(page.locator(".gone")).to_contain_text("Keep answers short.")
-    expect(page.locator(".new")).to_contain_text(MARKUP)
+def test_the_costliest_break_comes_first_and_links_to_its_request_all_as_text(show):
+    page, proxy = show()
+    rebilled = []
+    for size in (20_000, 40_000, 10_000):
+        agent = Agent(prompt=f"{size}\n{SYSTEM}", proxy=proxy)
+        agent.ask(MARKUP, calls())
+        agent.give(LONG[:size])
+        agent.system = agent.system.replace("Keep answers short.", MARKUP)
+        rebilled.append(agent.ask().broke.rebilled_tokens)
+        agent.ask()
+    first = page.locator("#breaks .notice").first
+    expect(first).to_contain_text(f"{max(rebilled):,} tokens")
+    first.get_by_role("link", name="A line was reworded").click()
+    page.reload()
+    expect(page.locator(".detail")).to_contain_text("Request 3")
+    expect(page.locator(".gone")).to_have_text("Keep answers short.")
+    expect(page.locator(".new")).to_have_text(MARKUP)
     expect(page.locator(".conversation h2")).to_have_text(MARKUP)
     assert page.locator("main img, main b").count() == 0
 
 
+def test_a_request_shows_its_changes_and_the_holds_in_force(show):
+    page, proxy = show()
+    agent = Agent(prompt=f"{SYSTEM}\nDate: 2026-03-01", proxy=proxy)
+    agent.work()
+    agent.system = f"{SYSTEM}\nDate: 2026-03-02"
+    agent.ask(reply=calls())
+    agent.ask()
+    page.locator(".row").click()
+    expect(page.locator(".detail")).to_contain_text("The agent sent no result for this call.")
+    expect(page.locator(".detail")).to_contain_text("Upstream has: Date: 2026-03-01")
+
+
+def test_a_loop_and_a_spent_budget_say_why_and_how_to_go_on(show):
+    page, proxy = show(budget={"day": 0.01})
+    agent = Agent(proxy=proxy)
+    agent.ask(reply=calls())
+    for _ in range(4):
+        agent.give("Error: no such file", calls())
+    stop = page.locator("#attention .notice.guard")
+    for words in ("failed 4 times", "app.py", "Error: no such file", "send a new message"):
+        expect(stop).to_contain_text(words)
+    agent.ask(LONG)
+    agent.ask()
+    expect(page.locator("#attention .notice.budget")).to_contain_text("the limit is $0.0100")
+    expect(page.locator(".row")).to_contain_text("5 requests sent, 2 stopped")
+    expect(page.locator(".badge")).to_contain_text(["loop stopped", "budget spent", "loop warning"])
+
+
+def test_a_first_request_that_fails_is_explained_beside_the_help(show):
+    page, proxy = show()
+    httpx.post(proxy.url + CHAT, json=HELLO, trust_env=False)
+    expect(page.locator("#attention")).to_contain_text("Connection refused")
+    proxy.answer_with({}, 401)
+    proxy.send("chat", HELLO | {"model": "gpt-9"})
+    expect(page.locator("#attention")).to_contain_text("DeepSeek refused the API key.")
+    expect(page.locator("#help > p").first).to_be_visible()
+    page.locator(".row", has_text="Requests for gpt-9").click()
+    expect(page.locator(".bar .failed")).to_have_count(1)
+
+
+def test_a_thousand_conversations_are_paged_and_searched_at_addresses_that_reload(show):
+    page, proxy = show()
+    for number in range(1000):
+        booked(proxy, number)
+    page.get_by_role("button", name="Older").click()
+    page.reload()
+    expect(page.locator(".row h3").first).to_have_text("Task 899")
+    page.get_by_role("searchbox").press_sequentially("TASK 777")
+    expect(page.locator(".row h3")).to_have_text(["Task 777"])
+    page.reload()
+    expect(page.locator(".row h3")).to_have_text(["Task 777"])
+
+
+def test_an_update_moves_no_focus_scroll_or_selection(show):
+    page, proxy = show()
+    for number in range(150):
+        booked(proxy, number)
+    row = page.locator(".row", has_text="Task 90")
+    row.focus()
+    row.evaluate("row => getSelection().selectAllChildren(row.querySelector('h3'))")
+    where = row.bounding_box()
+    for number in (90, 60, 200):
+        booked(proxy, number)
+    expect(row).to_contain_text("2 requests sent")
+    expect(row).to_be_focused()
+    assert (row.bounding_box(), page.evaluate("String(getSelection())")) == (where, "Task 90")
+    page.locator("#conversations .news").click()
+    expect(page.locator(".row h3").first).to_have_text("Task 200")
+
+
+def test_a_chart_is_one_tab_stop_and_keeps_its_place(show):
+    page, proxy = show("#conversation=c1")
+    for _ in range(300):
+        booked(proxy, 1)
+    expect(page.locator(".bar")).to_have_count(300)
+    page.locator(".conversation h2").focus()
+    for key in ("Tab", "End", "ArrowLeft"):
+        page.keyboard.press(key)
+    page.reload()
+    picked = page.locator(".bar[aria-selected=true]")
+    expect(picked).to_be_in_viewport()
+    page.keyboard.press("Tab")
+    where = picked.bounding_box()
+    booked(proxy, 1)
+    expect(page.locator(".bar")).to_have_count(301)
+    expect(page.locator(".chart")).to_be_focused()
+    assert (picked.get_attribute("id"), picked.bounding_box()) == ("bar-298", where)
+
+
+def test_a_token_is_asked_for_and_may_have_a_plus(show):
+    page, proxy = show("?token=wrong", server={"token": "a+b"})
+    expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
+    page.get_by_label("Token").fill("a+b")
+    page.keyboard.press("Enter")
+    expect(page.locator("#empty")).to_be_visible()
+    assert httpx.get(f"{proxy.url}/?token=a+b", trust_env=False).status_code == 200
+
+
+def test_a_frozen_proxy_is_noticed(show):
+    page, _ = show()
+    expect(page.locator("#empty")).to_be_visible()
+    page.route("**/stats?*", lambda route: None)
+    expect(page.locator("#offline")).to_contain_text("The proxy is not answering")
+
+
 @pytest.mark.parametrize(("scheme", "is_dark"), [("light", False), ("dark", True)])
-def test_it_fits_a_narrow_panel_in_light_and_dark(shown, scheme, is_dark):
-    page, proxy = shown
+def test_it_fits_a_narrow_panel_in_light_and_dark(show, scheme, is_dark):
+    page, proxy = show()
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": 280, "height": 700})
     agent = Agent(proxy=proxy)
     for _ in range(40):
         agent.ask("x" * 200)
+    expect(page.locator(".row h3")).to_have_text("x" * 79 + "…")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 280
+    page.locator(".row").click()
     expect(page.locator(".bar")).to_have_count(40)
     assert page.evaluate("document.documentElement.scrollWidth") <= 280
     background = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (int(background[4:].split(",")[0]) < 100) is is_dark
-
-
-def test_failed_requests_are_shown_by_kind(shown):
-    page, proxy = shown
-    expect(page.locator("#empty")).to_be_visible()
-    expect(page.locator("#faults")).to_be_hidden()
-    proxy.core.ledger.record(
-        Entry(PEAK, "deepseek-flash", "chat", outcome=Outcome(401, fault="unauthorized"))
-    )
-    expect(page.locator("#faults")).to_have_text("Failed requests: unauthorized 1.")

@@ -33,7 +33,7 @@ class KeepHistory(Feature):
         )
 
     def rewrite(self, draft: Draft) -> bool:
-        lost, match = _lost(draft.holds.held), draft.request.match
+        lost, match = _lost([claim.difference for claim in draft.holds.claims]), draft.request.match
         if lost and match and not _is_a_retry(draft, match):
             draft.remember(self.name, self._carried(draft) + _kept_tokens(draft, match, lost))
         elif not lost and self._carried(draft):

@@ -19,6 +19,11 @@ def advice(cause: str, agent: str = "", held_by: HeldBy | None = None) -> str:
     return " ".join(filter(None, sentences))
 
 
+def headings() -> dict[str, str]:
+    """Each cause in a few plain words."""
+    return dict(_table()["headings"])
+
+
 @cache
 def _table() -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath("advice.toml").read_text("utf-8"))

@@ -45,10 +45,20 @@ class Outcome(Struct, frozen=True):
         return self.answered or unanswered
 
 
+class Alteration(Struct, frozen=True):
+    """One thing that a feature changed or held. Its text may quote the prompt."""
+
+    rewrite: str
+    place: str
+    text: str = ""
+
+
 class Handling(Struct, frozen=True):
     """What the proxy did with a request. Each `_by` is the name of a feature."""
 
     rewrites: tuple[str, ...] = ()
+    changes: tuple[Alteration, ...] = ()
+    holds: tuple[Alteration, ...] = ()
     note: str = ""
     skipped_because: str = ""
     failed: bool = False  # The proxy raised an exception, and went on without that part.
@@ -104,6 +114,19 @@ class Entry(Struct, frozen=True):
         is_the_clients = not (is_aside or self.handling.asked_by)
         return bool(self.conversation) and self.outcome.accepted and is_the_clients
 
+    @property
+    def is_trouble(self) -> bool:
+        """Whether it failed, was stopped, or went without its rewrites because of a fault."""
+        handling = self.handling
+        has_failed = self.outcome.fault not in (None, "client_closed")
+        fell_back = handling.failed or handling.skipped_because == "fallback"
+        return has_failed or fell_back or bool(handling.stopped_by)
+
+    @property
+    def wasted(self) -> float:
+        broke = self.cache.broke
+        return broke.cost or 0 if broke and not broke.expected else 0
+
     def is_the_side_request(self, conversation: str, at: float) -> bool:
         return (self.at, self.conversation, self.break_label) == (at, conversation, "side-request")
 
@@ -115,6 +138,10 @@ class Entry(Struct, frozen=True):
 
     def without_excerpts(self) -> "Entry":
         broke = self.cache.broke and structs.replace(self.cache.broke, before="", after="")
-        handling = structs.replace(self.handling, note="")
+        changes, holds = (
+            tuple(structs.replace(one, text="") for one in alterations)
+            for alterations in (self.handling.changes, self.handling.holds)
+        )
+        handling = structs.replace(self.handling, note="", changes=changes, holds=holds)
         cache = structs.replace(self.cache, broke=broke)
         return structs.replace(self, title="", handling=handling, cache=cache)

@@ -39,6 +39,29 @@ _EXPLANATIONS = {
     "must be passed back": "Thinking needs each assistant turn's reasoning; "
     "rewrites.replay_turns supplies it.",
 }
+_BY_KIND = {
+    "unauthorized": "DeepSeek refused the API key. deepwarm passes on the agent's own, so check "
+    "the key that the agent has.",
+    "insufficient_balance": "The account's balance is used up: top it up at DeepSeek.",
+    "rate_limited": "DeepSeek is limiting this account's requests: wait, or run fewer at once.",
+    "invalid_request": "DeepSeek refused the request. Its reason went to the agent.",
+    "too_large": "The request is larger than DeepSeek takes.",
+    "timeout": "DeepSeek took too long: try again.",
+    "server_error": "DeepSeek has a fault or is overloaded: try again.",
+    "other_status": "Upstream gave an unexpected status: check upstream.url and the agent's path.",
+    "unreachable": "There is no connection to upstream: check the network and upstream.url.",
+    "no_answer": "Upstream gave no answer. The request may have been billed.",
+    "unreadable": "Upstream's answer isn't the API's: check upstream.url, and any HTTP proxy.",
+    "error_in_200": "DeepSeek accepted the request, and then reported an error.",
+    "insufficient_system_resource": "DeepSeek ran short of capacity in mid-reply: try again.",
+    "aborted": "DeepSeek broke off its reply: try again.",
+    "cut_short": "The reply broke off before its end.",
+    "idle_timeout": "The reply fell silent for longer than upstream.idle_seconds.",
+}
+
+
+def explain_kind(kind: str | None) -> str:
+    return _BY_KIND.get(kind or "", "")
 
 
 def kind_of(status: int, detail: str) -> str:

@@ -7,6 +7,7 @@ import msgspec
 
 from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.report import Selection, View
+from deepwarm.ledger.spent import Spending
 from deepwarm.ledger.totals import Accounts, day_of
 
 MAX_ENTRIES = 5000
@@ -16,12 +17,14 @@ class Ledger:
     def __init__(self) -> None:
         self._accounts = Accounts()
         self._entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
+        self._spending = Spending()
         self._recorded = 0
         self._lock = Lock()
 
     def record(self, entry: Entry) -> None:
         with self._lock:
             self._accounts.add(entry)
+            self._spending.add(entry)
             self._entries.append(entry)
             self._recorded += 1
 
@@ -46,7 +49,7 @@ class Ledger:
         """A copy, which later entries don't change. It may be asked for from any thread."""
         with self._lock:
             entries, complete = list(self._entries), self._reaches_back(view)
-            if (view.conversation, view.since, view.until) == (None, None, None):
+            if view.is_everything:
                 copy = msgspec.convert(msgspec.to_builtins(self._accounts), Accounts)
                 return Selection(view, copy, entries)
         entries, accounts = list(filter(view.covers, entries)), Accounts()
@@ -55,6 +58,11 @@ class Ledger:
         for name, row in accounts.conversations.items():
             row.title = self._accounts.conversations.get(name, row).title
         return Selection(view, accounts, entries, complete)
+
+    def spending(self, since: float) -> Spending:
+        """What was spent from the start of a day on."""
+        with self._lock:
+            return self._spending.copy_since(since, self._entries)
 
     def _reaches_back(self, view: View) -> bool:
         """Whether every entry that a view asks for is still kept."""

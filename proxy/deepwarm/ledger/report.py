@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
@@ -13,23 +12,24 @@ from deepwarm import __version__
 from deepwarm.ledger.breaks import WASTE
 from deepwarm.ledger.churn import CLASSES
 from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.history import break_report, moment, request_report
 from deepwarm.ledger.schema import (
     BreakFigures,
-    BreakReport,
     Breaks,
     ConversationFigures,
     Figures,
     Prefix,
     Report,
-    RequestReport,
 )
 from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.ledger.totals import Accounts, Conversation, Tally, Totals
+from deepwarm.models import KNOWN
 from deepwarm.settings import Settings
 
 _T = TypeVar("_T")
 RECENT = 50
-_RECENT_CONVERSATIONS = 100
+PAGE = 100  # This many conversations are listed at once.
+LATEST, _TROUBLE = 1000, 20  # Among so many of the latest requests, so much trouble is listed.
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,27 @@ class View:
     since: float | None = None
     until: float | None = None
     excerpts: bool = True
+    model: str | None = None
+    search: str = ""  # This and the next choose which conversations are listed.
+    offset: int = 0
+
+    @property
+    def has_history(self) -> bool:
+        return self.conversation is not None or self.model is not None
+
+    @property
+    def is_everything(self) -> bool:
+        return not self.has_history and (self.since, self.until) == (None, None)
+
+    def finds(self, name: str, title: str | None, model: str) -> bool:
+        """A title that may not be shown may not be searched either."""
+        text = f"{name} {model} {title if self.excerpts and title else ''}".casefold()
+        return all(word in text for word in self.search.casefold().split())
 
     def covers(self, entry: Entry) -> bool:
         return (
             self.conversation in (None, entry.conversation)
+            and self.model in (None, entry.model)
             and (self.since is None or entry.at >= self.since)
             and (self.until is None or entry.at < self.until)
         )
@@ -68,10 +85,11 @@ class Selection(NamedTuple):
     accounts: Accounts
     entries: list[Entry]
     complete: bool = True
+    unlisted: int = 0  # So many more conversations match the view than the accounts have.
 
     def of(self, feature: str) -> FeatureTotals:
         details = (
-            {**figures.detail, "at": _moment(entry.at), "conversation": entry.conversation}
+            {**figures.detail, "at": moment(entry.at), "conversation": entry.conversation}
             for entry in reversed(self.entries)
             if (figures := entry.figures.get(feature)) and figures.detail
         )
@@ -91,9 +109,14 @@ def under(prefix: str, figures: Mapping[str, _T]) -> dict[str, _T]:
 
 
 def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, now: float) -> Report:
-    view, accounts, entries, complete = selection
-    broken = filter(None, (_break(entry, view) for entry in reversed(entries)))
-    rows = islice(reversed(accounts.conversations.items()), _RECENT_CONVERSATIONS)
+    view, accounts, entries, complete, unlisted = selection
+    broken = filter(None, (break_report(entry, view.excerpts) for entry in reversed(entries)))
+    newest_first = reversed(accounts.conversations.items())
+    found = [(name, row) for name, row in newest_first if view.finds(name, row.title, row.model)]
+    rows = found[view.offset :][:PAGE]
+    trouble = islice((e for e in reversed(entries[-LATEST:]) if e.is_trouble), _TROUBLE)
+    answered = (e.at for e in reversed(entries) if e.outcome.accepted and not e.outcome.fault)
+    history = [request_report(e, view.excerpts) for e in entries] if view.has_history else None
     return Report(
         version=__version__,
         currency=settings.prices.currency,
@@ -120,8 +143,16 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
             preventable_by=preventable_by(accounts),
         ),
         conversations=[_conversation(name, row, view) for name, row in rows],
-        history=[_request(entry, view) for entry in entries] if view.conversation else None,
+        conversation_count=len(found) + unlisted,
+        other_models=[name for name in accounts.models if not _is_in_the_table(name, settings)],
+        trouble=[request_report(entry, view.excerpts) for entry in trouble],
+        last_answered_at=next(map(moment, answered), None),
+        history=history,
     )
+
+
+def _is_in_the_table(model: str, settings: Settings) -> bool:
+    return model in KNOWN or model in settings.models.values()
 
 
 def figures_of(totals: Totals) -> Figures:
@@ -195,38 +226,10 @@ def _conversation(name: str, row: Conversation, view: View) -> ConversationFigur
         id=name,
         title=row.title if view.excerpts else None,
         model=row.model,
-        first_at=_moment(row.first_at),
-        last_at=_moment(row.last_at),
+        first_at=moment(row.first_at),
+        last_at=moment(row.last_at),
+        wasted_cost=round(row.marks.get("wasted", 0), 10),
+        failed=int(row.marks.get("failed", 0)),
+        warned=int(row.marks.get("warned", 0)),
+        stopped={by: int(count) for by, count in under("stopped", row.marks).items()},
     )
-
-
-def _break(entry: Entry, view: View) -> BreakReport | None:
-    if entry.cache.broke is None:
-        return None
-    found = structs.asdict(entry.cache.broke)
-    found.update(preventable=entry.cache.broke.preventable)
-    if not view.excerpts:
-        found.update(before=None, after=None)
-    return BreakReport(at=_moment(entry.at), conversation=entry.conversation, **found)
-
-
-def _request(entry: Entry, view: View) -> RequestReport:
-    outcome, handling = entry.outcome, entry.handling
-    return RequestReport(
-        at=_moment(entry.at),
-        model=entry.model,
-        status=outcome.status,
-        usage=outcome.usage,
-        cost=outcome.cost.total if outcome.cost else None,
-        rewrites=handling.rewrites,
-        note=handling.note if view.excerpts else None,
-        is_summary=bool(handling.asked_by) and not handling.dropped,
-        warned=bool(handling.warned_by),
-        stopped=handling.stopped_by,
-        fault=outcome.fault,
-        broke=_break(entry, view),
-    )
-
-
-def _moment(at: float) -> datetime:
-    return datetime.fromtimestamp(round(at, 3), UTC)

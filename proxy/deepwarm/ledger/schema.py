@@ -34,6 +34,10 @@ class ConversationFigures(Figures):
     model: str
     first_at: datetime
     last_at: datetime
+    wasted_cost: float
+    failed: int
+    warned: int
+    stopped: dict[str, int]
 
 
 class BreakFigures(Struct):
@@ -77,18 +81,30 @@ class Prefix(Struct):
     mean_turns_per_stable_prefix: float | None
 
 
+class ChangeReport(Struct):
+    rewrite: str
+    place: str
+    text: str | None
+
+
 class RequestReport(Struct):
     at: datetime
+    conversation: str | None
     model: str
     status: int | None
     usage: Usage | None
     cost: float | None
     rewrites: Sequence[str]
+    changes: list[ChangeReport]
+    holds: list[ChangeReport]
+    skipped: str | None
     note: str | None
     is_summary: bool
+    dropped: bool
     warned: bool
     stopped: str | None
     fault: str | None
+    explanation: str | None
     broke: BreakReport | None = field(name="break")
 
 
@@ -109,4 +125,24 @@ class Report(Struct):
     prefix: Prefix
     breaks: Breaks
     conversations: list[ConversationFigures]
+    conversation_count: int
+    other_models: list[str]
+    trouble: list[RequestReport]
+    last_answered_at: datetime | None
     history: list[RequestReport] | None
+
+
+class Spend(Struct):
+    requests: int
+    cost: float | None
+
+
+class SpendingReport(Struct):
+    """The shape of `/stats/spending`."""
+
+    currency: Currency
+    today: str
+    budget: dict[str, float | None]
+    days: dict[str, Spend]
+    projects: dict[str, Spend]
+    costliest_breaks: list[BreakReport]

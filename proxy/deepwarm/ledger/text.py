@@ -2,6 +2,7 @@
 
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.faults import explain_kind
 from deepwarm.ledger.schema import BreakFigures, BreakReport, Report
 from deepwarm.settings import Currency
 
@@ -14,6 +15,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def clipped(text: str, limit: int) -> str:
+    left = len(text) - limit
+    return text if left <= 0 else f"{text[:limit]}… [{left:,} more characters]"
 
 
 def money(amount: float | None, currency: Currency) -> str:
@@ -82,7 +88,7 @@ def entry_line(entry: Entry, currency: Currency) -> str:
     elif handling.asked_by:
         parts.append(f"a summary, for {handling.asked_by}")
     parts += [figures.remark for figures in entry.figures.values()]
-    parts += [outcome.fault or "", outcome.explanation]
+    parts += [outcome.fault or "", outcome.explanation or explain_kind(outcome.fault)]
     return printable("  ".join(filter(None, parts)))
 
 

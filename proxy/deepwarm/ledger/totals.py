@@ -88,6 +88,19 @@ class Conversation(Struct):
     first_at: float
     last_at: float
     totals: Totals = field(default_factory=Totals)
+    marks: dict[str, float] = {}  # These sums say what needs attention.
+
+    def add(self, entry: Entry) -> None:
+        self.totals.add(entry)
+        handling = entry.handling
+        self.mark("wasted", entry.wasted)
+        self.mark("failed", entry.outcome.fault not in (None, "client_closed"))
+        self.mark("warned", bool(handling.warned_by))
+        self.mark(f"stopped_{handling.stopped_by}", bool(handling.stopped_by))
+
+    def mark(self, name: str, amount: float) -> None:
+        if amount:
+            self.marks[name] = self.marks.get(name, 0) + amount
 
 
 class Accounts(Struct):
@@ -140,12 +153,14 @@ class Accounts(Struct):
             None, (self.totals, self.models.get(entry.model), row.totals if row else None)
         ):
             totals.add_turn(entry)
+        if row:
+            row.mark("wasted", entry.wasted)
 
     def _add_to_conversation(self, name: str, entry: Entry) -> None:
         row = self.conversations.pop(name, None)
         row = self.conversations[name] = row or Conversation(entry.title, "", entry.at, entry.at)
         row.title, row.model, row.last_at = entry.title or row.title, entry.model, entry.at
-        row.totals.add(entry)
+        row.add(entry)
         if len(self.conversations) > MAX_CONVERSATIONS:
             del self.conversations[next(iter(self.conversations))]
 

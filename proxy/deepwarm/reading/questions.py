@@ -9,7 +9,7 @@ _OPENING_TAG = re.compile(r"\s*<([\w:-]+)(?:\s[^<>\n]{0,200})?>")
 _CLOSING_TAG = re.compile(r"</([\w:-]+)>\s*\Z")
 _MAX_ELEMENTS = 20
 _LONG = 300  # Among texts of this many characters, the first is taken.
-_MIN_TITLE, _MIN_QUESTION = 20, 12
+_MIN_TITLE, _MAX_TITLE, _MIN_QUESTION = 20, 80, 12
 _LABELLED_VALUE = re.compile(r"[^:：\n]{1,40}[:：] ?[\d/~][^?？\n]{0,60}")
 
 
@@ -41,7 +41,8 @@ def _unlikeliness(text: str) -> tuple[int, ...]:
 def title(prompt: Prompt) -> str:
     text = question(prompt)[:200]
     paragraph = text.find("\n\n", _MIN_TITLE)
-    return " ".join(text[: paragraph if paragraph > 0 else None].split())[:80]
+    line = " ".join(text[: paragraph if paragraph > 0 else None].split())
+    return line if len(line) <= _MAX_TITLE else line[: _MAX_TITLE - 1] + "…"
 
 
 def words(message: Message) -> str:

@@ -53,7 +53,7 @@ class Driver:
     async def run(self, exchange: Exchange, first: Effect) -> None:
         if isinstance(first, Answer):
             self._advance(exchange, None)
-            by, status, content_type, body = first
+            by, status, content_type, body, *_ = first
             return await self.request.respond(status, content_type, body, f"{by}_stop")
         effect: Effect | None = first
         async with self.request.while_connected():
@@ -111,7 +111,7 @@ class Driver:
         try:
             response = await self.upstream.send("POST", self.request.target, headers, body)
         except Refused as refusal:
-            return Response(None, Reply(fault=refusal.code), refusal)
+            return Response(None, Reply(fault=refusal.code, detail=str(refusal)), refusal)
         self._open.append(response)
         self._copy = Copy(self.dialect, response.status, response.headers)
         if send.hold_back and response.status == 200:

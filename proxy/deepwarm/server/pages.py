@@ -5,23 +5,29 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
-from fastapi import APIRouter, Depends, Header, HTTPException, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from deepwarm.core import Core
 from deepwarm.ledger.report import View
 from deepwarm.ledger.schema import Report
+from deepwarm.ledger.totals import day_bounds
 from deepwarm.reporting import overview, report, report_type
 from deepwarm.server.access import Access
 from deepwarm.server.dashboard import page
 
-PATHS = ("/", "/healthz", "/metrics", "/stats", "/stats/schema")
+PATHS = ("/", "/healthz", "/metrics", "/stats", "/stats/schema", "/stats/spending")
+_DAY = 86_400
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
 def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
-    async def check_token(token: str = "", authorization: Annotated[str, Header()] = "") -> None:
-        if not access.admits(token, authorization.removeprefix("Bearer ")):
+    async def is_admitted(token: str = "", authorization: Annotated[str, Header()] = "") -> bool:
+        # In a query, a plus that was not escaped has been read as a space.
+        return access.admits(token, token.replace(" ", "+"), authorization.removeprefix("Bearer "))
+
+    async def check_token(admitted: Annotated[bool, Depends(is_admitted)]) -> None:
+        if not admitted:
             advice = "This page needs server.token: as a Bearer token, or as ?token=."
             raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
 
@@ -34,18 +40,27 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
     async def healthz() -> dict[str, str]:
         return {"status": "ok", "service": "deepwarm"}
 
-    # FastAPI runs the two that are not `async` in threads, as they may read the state file.
+    # FastAPI runs those that are not `async` in threads, as they may read the state file.
     @router.get("/stats", dependencies=guarded)
     def stats(
         format: Literal["json", "text"] = "json",
         conversation: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        model: str | None = None,
+        search: Annotated[str, Query(max_length=200)] = "",
+        offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     ) -> Response:
-        found = current(View(conversation, _seconds(since), _seconds(until), access.shows_excerpts))
+        span = _seconds(since), _seconds(until)
+        found = current(View(conversation, *span, access.shows_excerpts, model, search, offset))
         if format == "text":
             return PlainTextResponse(overview(found, features), headers=_HEADERS)
         return _json(found)
+
+    @router.get("/stats/spending", dependencies=guarded)
+    def spending(days: Annotated[int, Query(ge=1, le=3660)] = 30) -> Response:
+        since, _ = day_bounds((now := clock()) - (days - 1) * _DAY)
+        return _json(core.ledger.spending(since).report(core.settings, now, access.shows_excerpts))
 
     @router.get("/stats/schema", dependencies=guarded)
     async def schema() -> Response:
@@ -57,11 +72,13 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
 
         return Response(exposition(core), media_type="text/plain; version=0.0.4")
 
-    @router.api_route("/", methods=["GET", "HEAD"], dependencies=guarded)
-    async def dashboard() -> Response:
+    @router.api_route("/", methods=["GET", "HEAD"])
+    async def dashboard(admitted: Annotated[bool, Depends(is_admitted)]) -> Response:
+        """The page holds no figures, so without the token it is served too, and asks for it."""
         html, policy = page(tuple(features))
         extra = {"content-security-policy": policy, "referrer-policy": "no-referrer"}
-        return HTMLResponse(html, headers=_HEADERS | extra)
+        extra |= {} if admitted else {"www-authenticate": "Bearer"}
+        return HTMLResponse(html, 200 if admitted else 401, _HEADERS | extra)
 
     return router
 

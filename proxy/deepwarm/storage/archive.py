@@ -16,6 +16,7 @@ from deepwarm.history.turns import fingerprint
 from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.report import Selection, View
+from deepwarm.ledger.spent import Spending
 from deepwarm.ledger.totals import day_bounds
 from deepwarm.prompt import Prompt
 from deepwarm.settings import SetupError
@@ -119,6 +120,18 @@ class StoredLedger(Ledger):
             selection.accounts.add(entry)
             selection.entries.append(entry)
         return selection
+
+    def spending(self, since: float) -> Spending:
+        try:
+            with closing(connect(self._path)) as database, transaction(database, "DEFERRED"):
+                unwritten = self._writer.missing_from(database)
+                found = queries.spending(database, since)
+        except _UNREADABLE:
+            return super().spending(since)
+        for entry in unwritten:
+            found.add(entry)
+        found.breaks += unwritten
+        return found
 
     def spent_on_the_day_of(self, at: float) -> float:
         start, end = day_bounds(at)

@@ -4,17 +4,26 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import starmap
 
 import msgspec
 
 from deepwarm.ledger.breaks import Break
-from deepwarm.ledger.entries import CacheEffect, Entry, Figures, Handling, Origin, Outcome
+from deepwarm.ledger.entries import (
+    Alteration,
+    CacheEffect,
+    Entry,
+    Figures,
+    Handling,
+    Origin,
+    Outcome,
+)
 from deepwarm.ledger.tariffs import Cost
 from deepwarm.ledger.totals import MAX_MODELS, Accounts
 from deepwarm.prompt import Usage
 from deepwarm.storage import format2
 from deepwarm.storage.format2 import PERIOD_SECONDS, Excerpts, More, add_sums, insert
-from deepwarm.storage.sums import sums_of, totals_sums
+from deepwarm.storage.sums import conversation_sums, sums_of
 
 _HANDLING = (
     "rewrites",
@@ -70,7 +79,7 @@ def _add_to_sums(database: sqlite3.Connection, entries: Sequence[Entry], times: 
                 "first_at = min(first_at, :first), last_at = max(last_at, :last)",
                 {"id": name, "model": row.model, "first": row.first_at, "last": row.last_at},
             )
-            add_sums(database, "conversations", {"id": name}, signed(totals_sums(row.totals)))
+            add_sums(database, "conversations", {"id": name}, signed(conversation_sums(row)))
 
 
 def _write_row(
@@ -94,6 +103,8 @@ def _write_row(
     row |= {"dialect": entry.dialect, "status": outcome.status, "fault": outcome.fault}
     row |= {"saved_tokens": cache.saved_tokens, "saved": cache.saved}
     excerpts = Excerpts(entry.handling.note)
+    excerpts.changes = [(one.rewrite, one.place, one.text) for one in entry.handling.changes]
+    excerpts.holds = [(one.rewrite, one.place, one.text) for one in entry.handling.holds]
     if usage := outcome.usage:
         row |= {"hit_tokens": usage.hit, "miss_tokens": usage.miss, "output_tokens": usage.output}
     if cost := outcome.cost:
@@ -157,7 +168,12 @@ def _entry(row: sqlite3.Row) -> Entry:
         joined_as=more.joined_as,
         origin=Origin(row["project"], row["agent"]),
         outcome=Outcome(row["status"], usage, cost, row["fault"], more.explanation),
-        handling=Handling(note=excerpts.note, **{name: getattr(more, name) for name in _HANDLING}),
+        handling=Handling(
+            note=excerpts.note,
+            changes=tuple(starmap(Alteration, excerpts.changes)),
+            holds=tuple(starmap(Alteration, excerpts.holds)),
+            **{name: getattr(more, name) for name in _HANDLING},
+        ),
         cache=CacheEffect(
             more.churn, more.prefix_changed, broke, row["saved_tokens"], row["saved"]
         ),

@@ -152,6 +152,8 @@ class Excerpts(Struct, omit_defaults=True):
     note: str = ""
     before: str = ""
     after: str = ""
+    changes: list[tuple[str, str, str]] = []  # Each is a feature's name, a place and a text.
+    holds: list[tuple[str, str, str]] = []
 
 
 def encode(value: object) -> bytes:

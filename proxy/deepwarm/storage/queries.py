@@ -9,17 +9,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.report import RECENT, Selection, View
-from deepwarm.ledger.totals import MAX_CONVERSATIONS, Accounts, Conversation, Totals
+from deepwarm.ledger.ledger import MAX_ENTRIES
+from deepwarm.ledger.report import LATEST, PAGE, RECENT, Selection, View
+from deepwarm.ledger.spent import COSTLIEST, Spending, Spent
+from deepwarm.ledger.totals import MAX_CONVERSATIONS, Accounts, Conversation, day_of
 from deepwarm.storage import format2
 from deepwarm.storage.entries import read_entries
 from deepwarm.storage.file import meta
 from deepwarm.storage.format2 import PERIOD_SECONDS, UNKNOWN_PERIOD, Sums, read_sums
-from deepwarm.storage.sums import accounts_of, sums_of, totals_of
+from deepwarm.storage.sums import accounts_of, marks_of, sums_of, totals_of
 
 _END_OF_TIME = 1e15
 _DETAILS = 4 * RECENT  # Several features may each want their latest.
 _LONGEST_PERIOD = 26 * 3600
+_MAY_BE_TROUBLE = (
+    "status IS NOT 200 OR fault IS NOT NULL OR more LIKE '%fallback%' OR more LIKE '%\"failed\":%'"
+)
 
 
 class Share(NamedTuple):
@@ -74,6 +79,8 @@ def select(database: sqlite3.Connection, view: View) -> Selection:
     span = Span(database, view.since, view.until)
     if view.conversation is not None:
         return _one_conversation(database, view, span)
+    if view.model is not None:
+        return _one_model(database, view, span)
     by_model: defaultdict[str, Sums] = defaultdict(dict)
     if (view.since, view.until) == (None, None):
         rows = database.execute("SELECT * FROM models")
@@ -86,13 +93,42 @@ def select(database: sqlite3.Connection, view: View) -> Selection:
         format2.add(everything, sums)
     accounts = accounts_of(everything)
     accounts.models = {model: totals_of(sums) for model, sums in by_model.items() if model}
-    accounts.conversations = dict(reversed(list(_conversations(database, span))))
+    listed, unlisted = _conversations(database, view, span)
+    accounts.conversations = dict(reversed(listed))
     latest = "at >= ? AND at < ? ORDER BY at DESC LIMIT ?"
     found = read_entries(
         database, f"break_class IS NOT NULL AND {latest}", span.since, span.until, RECENT
     )
     found |= read_entries(database, f"has_details AND {latest}", span.since, span.until, _DETAILS)
-    return Selection(view, accounts, [found[number] for number in sorted(found)], span.complete)
+    among = f"id IN (SELECT id FROM requests WHERE {latest})"
+    since, until = span.since, span.until
+    found |= read_entries(database, f"{among} AND ({_MAY_BE_TROUBLE})", since, until, LATEST)
+    answered = f"id IN (SELECT id FROM requests WHERE status = 200 AND fault IS NULL AND {latest})"
+    found |= read_entries(database, answered, since, until, 1)
+    entries = [found[number] for number in sorted(found)]
+    return Selection(view, accounts, entries, span.complete, unlisted)
+
+
+def _one_model(database: sqlite3.Connection, view: View, span: Span) -> Selection:
+    where = "model = ? AND at >= ? AND at < ? ORDER BY at DESC LIMIT ?"
+    found = read_entries(database, where, view.model, span.since, span.until, MAX_ENTRIES)
+    entries, accounts = [found[number] for number in sorted(found)], Accounts()
+    for entry in entries:
+        accounts.add(entry)
+    return Selection(
+        view, accounts, entries, len(found) < MAX_ENTRIES and span.since >= span.rows_since
+    )
+
+
+def spending(database: sqlite3.Connection, since: float) -> Spending:
+    waste = "break_class IS NOT NULL AND break_expected IS NULL AND at >= ?"
+    costliest = f"id IN (SELECT id FROM requests WHERE {waste} ORDER BY break_cost DESC LIMIT ?)"
+    found = Spending(read_entries(database, costliest, since, COSTLIEST).values())
+    for share in Span(database, since, None).shares():
+        totals = totals_of(share.sums)
+        spent = Spent(totals.requests, totals.priced, totals.cost)
+        found.rows[day_of(share.at or 0), share.project].add(spent)
+    return found
 
 
 def _one_conversation(database: sqlite3.Connection, view: View, span: Span) -> Selection:
@@ -109,21 +145,33 @@ def _one_conversation(database: sqlite3.Connection, view: View, span: Span) -> S
 _CONVERSATIONS = "SELECT * FROM conversations LEFT JOIN titles ON conversation = id"
 
 
-def _conversations(database: sqlite3.Connection, span: Span) -> Iterator[tuple[str, Conversation]]:
-    """The newest comes first."""
-    query = f"{_CONVERSATIONS} WHERE last_at >= ? AND first_at < ? ORDER BY last_at DESC LIMIT ?"
-    for row in database.execute(query, (span.since, span.until, MAX_CONVERSATIONS)).fetchall():
-        found = Conversation(row["title"] or "", row["model"], row["first_at"], row["last_at"])
-        if span.since <= found.first_at and found.last_at < span.until:
-            found.totals = totals_of(read_sums(row["sums"]))
-        elif entries := _entries_of(database, row["id"], span):
-            found.model, found.totals = entries[-1].model, Totals()
-            found.first_at, found.last_at = entries[0].at, entries[-1].at
-            for entry in entries:
-                found.totals.add(entry)
-        else:
-            continue
-        yield row["id"], found
+def _conversations(
+    database: sqlite3.Connection, view: View, span: Span
+) -> tuple[list[tuple[str, Conversation]], int]:
+    """The latest that the view finds, newest first, and the number of those that are left out."""
+    database.create_function("finds", 3, view.finds)
+    where = "last_at >= ? AND first_at < ?" + " AND finds(id, title, model)" * bool(view.search)
+    query, ends = f"{_CONVERSATIONS} WHERE {where}", (span.since, span.until)
+    limit = max(MAX_CONVERSATIONS, view.offset + PAGE)
+    rows = database.execute(f"{query} ORDER BY last_at DESC LIMIT ?", (*ends, limit)).fetchall()
+    (count,) = database.execute(f"SELECT count(*) FROM ({query})", ends).fetchone()
+    listed = [(row["id"], found) for row in rows if (found := _conversation(database, row, span))]
+    return listed, count - len(rows)
+
+
+def _conversation(
+    database: sqlite3.Connection, row: sqlite3.Row, span: Span
+) -> Conversation | None:
+    title, first_at, last_at = row["title"] or "", row["first_at"], row["last_at"]
+    if span.since <= first_at and last_at < span.until:
+        sums = read_sums(row["sums"])
+        return Conversation(title, row["model"], first_at, last_at, totals_of(sums), marks_of(sums))
+    if not (entries := _entries_of(database, row["id"], span)):
+        return None
+    found = Conversation(title, entries[-1].model, entries[0].at, entries[-1].at)
+    for entry in entries:
+        found.add(entry)
+    return found
 
 
 def _entries_of(database: sqlite3.Connection, conversation: str | None, span: Span) -> list[Entry]:

@@ -1,6 +1,6 @@
 """Accounts, to and from the flat sums that are stored. The stored names never change."""
 
-from deepwarm.ledger.totals import Accounts, Tally, Totals
+from deepwarm.ledger.totals import Accounts, Conversation, Tally, Totals
 from deepwarm.storage.format2 import Sums
 
 TOTALS = (
@@ -16,6 +16,14 @@ _TALLY = ("count", "rebilled_tokens", "cost", "unpriced")
 
 def totals_sums(totals: Totals) -> Sums:
     return {name: amount for name in TOTALS if (amount := getattr(totals, name))}
+
+
+def conversation_sums(row: Conversation) -> Sums:
+    return totals_sums(row.totals) | {f"marks/{name}": sum for name, sum in row.marks.items()}
+
+
+def marks_of(sums: Sums) -> dict[str, float]:
+    return {path[6:]: amount for path, amount in sums.items() if path.startswith("marks/")}
 
 
 def sums_of(accounts: Accounts) -> Sums:

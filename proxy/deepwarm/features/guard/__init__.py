@@ -15,7 +15,7 @@ from deepwarm.feature import Answer, Currency, Draft, Feature, FeatureTotals, Le
 from deepwarm.features.guard.loops import EarlierLoops, judge, look_back
 from deepwarm.features.guard.stale import Loop
 from deepwarm.features.guard.steps import Step, reader_for
-from deepwarm.features.guard.stops import REFUSAL, Stops, explanation, warning
+from deepwarm.features.guard.stops import REFUSAL, WAY_ON, Stops, evidence, explanation, warning
 from deepwarm.features.guard.trail import Trail
 from deepwarm.ledger.text import counts
 from deepwarm.prompt import Message, Reply
@@ -70,12 +70,16 @@ class Guard(_Watcher):
         if loop is None or not loop.stop:
             return None
         ignored = self._stops.ignored(request.scope, steps[-loop.length :], len(prompt.messages))
+        told = {"explanation": f"{loop.what} {WAY_ON}", "evidence": evidence(steps[-1])}
         if settings.mode == "error" or loop.resumed or ignored:
-            return Answer.error(self.name, dialect, REFUSAL)
+            stop = Answer.error(self.name, dialect, REFUSAL)
+            return Answer(self.name, stop.status, stop.content_type, stop.body, **told)
         answer = dialect.answer(explanation(loop, steps[-1]), prompt.model, request.incoming.at)
         if prompt.stream:
-            return Answer(self.name, 200, "text/event-stream", dialect.answer_stream(answer))
-        return Answer(self.name, 200, "application/json", wire.encode(answer))
+            return Answer(
+                self.name, 200, "text/event-stream", dialect.answer_stream(answer), **told
+            )
+        return Answer(self.name, 200, "application/json", wire.encode(answer), **told)
 
     def report(self, totals: FeatureTotals) -> dict[str, int]:
         return {name: totals.events.get(name, 0) for name in ("warned", "stopped")}

@@ -8,6 +8,7 @@ from deepwarm.features.guard.stale import Loop
 from deepwarm.features.guard.steps import Step
 
 _REMEMBERED_STOPS = 4096
+WAY_ON = "To go on, send a new message: fix the cause, or say what to try instead."
 
 # Agents retry errors whose text sounds transient, so this one quotes nothing from the conversation.
 REFUSAL = (
@@ -28,14 +29,21 @@ def explanation(loop: Loop, step: Step) -> str:
     paragraphs = [f"{STOP_OPENING} this turn without asking the model. {loop.what}"]
     # An agent that reads calls from text would run a quoted one, so only a native call is quoted.
     if step.batch and not step.batch.in_text:
-        call, result = step.batch.pairs[0]
-        quoted = "\n".join(f"> {line}" for line in _clip(result.text.strip(), 500).splitlines())
-        paragraphs += [
-            f"The last call was `{call.name}` with `{_clip(call.arguments, 300)}`, which gave:",
-            quoted or "> (nothing)",
-        ]
-    paragraphs.append("To go on, send a new message: fix the cause, or say what to try instead.")
-    return "\n\n".join(paragraphs)
+        paragraphs.append(evidence(step))
+    return "\n\n".join([*paragraphs, WAY_ON])
+
+
+def evidence(step: Step) -> str:
+    if step.batch is None:
+        return f"The last reply was:\n\n{_quoted(step.turn.text)}"
+    call, result = step.batch.pairs[0]
+    named = f"`{call.name}` with " if call.name else ""
+    called = f"The last call was {named}`{_clip(call.arguments, 300)}`, which gave:"
+    return f"{called}\n\n{_quoted(result.text)}"
+
+
+def _quoted(text: str) -> str:
+    return "\n".join(f"> {line}" for line in _clip(text.strip(), 500).splitlines()) or "> (nothing)"
 
 
 def _clip(text: str, limit: int) -> str:

@@ -1,87 +1,46 @@
-// One conversation: a bar for each request, and the details of the one that is picked.
+// A bar for each request. The whole chart is one tab stop, and the arrow keys move within it.
 
-const BAR_HEIGHT = 144;
-const MARKS = { hold: "◆", break: "▼", guard: "✕" };
-const DID = /*descriptions*/ {}; // The server fills in each feature's sentence, by its name.
+const BAR_HEIGHT = 140;
+const KEY_STEPS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -20, PageDown: 20, Home: -Infinity, End: Infinity };
 
 const inputOf = (request) => (request.usage ? request.usage.hit + request.usage.miss : 0);
 
-function marksOf(request) {
-  const held = request.rewrites.some((name) => name === "hold" || name === "freeze_timestamps");
-  const found = { hold: held, break: request.break, guard: request.warned || request.stopped };
-  return Object.keys(found).filter((kind) => found[kind]);
-}
-
-function tokensOf({ usage, stopped, fault }) {
-  if (usage) return `${number(usage.hit)} hit, ${number(usage.miss)} miss, ${number(usage.output)} out`;
-  return stopped ? `stopped by the ${stopped}, and not sent` : `usage unknown (${fault ?? "none given"})`;
-}
-
-function bar(request, index, tallest) {
-  const button = el("button", "bar", ...marksOf(request).map((kind) => el("span", kind, MARKS[kind])));
-  for (const kind of ["miss", "hit"]) {
+function Bar({ request, index, tallest, isPicked, pick }) {
+  const marks = marksOf(request);
+  const label = joined(`Request ${index + 1}`, tokensOf(request), ...marks.map((kind) => MARKS[kind][1]));
+  const part = (kind) => {
     const tokens = request.usage?.[kind] ?? 0;
-    const part = button.appendChild(el("span", kind));
-    part.style.height = `${tokens && Math.max(1, (BAR_HEIGHT * tokens) / tallest)}px`;
-  }
-  if (!request.usage && !request.stopped) button.prepend(el("span", "", "?"));
-  button.title = button.ariaLabel = `Request ${index + 1}: ${tokensOf(request)}`;
-  return button;
-}
-
-function cause(broke, currency) {
-  const where = broke.place ? `at ${broke.place}` : `after ${number(Math.round(broke.idle_seconds))} s idle`;
-  const line = (className, sign, text) => text && el("pre", className, `${sign} ${text.replace(/^\n/, "")}`);
-  return el("div", broke.expected ? "cause expected" : "cause",
-    el("h3", "", `Break: ${broke.class} ${where}`, broke.expected && ` (${broke.expected})`),
-    el("p", "", `${number(broke.rebilled_tokens)} tokens re-billed, for ${money(broke.cost, currency)}.`),
-    line("gone", "−", broke.before),
-    line("new", "+", broke.after),
-    el("p", "quiet", broke.advice));
-}
-
-function details(request, index, currency) {
-  const did = request.rewrites.map((name) => el("li", "", DID[name] ?? name));
-  if (request.is_summary) did.push(el("li", "", "Asked for a summary. This request is the proxy's own."));
-  const price = request.usage ? ` · ${money(request.cost, currency)}` : "";
-  return [
-    el("p", "", el("strong", "", `Request ${index + 1}`), ` · ${clock(request.at)} · ${tokensOf(request)}${price}`),
-    request.break && cause(request.break, currency),
-    did.length ? el("ul", "", ...did) : !request.stopped && el("p", "quiet", "The proxy made no new change."),
-    request.note && el("pre", "", request.note),
-  ].filter(Boolean);
-}
-
-// Until someone picks a request, it is the dearest break, or else the newest.
-function mostTelling(history) {
-  const loss = (request) => (request.break ? 1 + (request.break.cost ?? 0) : 0);
-  return history.reduce((best, request) => (loss(request) >= loss(best) ? request : best));
-}
-
-function drawConversation(body, { history, currency, complete }) {
-  if (!history.length) return body.replaceChildren(el("p", "quiet", "Its requests are too old to be listed."));
-  const tallest = Math.max(1, ...history.map(inputOf));
-  const bars = history.map((request, index) => bar(request, index, tallest));
-  const chart = el("div", "chart", ...bars);
-  const detail = el("div", "detail");
-  const show = (index) => {
-    bars.forEach((button, other) => button.setAttribute("aria-pressed", other === index));
-    detail.replaceChildren(...details(history[index], index, currency));
+    return html`<span class=${kind} style=${{ height: `${tokens && Math.max(1, (BAR_HEIGHT * tokens) / tallest)}px` }} />`;
   };
-  bars.forEach((button, index) => button.addEventListener("click", () => {
-    body.dataset.picked = history[index].at;
-    show(index);
-  }));
-  const keys = Object.entries({ hit: "■", miss: "■", ...MARKS });
-  const legend = el("p", "legend quiet",
-    el("span", "scale", `Input tokens by request${complete ? "" : " (recent ones)"}, up to ${number(tallest)}`),
-    ...keys.map(([kind, sign]) => el("span", "", el("span", kind, sign), ` ${kind}`)));
+  return html`
+    <div class="bar ${request.fault ? "faded" : ""}" id="bar-${index}" role="option" aria-selected=${isPicked}
+      aria-label=${label} title=${label} onClick=${() => pick(index)}>
+      ${marks.map((kind) => html`<span class=${kind}>${MARKS[kind][0]}</span>`)}${part("miss")}${part("hit")}
+    </div>`;
+}
 
-  const old = body.querySelector(".chart");
-  const scrolledBack = old && old.scrollLeft + old.clientWidth < old.scrollWidth - 20;
-  const scroll = scrolledBack ? old.scrollLeft : Number.MAX_SAFE_INTEGER;
-  body.replaceChildren(legend, chart, detail);
-  chart.scrollLeft = Math.min(scroll, chart.scrollWidth);
-  const picked = history.findIndex((request) => request.at === body.dataset.picked);
-  show(picked >= 0 ? picked : history.indexOf(mostTelling(history)));
+function Chart({ requests, picked, pick }) {
+  const chart = useRef();
+  const tallest = Math.max(1, ...requests.map(inputOf));
+  useLayoutEffect(() => {
+    const { offsetLeft, offsetWidth } = chart.current.children[picked], { scrollLeft, clientWidth } = chart.current;
+    const isInView = offsetLeft >= scrollLeft && offsetLeft + offsetWidth <= scrollLeft + clientWidth;
+    if (!isInView) chart.current.scrollLeft = offsetLeft - clientWidth / 2;
+  }, [picked]);
+  const onKeyDown = (event) => {
+    if (!(event.key in KEY_STEPS) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    pick(Math.max(0, Math.min(requests.length - 1, picked + KEY_STEPS[event.key])));
+  };
+  const used = new Set(requests.flatMap(marksOf));
+  const keys = [["hit", ["■", "hit"]], ["miss", ["■", "missed"]], ...Object.entries(MARKS).filter(([kind]) => used.has(kind))];
+  return html`
+    <p class="legend quiet">
+      <span class="scale">Input tokens by request, up to ${number(tallest)}</span>
+      ${keys.map(([kind, [sign, words]]) => html`<span key=${kind}><span class=${kind}>${sign}</span> ${words}</span>`)}
+    </p>
+    <div class="chart" ref=${chart} role="listbox" tabindex="0" aria-label="Requests" aria-orientation="horizontal"
+      aria-activedescendant="bar-${picked}" onKeyDown=${onKeyDown}>
+      ${requests.map((request, index) => html`<${Bar} ...${{ request, index, tallest, pick }} isPicked=${index === picked} />`)}
+    </div>`;
 }

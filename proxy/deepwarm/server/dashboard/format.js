@@ -1,12 +1,5 @@
-"use strict";
-
-// Every string becomes a text node here, so nothing from a request is ever read as markup.
-function el(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children.filter(Boolean));
-  return node;
-}
+// Preact puts every string into a text node, so nothing from a request is ever read as markup.
+const { html, render, useEffect, useLayoutEffect, useRef, useState } = htmPreact;
 
 function money(amount, currency) {
   if (amount === null) return "unknown";
@@ -19,6 +12,8 @@ function money(amount, currency) {
 const percent = (rate) => (rate === null ? "unknown" : `${Math.floor(rate * 100 + 1e-9)}%`);
 const number = (count) => (count === null ? "unknown" : count.toLocaleString("en"));
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const sum = (numbers) => numbers.reduce((total, one) => total + one, 0);
+const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
 function clock(moment) {
   const date = new Date(moment);
@@ -26,3 +21,17 @@ function clock(moment) {
   const day = today ? {} : { weekday: "short", month: "short", day: "numeric" };
   return date.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
 }
+
+// A mark has a sign, a colour and words of its own, so that none of the three has to do alone.
+const MARKS = {
+  hold: ["◆", "held"],
+  break: ["▼", "break"],
+  expected: ["▽", "expected break"],
+  warned: ["△", "loop warning"],
+  guard: ["✕", "loop stopped"],
+  budget: ["⊘", "budget spent"],
+  failed: ["!", "failed"],
+};
+
+const Badge = ({ kind, children }) =>
+  html`<span class="badge ${kind}">${MARKS[kind][0]} ${children ?? MARKS[kind][1]}</span>`;

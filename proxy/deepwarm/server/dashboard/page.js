@@ -1,117 +1,79 @@
-// The page as a whole. It asks for /stats, and redraws only what has changed.
+// The page as a whole.
 
-const REFRESH_MS = 1500;
-const token = new URLSearchParams(location.search).get("token");
-const byId = (id) => document.getElementById(id);
-const cards = new Map();
+const SPENDING_REFRESH_MS = 3000;
 
-async function stats(query = {}) {
-  const parameters = new URLSearchParams(token ? { ...query, token } : query);
-  const reply = await fetch(`stats?${parameters}`);
-  if (!reply.ok) throw new Error(`/stats answered ${reply.status}`);
-  return reply.json();
+function Help({ isNeeded }) {
+  const [startedOpen, setStartedOpen] = useState(isNeeded);
+  useEffect(() => { if (isNeeded) setStartedOpen(true); }, [isNeeded]);
+  return html`
+    <details id="help" class="card stack" open=${startedOpen}>
+      <summary><h2>Point an agent at this proxy</h2></summary>
+      <p>Its base URL is <code>${location.origin}/v1</code>, or <code>${location.origin}/anthropic</code> for the
+        ${" "}Messages API. The agent sends its own DeepSeek key. <code>deepwarm doctor</code> checks the way to DeepSeek.</p>
+      ${KNOWN.agents.map(([title, where, setting]) => html`
+        <details><summary>${title}</summary><p class="quiet">${where}</p><pre>${setting.replaceAll("{url}", location.origin)}</pre></details>`)}
+      <p class="quiet"><code>deepwarm run</code> starts a proxy of its own, with its own dashboard.</p>
+    </details>`;
 }
 
-// Whether `node` last showed something other than `value`.
-function isStale(node, value) {
-  const before = node.shown;
-  node.shown = JSON.stringify(value);
-  return node.shown !== before;
+function Overview({ report, url, route, amend }) {
+  const { figures: spending } = useFigures("stats/spending", {}, SPENDING_REFRESH_MS);
+  if (!spending) return null;
+  const isUnused = !report.totals.requests && !report.trouble.length;
+  const hasNeverWorked = !report.totals.responses;
+  return html`
+    ${isUnused && html`<p id="empty">No requests yet. This page fills by itself.</p>`}
+    <${Attention} ...${{ report, spending }} />
+    ${hasNeverWorked && html`<${Help} isNeeded />`}
+    <${CostliestBreaks} ...${{ report, spending }} />
+    ${!isUnused && html`<${Spending} ...${{ report, spending }} />`}
+    ${!isUnused && html`<${Conversations} ...${{ report, url, route, amend }} />`}
+    ${!hasNeverWorked && html`<${Help} isNeeded=${isFailing(report)} />`}`;
 }
 
-function drawGlance({ totals, currency, breaks, guard, peak, peak_changes_at, rereads, compaction }) {
-  byId("peak").textContent = `${peak ? "Peak" : "Off-peak"} prices until ${clock(peak_changes_at)}`;
-  byId("peak").className = peak ? "pill bad" : "pill";
-  byId("peak").hidden = false;
-  byId("empty").hidden = totals.requests + guard.stopped > 0;
-  if (!isStale(byId("glance"), [totals, guard])) return;
-
-  const tile = (label, figure, remark) =>
-    el("div", "card", el("dt", "", label), el("dd", "figure", figure), el("dd", "quiet", remark));
-  const rate = totals.hit_rate === null ? "–" : percent(totals.hit_rate);
-  byId("glance").replaceChildren(
-    tile("Spend", money(totals.cost, currency), counted(totals.requests, "request")),
-    tile("Hit rate", rate, `of ${counted(totals.hit_tokens + totals.miss_tokens, "input token")}`),
-    tile("Saved by the cache", money(totals.cache_savings, currency), "against no cache at all"),
-    tile("Saved by the proxy", money(totals.proxy_savings, currency), "against going direct; an estimate"));
-  const waste = Object.values(breaks.waste);
-  const lost = waste.some((kind) => kind.cost === null) ? null : waste.reduce((sum, kind) => sum + kind.cost, 0);
-  byId("caveats").textContent = [
-    waste.length && `${counted(waste.reduce((sum, kind) => sum + kind.count, 0), "break")} wasted ${money(lost, currency)}.`,
-    guard.stopped && `The loop guard stopped ${counted(guard.stopped, "request")}.`,
-    rereads.saved && `Shortening repeated reads saved ${money(rereads.saved, currency)}.`,
-    rereads.would_save && `With rereads.mode on, you would have saved ${money(rereads.would_save, currency)}.`,
-    compaction.saved && `Compaction has saved ${money(compaction.saved, currency)} so far.`,
-    compaction.would_save && `With compaction.mode on, you would have saved ${money(compaction.would_save, currency)} so far.`,
-    totals.usage_missing && `Spend leaves out ${counted(totals.usage_missing, "request")} with no usage.`,
-    totals.unpriced && `Spend leaves out ${counted(totals.unpriced, "request")} with no price.`,
-  ].filter(Boolean).join(" ");
+function TokenForm({ onToken }) {
+  const onSubmit = (event) => {
+    event.preventDefault();
+    sessionStorage.token = event.target.elements.token.value.trim();
+    onToken({});
+  };
+  return html`
+    <form class="card stack" onSubmit=${onSubmit}>
+      <h2>This page needs its token</h2>
+      <p role="alert">${storedToken() ? "That token is wrong." : "It is the setting server.token."}</p>
+      <p><label>Token <input name="token" type="password" autocomplete="current-password" /></label> <button>Open</button></p>
+    </form>`;
 }
 
-function drawFaults({ faults }) {
-  if (!isStale(byId("faults"), faults)) return;
-  const kinds = Object.entries(faults).map(([kind, count]) => `${kind} ${number(count)}`);
-  byId("faults").textContent = `Failed requests: ${kinds.join(", ")}.`;
-  byId("faults").hidden = !kinds.length;
+function View({ route, amend, back }) {
+  const { conversation, model, search } = route, isOne = conversation || model;
+  const [, redraw] = useState();
+  const query = isOne ? { conversation, model } : { search, offset: (pageOf(route) - 1) * PAGE };
+  const { figures: report, problem, url } = useFigures("stats", query);
+  const complaint = problem === "silent" ? "The proxy is not answering" : `The proxy answered ${problem}`;
+  return html`
+    <header>
+      <h1><a href="#">deep<span>warm</span></a></h1>
+      ${report?.observing && html`<p id="observing" class="pill">Only observing: no rewrites and no loop guard</p>`}
+      ${report && html`<p id="peak" class="pill ${report.peak ? "break" : ""}">
+        ${report.peak ? "Peak" : "Off-peak"} prices until ${clock(report.peak_changes_at)}</p>`}
+    </header>
+    ${problem && problem !== "token" && html`<p id="offline" role="alert">${complaint}${report && ", so these figures may be old"}.</p>`}
+    <main>
+      ${problem === "token" ? html`<${TokenForm} onToken=${redraw} />`
+        : report && html`<${isOne ? Conversation : Overview} ...${{ report, url, route, amend, back }} />`}
+    </main>
+    <footer class="quiet">
+      A <b>hold</b> sends a changed part of the prompt as it was, and tells the model of the change in a note at the end, so
+      ${" "}the cache still hits. A <b>break</b> is a change that was not held: all that follows it is billed again.
+    </footer>`;
 }
 
-function cardFor(id, open) {
-  if (!cards.has(id)) {
-    const card = el("details", "conversation card", el("summary", ""), el("div", "body"));
-    card.open = open;
-    card.addEventListener("toggle", () => drawBody(card, id).catch(console.warn));
-    cards.set(id, card);
-  }
-  return cards.get(id);
+function Page() {
+  const [route, amend] = useRoute();
+  const back = useRef("#"), one = route.conversation ?? route.model;
+  if (!one) back.current = link(route);
+  return html`<${View} key=${one ?? ""} route=${route} amend=${amend} back=${back.current} />`;
 }
 
-async function drawBody(card, id) {
-  if (card.open && isStale(card.lastChild, card.shown)) {
-    try {
-      drawConversation(card.lastChild, await stats({ conversation: id }));
-    } catch (error) {
-      card.lastChild.shown = null;
-      throw error;
-    }
-  }
-}
-
-async function drawConversations({ conversations, currency }) {
-  const list = byId("conversations");
-  const noneOpen = ![...cards.values()].some((card) => card.open);
-  const wanted = conversations.map((row, index) => cardFor(row.id, index === 0 && noneOpen));
-  for (const [id, card] of cards) {
-    if (!wanted.includes(card)) cards.delete(id);
-  }
-  if (isStale(list, conversations.map((row) => row.id))) list.replaceChildren(...wanted);
-  for (const row of conversations) {
-    const card = cards.get(row.id);
-    if (isStale(card, row)) {
-      const about = `${row.model} · ${counted(row.requests, "request")} · ${clock(row.last_at)}`;
-      card.firstChild.replaceChildren(
-        el("div", "name", el("h2", "", row.title || `Conversation ${row.id}`), el("p", "quiet", about)),
-        el("span", "quiet", `${percent(row.hit_rate)} hit`),
-        el("span", "amount", money(row.cost, currency)));
-    }
-    await drawBody(card, row.id);
-  }
-}
-
-async function refresh() {
-  try {
-    const report = await stats();
-    drawGlance(report);
-    drawFaults(report);
-    await drawConversations(report);
-    byId("offline").hidden = true;
-  } catch (error) {
-    console.warn(error);
-    byId("offline").hidden = false;
-  }
-  setTimeout(refresh, REFRESH_MS);
-}
-
-for (const setting of document.querySelectorAll("[data-setting]")) {
-  setting.textContent = setting.textContent.replaceAll("{url}", location.origin);
-}
-refresh();
+render(html`<${Page} />`, document.getElementById("page"));

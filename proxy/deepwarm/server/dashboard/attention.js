@@ -1,0 +1,68 @@
+// What needs attention: a spent budget, failures, stops, and the breaks that cost most.
+
+const RECENT_MS = 24 * 3600 * 1000;
+const FIRST_BREAKS = 3;
+
+const spentToday = (spending) => spending.days[spending.today]?.cost ?? 0;
+
+function SpentBudget({ spending }) {
+  const { budget, currency } = spending;
+  return budget.day !== null && spentToday(spending) >= budget.day && html`
+    <div class="notice budget">
+      <h3><span class="budget">${MARKS.budget[0]}</span> Today's budget is spent, so every request is refused</h3>
+      <p>${money(spentToday(spending), currency)} is spent, and the limit is ${money(budget.day, currency)}. To go on, wait
+        ${" "}for midnight, or restart the proxy with a higher <code>budget.day</code> (<code>DEEPWARM_BUDGET__DAY</code>).</p>
+    </div>`;
+}
+
+// This gives the latest trouble of each kind. Each conversation's stop is a kind of its own.
+function distinctTrouble({ trouble, last_answered_at }) {
+  const newest = Date.parse(last_answered_at ?? 0);
+  const current = trouble.filter((request) => Date.parse(request.at) > newest - RECENT_MS);
+  return current.filter((one, index) => current.findIndex((other) => kindOf(other) === kindOf(one)) === index);
+}
+
+const kindOf = (request) => (request.stopped ? `${request.stopped} ${request.conversation}` : request.fault ?? request.skipped);
+
+const isFailing = ({ trouble, last_answered_at }) =>
+  trouble.some(({ fault, at }) => fault && Date.parse(at) > Date.parse(last_answered_at ?? 0));
+
+function Attention({ report, spending }) {
+  const isDaySpent = spending.budget.day !== null && spentToday(spending) >= spending.budget.day;
+  const wanted = distinctTrouble(report).filter((request) => !(isDaySpent && request.stopped === "budget"));
+  const [trouble, list, notice] = useSteady(wanted.slice(0, 5), kindOf);
+  const faults = Object.entries(report.faults).map(([kind, count]) => `${kind.replaceAll("_", " ")} ${number(count)}`);
+  return (isDaySpent || trouble.length > 0 || faults.length > 0) && html`
+    <section id="attention">
+      <div class="spread"><h2>Needs attention</h2>${notice}</div>
+      <div class="card stack" ref=${list}>
+        <${SpentBudget} spending=${spending} />
+        ${trouble.map((request) => html`<${Trouble} key=${kindOf(request)} request=${request} href=${linkToRequest(request)} />`)}
+        ${faults.length > 0 && html`<p id="faults" class="quiet">${isFailing(report) && "Nothing has been answered since the last failure. "}
+          Failed requests in all: ${faults.join(", ")}.</p>`}
+      </div>
+    </section>`;
+}
+
+function CostliestBreaks({ report, spending }) {
+  const [showsAll, setShowsAll] = useState(false);
+  const keyOf = (broke) => `${broke.conversation} ${broke.at}`;
+  const [breaks, list, notice] = useSteady(spending.costliest_breaks, keyOf);
+  const { currency, breaks: { waste, preventable_by: preventable } } = report;
+  const kinds = Object.values(waste);
+  const lost = kinds.every((kind) => kind.cost === null) ? null : sum(kinds.map((kind) => kind.cost));
+  const savers = { default: "Leaving out --observe", eager: "--eager" };
+  return kinds.length > 0 && html`
+    <section id="breaks">
+      <div class="spread"><h2>${counted(sum(kinds.map((kind) => kind.count)), "break")} wasted ${money(lost, currency)}</h2>${notice}</div>
+      <p class="quiet">A break is a change to what had been sent, so all after it is billed again. These cost most in the last 30 days.
+        ${Object.entries(preventable).map(([by, { count, cost }]) =>
+          ` ${savers[by]} would have held ${number(count)}, worth ${money(cost, currency)}.`)}</p>
+      <div class="card stack" ref=${list} hidden=${!breaks.length}>
+        ${breaks.slice(0, showsAll ? undefined : FIRST_BREAKS).map((broke) =>
+          html`<${Break} key=${keyOf(broke)} broke=${broke} currency=${currency} href=${linkToRequest(broke)} />`)}
+        ${breaks.length > FIRST_BREAKS && html`
+          <button onClick=${() => setShowsAll(!showsAll)}>${showsAll ? "Show fewer" : `Show ${breaks.length - FIRST_BREAKS} more`}</button>`}
+      </div>
+    </section>`;
+}

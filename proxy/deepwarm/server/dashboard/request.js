@@ -1,0 +1,103 @@
+// One request: what it cost, why it missed or failed, and what the proxy changed in it.
+
+const SKIPPED = {
+  observe: "deepwarm was only observing, so it went as the agent sent it.",
+  bypass: "The agent asked to bypass deepwarm, so it went as the agent sent it.",
+  fallback: "DeepSeek refused the rewritten request, so the agent's own was sent instead.",
+  error: "A rewrite failed, so the agent's own request was sent.",
+  withdrawn_call: "The model had called a withdrawn tool, so the agent's own request was sent.",
+};
+
+function marksOf(request) {
+  const found = {
+    hold: request.holds.some((hold) => hold.text !== "") || request.note,
+    break: request.break && !request.break.expected,
+    expected: request.break?.expected,
+    warned: request.warned,
+    guard: request.stopped === "guard",
+    budget: request.stopped === "budget",
+    failed: request.fault,
+  };
+  return Object.keys(found).filter((kind) => found[kind]);
+}
+
+function tokensOf({ usage, stopped }) {
+  if (usage) return `${number(usage.hit)} hit, ${number(usage.miss)} missed, ${number(usage.output)} out`;
+  return stopped ? "not sent" : "usage unknown";
+}
+
+const headingOf = (broke) =>
+  KNOWN.causes[broke.cause ?? broke.expected] ?? `The cache broke in the ${broke.class.replace("-", " ")}`;
+
+function Diff({ before, after }) {
+  const lines = (kind, sign, text) => (text ?? "").split("\n").filter(Boolean)
+    .map((line) => html`<div class=${kind} data-sign=${sign}>${line}</div>`);
+  return (before || after) && html`<pre class="diff">${lines("gone", "−", before)}${lines("new", "+", after)}</pre>`;
+}
+
+function Break({ broke, currency, href }) {
+  const isNew = broke.unshared_tokens !== null;
+  const cost = money(isNew ? broke.unshared_cost : broke.cost, currency);
+  const tokens = isNew
+    ? `${number(broke.unshared_tokens)} tokens not shared`
+    : `${number(broke.rebilled_tokens)} tokens billed again`;
+  const place = broke.class !== "model" && broke.place;
+  return html`
+    <div class="notice ${broke.expected ? "expected" : "break"}">
+      <div class="spread">
+        <h3>${href ? html`<a href=${href}>${headingOf(broke)}</a>` : headingOf(broke)}</h3>
+        <span class="amount">${cost}</span>
+      </div>
+      <p class="quiet">${joined(tokens, place, href && clock(broke.at), broke.expected && "expected, so not waste")}</p>
+      <${Diff} ...${broke} />
+      <p>${broke.advice}${broke.held_by && html` <strong>That would have saved about ${cost}.</strong>`}</p>
+    </div>`;
+}
+
+function Trouble({ request, href }) {
+  const kind = MARKS[request.stopped] ? request.stopped : "failed";
+  const heading = {
+    guard: "The loop guard stopped the agent",
+    budget: "A spent budget stopped the agent",
+    failed: request.fault ? `A request failed: ${request.fault.replaceAll("_", " ")}` : "A rewrite was given up",
+  }[kind];
+  const evidence = kind === "guard" && request.changes[0]?.text;
+  return html`
+    <div class="notice ${kind}">
+      <div class="spread">
+        <h3><span class=${kind}>${MARKS[kind][0]}</span> ${href ? html`<a href=${href}>${heading}</a>` : heading}</h3>
+        <span class="quiet">${joined(request.fault && request.status && `status ${request.status}`, href && clock(request.at))}</span>
+      </div>
+      <p>${request.explanation ?? SKIPPED[request.skipped]}</p>
+      ${evidence && html`<pre>${evidence}</pre>`}
+    </div>`;
+}
+
+const Changes = ({ title, rows }) => rows.length > 0 && html`
+  <h3>${title}</h3>
+  <ul class="changes">${rows.map(({ rewrite, place, text }) => html`
+    <li>
+      <p>${KNOWN.features[rewrite] ?? ""} <span class="quiet">${joined(place, rewrite)}</span></p>
+      ${text && html`<pre>${text}</pre>`}
+    </li>`)}
+  </ul>`;
+
+function Request({ request, index, currency }) {
+  const { stopped, fault, skipped, changes } = request;
+  const isOwn = request.is_summary || request.dropped;
+  return html`
+    <div class="detail">
+      <p><strong>Request ${index + 1}</strong> · ${joined(
+        clock(request.at), request.model, tokensOf(request), request.usage && money(request.cost, currency))}</p>
+      ${(stopped || fault) && html`<${Trouble} request=${request} />`}
+      ${request.break && html`<${Break} broke=${request.break} currency=${currency} />`}
+      ${request.is_summary && html`<p>This is deepwarm's own request, for a summary.</p>`}
+      ${request.dropped && html`<p>Its reply called a tool that the agent had withdrawn, and was dropped.</p>`}
+      ${!stopped && skipped && html`<p>${SKIPPED[skipped]}</p>`}
+      ${!(stopped || skipped || isOwn || changes.length) && html`<p class="quiet">deepwarm made no new change.</p>`}
+      <${Changes} title="What deepwarm changed" rows=${stopped ? [] : changes} />
+      <${Changes} title="Holds still in force" rows=${request.holds} />
+      ${changes.some(({ text }) => text === null) && html`
+        <p class="quiet">Texts are hidden, because this proxy is open to the network with no server.token.</p>`}
+    </div>`;
+}
