@@ -41,7 +41,7 @@ function TokenForm({ onToken }) {
     <form class="card stack" onSubmit=${onSubmit}>
       <h2>This page needs its token</h2>
       <p role="alert">${storedToken() ? "That token is wrong." : "It is the setting server.token."}</p>
-      <p><label>Token <input name="token" type="password" autocomplete="current-password" /></label> <button>Open</button></p>
+      <p><label>Token <input name="token" type="password" autocomplete="off" /></label> <button>Open</button></p>
     </form>`;
 }
 
