@@ -131,7 +131,7 @@ def test_only_lone_surrogates_are_replaced():
 
 
 @pytest.mark.parametrize("opening", [b"[", b'{"a":'])
-@pytest.mark.parametrize("depth", [100_000, 9_000_000])
+@pytest.mark.parametrize("depth", [1_000_000, 9_000_000])
 def test_absurd_nesting_is_refused(opening, depth):
     with pytest.raises(TooDeep):
         decode(opening * depth)

@@ -22,7 +22,7 @@ def connect(path: Path) -> sqlite3.Connection:
     with explained(path):
         address = f"{path.absolute().as_uri()}?mode=rw"
         database = sqlite3.connect(
-            address, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+            address, timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
         )
         database.row_factory = sqlite3.Row
         # SQLite would raise on text that is damaged, and so fail the rows beside it too.
