@@ -7,22 +7,31 @@ import platform
 import resource
 import shutil
 from contextlib import AsyncExitStack, ExitStack
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import certifi
+import trustme
 import uvloop
 
 from benchmarks.speed.load import Conversation, at_once, at_once_with_aiohttp, connect, once
 from benchmarks.speed.servers import Server, start
 
 Servers = dict[str, Server]
-SIZES = {
-    "4 KB": (4_000, 200),
-    "400 KB": (400_000, 60),
-    "400 KB, with a clock in a 20 KB system prompt": (400_000, 60),
-    "4 MB": (4_000_000, 25),
-    "40 MB": (40_000_000, 7),
+# Each has a size, a number of requests, and what else sets its conversation apart.
+SIZES: dict[str, tuple[int, int, dict[str, Any]]] = {
+    "4 KB": (4_000, 200, {}),
+    "400 KB": (400_000, 60, {}),
+    "400 KB, with a clock in a 20 KB system prompt": (400_000, 60, {"ticking": True}),
+    "400 KB, in Messages": (400_000, 60, {"dialect": "messages"}),
+    "400 KB, in Responses": (400_000, 60, {"dialect": "responses"}),
+    "1 MB, on a path that deepwarm passes on unread": (1_000_000, 60, {}),
+    "4 MB": (4_000_000, 25, {}),
+    "40 MB": (40_000_000, 7, {}),
 }
+PAUSE_SECONDS = 6  # This is longer than any of the relays keeps an idle connection.
 
 
 def row(servers: Servers, label: str, values: dict[str, float], against: str = "floor") -> None:
@@ -45,7 +54,7 @@ async def footprint(servers: Servers) -> None:
 
 
 async def latency(servers: Servers) -> None:
-    for label, (size, rounds) in SIZES.items():
+    for label, (size, rounds, traits) in SIZES.items():
         times: dict[str, list[float]] = {name: [] for name in servers}
         async with AsyncExitStack() as stack:
             clients = {
@@ -54,14 +63,46 @@ async def latency(servers: Servers) -> None:
             for number in range(rounds):
                 # A small conversation starts over before it has doubled; no first request counts.
                 if is_new := number % (6 if size < 10_000 else rounds) == 0:
-                    conversation = Conversation(size, ticking="clock" in label)
+                    conversation = Conversation(size, **traits)
                 request = conversation.request(growth=min(size // 200, 4000))
+                if "unread" in label:
+                    request = request.replace(b"/v1/chat/completions", b"/beta/completions", 1)
                 for name, client in clients.items():
                     timing = await client.send(request)
                     times[name] += [] if is_new else [timing.first_token]
-                    await asyncio.sleep(size / 2e8)  # lets this one finish before the next starts
+                    await until_idle(servers[name], size)
         added = {n: 1000 * (median(times[n]) - median(times["direct"])) for n in relays(servers)}
         row(servers, f"Added to the first byte at {label}, ms", added)
+
+
+async def until_idle(server: Server, size: int) -> None:
+    """Let a relay finish with one request, so that it takes no time from the next one's."""
+    await asyncio.sleep(0.002 + size / 2e8)
+    before = None
+    while size >= 1_000_000 and before != (before := server.cpu_seconds):
+        await asyncio.sleep(0.03)
+
+
+async def tls(servers: Servers) -> None:
+    """Each turn follows a pause. The authorities are the system's and one more, in a file."""
+    with ExitStack() as stack:
+        folder, authority = Path(stack.enter_context(TemporaryDirectory())), trustme.CA()
+        certificate, bundle = folder / "server.pem", folder / "authorities.pem"
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
+        bundle.write_bytes(Path(certifi.where()).read_bytes() + authority.cert_pem.bytes())
+        upstream = stack.enter_context(start("direct", CERTIFICATE=str(certificate)))
+        ports = {
+            name: stack.enter_context(start(name, upstream, AUTHORITIES=str(bundle))).port
+            for name in ("floor", "deepwarm")
+        }
+        conversation, times = Conversation(40_000), {name: list[float]() for name in ports}
+        for _ in range(8):
+            request = conversation.request()
+            for name, port in ports.items():
+                times[name].append((await once(port, request)).first_token)
+            await asyncio.sleep(PAUSE_SECONDS)
+    firsts = {name: 1000 * median(taken[1:]) for name, taken in times.items()}
+    row(servers, f"First byte at 40 KB over TLS, after a pause of {PAUSE_SECONDS} s, ms", firsts)
 
 
 async def chunks(servers: Servers) -> None:
@@ -85,8 +126,14 @@ async def burst(servers: Servers) -> None:
         firsts = {name: median(found) for name, found in medians.items()}
         row(servers, f"200 streams at once from {client}, first token, ms", firsts, "direct")
     both = ("direct", "deepwarm")
-    finished = {name: len(await at_once(servers[name].port, streams(1000))) for name in both}
-    row(servers, "Of 1,000 streams, finished", finished, against="direct")
+    # Each lasts ten seconds, so that all are open together.
+    limit = [Conversation(1000).request(10, pause_ms=1000) for _ in range(2500)]
+    opened = {name: await at_once(servers[name].port, limit) for name in both}
+    row(
+        servers, "Of 2,500 open streams, finished", {n: len(t) for n, t in opened.items()}, "direct"
+    )
+    firsts = {name: 1000 * median(times) for name, times in opened.items()}
+    row(servers, "2,500 streams at once, first token, ms", firsts, "direct")
 
 
 async def stall(servers: Servers) -> None:
@@ -131,7 +178,7 @@ async def crowd(servers: Servers) -> None:
                 print(f"| {target:,} | {many.megabytes:.0f} | {ratio:.2f} x |", flush=True)
 
 
-PARTS = {part.__name__: part for part in (footprint, latency, chunks, burst, stall, crowd)}
+PARTS = {part.__name__: part for part in (footprint, latency, tls, chunks, burst, stall, crowd)}
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 """The floor: a FastAPI and httpx relay that only parses, hashes and dumps each body."""
 
 import hashlib
+import os
+import ssl
 import sys
 
 import httpx
@@ -16,7 +18,9 @@ if sys.argv[3:] == ["aiohttp"]:
     from httpx_aiohttp import AiohttpTransport
 
     transport = AiohttpTransport(limits=httpx.Limits(max_connections=None))
-client = httpx.AsyncClient(timeout=None, trust_env=False, transport=transport)
+authorities = os.environ.get("AUTHORITIES")
+verify = ssl.create_default_context(cafile=authorities) if authorities else True
+client = httpx.AsyncClient(timeout=None, trust_env=False, transport=transport, verify=verify)
 
 
 @app.get("/healthz")
@@ -24,7 +28,7 @@ async def healthz() -> str:
     return "ok"
 
 
-@app.post("/v1/chat/completions")
+@app.post("/{path:path}")
 async def relay(request: Request) -> StreamingResponse:
     body = orjson.dumps(orjson.loads(await request.body()))
     hashlib.sha256(body).digest()
@@ -36,4 +40,6 @@ async def relay(request: Request) -> StreamingResponse:
 
 
 if __name__ == "__main__":
-    uvicorn.run(app, port=int(sys.argv[1]), log_level="warning", backlog=4096)
+    uvicorn.run(
+        app, port=int(sys.argv[1]), log_level="warning", backlog=4096, timeout_keep_alive=600
+    )

@@ -11,13 +11,10 @@ from itertools import count
 
 import aiohttp
 
+from benchmarks.speed import dialects
+
 KEY = f"sk-{secrets.token_hex(24)}"
 _LINE = 'def total(order):\n    return sum(item.price for item in order["items"])  # net\n'
-_SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
-# Out of order, so that deepwarm has to rewrite every request.
-_TOOLS = [
-    {"type": "function", "function": {"name": n, "parameters": _SCHEMA}} for n in ("write", "read")
-]
 _RULES = "".join(f"Rule {n}: keep each file to one job, and test it.\n" for n in range(400))
 _names = count()
 
@@ -25,30 +22,33 @@ _names = count()
 class Conversation:
     """A tool loop of about `size` bytes, which each request extends by one call and its result."""
 
-    def __init__(self, size: int, turn_bytes: int = 4000, ticking: bool = False) -> None:
-        self._name, self._ticking = f"c{next(_names)}", ticking
-        system = {"role": "system", "content": "You fix bugs.\nToday's date: 2026-03-01"}
-        self._parts = [_json(system), _json({"role": "user", "content": f"Task {self._name}."})]
+    def __init__(
+        self, size: int, turn_bytes: int = 4000, ticking: bool = False, dialect: str = "chat"
+    ) -> None:
+        self._name, self._ticking, self._dialect = f"c{next(_names)}", ticking, dialect
+        self._parts, self._steps = [_json({"role": "user", "content": f"Task {self._name}."})], 0
         for _ in range(max(size // turn_bytes, 1)):
             self._extend(min(size, turn_bytes) - 500)
 
     def _extend(self, size: int, order: str = "") -> None:
-        name = f"{self._name}-{len(self._parts)}"
-        function = {"name": "read", "arguments": json.dumps({"path": name})}
-        call = {"id": name, "type": "function", "function": function}
+        name, self._steps = self.next_call, self._steps + 1
         text = f"# {name}\n{_LINE * (size // len(_LINE))}{order}"
-        turn = {"role": "assistant", "content": "", "reasoning_content": "", "tool_calls": [call]}
-        self._parts += [_json(turn), _json({"role": "tool", "tool_call_id": name, "content": text})]
+        items = *dialects.turn(self._dialect, name), dialects.result(self._dialect, name, text)
+        self._parts += map(_json, items)
+
+    @property
+    def next_call(self) -> str:
+        return f"{self._name}-{self._steps}"
 
     def request(self, chunks: int = 0, pause_ms: int = 0, growth: int = 0) -> bytes:
-        self._extend(growth, f"[[{self._name}-{len(self._parts) + 2} {chunks} {pause_ms}]]")
-        if self._ticking:
-            now = "Current time: {:02}:{:02}".format(*divmod(len(self._parts) % 1440, 60))
-            self._parts[0] = _json({"role": "system", "content": _RULES + now})
-        fields = _json({"model": "deepseek-flash", "stream": True, "tools": _TOOLS})[:-1]
-        body = b'%s, "messages": [%s]}' % (fields, b",".join(self._parts))
+        self._extend(growth, f"[[{self._name}-{self._steps + 1} {chunks} {pause_ms}]]")
+        now = "Current time: {:02}:{:02}".format(*divmod(self._steps % 1440, 60))
+        system = _RULES + now if self._ticking else "You fix bugs.\nToday's date: 2026-03-01"
+        fields, opening, history = dialects.fields(self._dialect, system)
+        items = b",".join([*map(_json, opening), *self._parts])
+        body = b'%s, "%s": [%s]}' % (_json(fields)[:-1], history.encode(), items)
         head = (
-            "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\n"
+            f"POST {dialects.PATHS[self._dialect]} HTTP/1.1\r\nhost: localhost\r\n"
             f"authorization: Bearer {KEY}\r\n"
             f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
         )
@@ -84,7 +84,7 @@ class Client:
                 raise ConnectionError("the stream was cut")
             received, now = received[-64:] + data, time.perf_counter()
             timing.longest_gap, last = max(timing.longest_gap, now - last), now
-        if b"[DONE]" not in received:
+        if not any(end in received for end in (b"[DONE]", b"message_stop", b'"output_tokens"')):
             raise ConnectionError("the stream did not finish")
         return timing
 

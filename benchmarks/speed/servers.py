@@ -45,7 +45,10 @@ def start(
 ) -> Iterator[Server]:
     with hosting.listen("127.0.0.1", 0) as listener:
         port = listener.getsockname()[1]
-    url = f"http://127.0.0.1:{upstream.port}" if upstream else ""
+    # With AUTHORITIES, a relay speaks TLS to its upstream, and that has a CERTIFICATE.
+    authorities = env.get("AUTHORITIES")
+    url = f"http{'s' * bool(authorities)}://127.0.0.1:{upstream.port}" if upstream else ""
+    deepwarm = ["benchmarks.speed.trusting", authorities] if authorities else ["deepwarm"]
     with TemporaryDirectory() as home:
         config = Path(home, "litellm.yaml")
         model = {"model": "deepseek/deepseek-flash", "api_base": f"{url}/v1", "api_key": "dummy"}
@@ -53,11 +56,14 @@ def start(
         config.write_text(json.dumps({"model_list": listed}))
         python = [sys.executable, "-m"]
         command, health = {
-            "direct": ([*python, "benchmarks.speed.upstream", port], "/"),
+            "direct": (
+                [*python, "benchmarks.speed.upstream", port, env.get("CERTIFICATE", "")],
+                "/",
+            ),
             "floor": ([*python, "benchmarks.speed.floor", port, url], "/healthz"),
             "on aiohttp": ([*python, "benchmarks.speed.floor", port, url, "aiohttp"], "/healthz"),
             "deepwarm": (
-                [*python, "deepwarm", "serve", "--port", port, "--upstream", url],
+                [*python, *deepwarm, "serve", "--port", port, "--upstream", url],
                 "/healthz",
             ),
             "LiteLLM": (
@@ -71,7 +77,7 @@ def start(
             list(map(str, command)), env=environment, stdout=subprocess.DEVNULL
         ) as child:
             try:
-                while not _answers(port, health):
+                while not _answers(port, "" if "CERTIFICATE" in env else health):
                     if child.poll() is not None or time.perf_counter() - began > 120:
                         sys.exit(f"{name} did not start")
                     time.sleep(0.005)
@@ -83,6 +89,9 @@ def start(
 def _answers(port: int, path: str) -> bool:
     connection = HTTPConnection("127.0.0.1", port, timeout=5)
     with suppress(OSError):
+        connection.connect()
+        if not path:
+            return True
         connection.request("GET", path)
         return bool(connection.getresponse().read())
     return False

@@ -6,9 +6,12 @@ The last `[[ID CHUNKS PAUSE_MS]]` near the end of a body gives its reply's id, l
 import asyncio
 import json
 import re
+import ssl
 import sys
 
 import uvloop
+
+from benchmarks.speed import dialects
 
 _ORDER = re.compile(rb"\[\[(\S+) (\d+) (\d+)\]\]")
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
@@ -44,6 +47,9 @@ class Connection(asyncio.Protocol):
             self.head, found, data = (self.head + data).partition(b"\r\n\r\n")
             if not found:
                 return
+            self.dialect = next(
+                (d for d in ("messages", "responses") if d.encode() in self.head[:40]), ""
+            )
             length = re.search(rb"(?i)content-length: *(\d+)", self.head)
             self.left, self.head, self.tail = int(length[1]) if length else 0, b"", b""
         self.left -= len(data)
@@ -54,6 +60,10 @@ class Connection(asyncio.Protocol):
             self.task = asyncio.create_task(self.reply(name.decode(), int(chunks), int(pause)))
 
     async def reply(self, name: str, chunks: int, pause_ms: int) -> None:
+        if self.dialect:
+            events = (json.dumps(event).encode() for event in dialects.events(self.dialect, name))
+            stream = b"".join(b"data: %s\n\n" % event for event in events)
+            return self.transport.write(_HEAD + _chunk(stream) + _chunk(b""))
         function = {"name": "read", "arguments": json.dumps({"path": name})}
         call = {"index": 0, "id": name, "type": "function", "function": function}
         self.transport.write(_HEAD + _chunk(_event({"role": "assistant", "tool_calls": [call]})))
@@ -65,10 +75,13 @@ class Connection(asyncio.Protocol):
         self.transport.write(_END)
 
 
-async def main(port: int) -> None:
-    loop = asyncio.get_running_loop()
-    await (await loop.create_server(Connection, "127.0.0.1", port, backlog=4096)).serve_forever()
+async def main(port: str, certificate: str = "") -> None:
+    loop, tls = asyncio.get_running_loop(), None
+    if certificate:
+        (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate)
+    server = await loop.create_server(Connection, "127.0.0.1", int(port), backlog=4096, ssl=tls)
+    await server.serve_forever()
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1])))
+    uvloop.run(main(*sys.argv[1:]))
