@@ -49,6 +49,7 @@ class Upstream(Section):
     connect_seconds: Positive = 15
     # DeepSeek may queue a request for 15 minutes.
     idle_seconds: Positive = 960
+    standby_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 60
 
     @field_validator("url")
     @classmethod

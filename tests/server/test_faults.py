@@ -4,6 +4,7 @@ import signal
 import socket
 import ssl
 import threading
+import time
 import tracemalloc
 import zlib
 from base64 import b64encode
@@ -271,6 +272,26 @@ def test_ssl_cert_file_names_the_authority_to_trust(tls, tmp_path, monkeypatch, 
     assert (reply.status_code, "certificate" in reply.text) == (
         (200, False) if trusted else (502, True)
     )
+
+
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_after_a_pause_a_turn_finds_a_fresh_connection_ready(seconds, tls, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    monkeypatch.setattr("deepwarm.server.upstream._KEEP_ALIVE_SECONDS", 1.5)
+    handshakes = []
+    tls.sni_callback = lambda connection, *_: handshakes.append(connection)
+    with (
+        upstream(tls=tls) as (url, visits),
+        proxy(url, upstream={"standby_seconds": seconds}) as client,
+    ):
+        client.post(CHAT, json=HELLO)
+        if seconds:
+            eventually(lambda: len(handshakes) == 2 and handshakes[1].version())
+        time.sleep(0.2 if seconds else 1.7)
+        ready = list(handshakes)
+        assert client.post(CHAT, json=HELLO).json() == ANSWER
+    assert (len(visits), visits[1].socket is visits[0].socket) == (2, False)
+    assert (visits[1].socket in ready) == bool(seconds)
 
 
 @pytest.fixture

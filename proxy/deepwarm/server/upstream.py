@@ -8,7 +8,9 @@ import asyncio
 import os
 import re
 import ssl
+import sys
 from base64 import b64encode
+from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv4Address, ip_address
 from urllib.parse import quote_from_bytes, urlsplit
@@ -21,10 +23,17 @@ from yarl import URL
 
 from deepwarm import settings
 from deepwarm.server.request import Headers, Refused
+from deepwarm.server.standby import Standby
 
 # A request that fails on a pooled connection may have been billed, so it is never sent again.
 # Instead, a connection is dropped before any common server or NAT would give up on it.
 _KEEP_ALIVE_SECONDS = 4
+_SYSTEM_AUTHORITIES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/cert.pem",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/ca-bundle.pem",
+)
 _HOP_BY_HOP = {
     b"connection",
     b"keep-alive",
@@ -66,11 +75,11 @@ def end_to_end(headers: Headers) -> Headers:
 class UpstreamResponse:
     """A response whose headers are in. It has to be closed."""
 
-    def __init__(self, source: aiohttp.ClientResponse) -> None:
+    def __init__(self, source: aiohttp.ClientResponse, on_close: Callable[[], None]) -> None:
         self.status = source.status
         self.headers: Headers = list(source.raw_headers)
         self._source, self._waiting, self._peeked = source, False, b""
-        self._cut = False
+        self._cut, self._on_close = False, on_close
         self._watchdog = self._watch_later()
 
     async def read(self) -> bytes:
@@ -100,6 +109,7 @@ class UpstreamResponse:
     def close(self) -> None:
         self._watchdog.cancel()
         self._source.release()
+        self._on_close()
 
     def _watch(self) -> None:
         """On broken chunk framing, aiohttp closes the connection and leaves the reader waiting."""
@@ -128,6 +138,8 @@ class Upstream:
         self._proxy = _http_proxy(self._base)
         self._proxy_login = _login(self._proxy) if self._proxy else {}
         self._session: aiohttp.ClientSession | None = None
+        standby_seconds = config.standby_seconds if self._base.scheme == "https" else 0
+        self._standby = Standby(self._connect, _KEEP_ALIVE_SECONDS, standby_seconds)
 
     async def send(
         self, method: str, target: bytes, headers: Headers, body: bytes
@@ -161,15 +173,33 @@ class Upstream:
             raise self._describe(error) from None
         except ValueError:
             raise Refused(400, "bad_header", "a header of the request is not valid.") from None
-        response = UpstreamResponse(source)
+        response = UpstreamResponse(source, self._standby.renew)
         if flaw := _flaw(response):
             response.close()
             raise Refused(502, "no_answer", f"{self._config.url} answered with {flaw}.")
         return response
 
     async def close(self) -> None:
+        self._standby.end()
         if self._session:
             await self._session.close()
+
+    async def _connect(self) -> bool:
+        """Put a connection into the pool, with nothing sent on it. Say whether that worked."""
+        assert self._session and self._session.connector
+        request = aiohttp.ClientRequest(
+            "GET",
+            self._base,
+            loop=asyncio.get_running_loop(),
+            ssl=self._trust,
+            proxy=self._proxy and self._proxy.with_user(None),
+            proxy_headers=self._proxy_login or None,
+        )
+        try:
+            (await self._session.connector.connect(request, [], self._session.timeout)).release()
+        except _CLIENT_ERRORS:
+            return False
+        return True
 
     def _new_session(self) -> aiohttp.ClientSession:
         connect, idle = self._config.connect_seconds, self._config.idle_seconds
@@ -249,6 +279,11 @@ def _login(proxy: URL) -> dict[str, str]:
 
 def _trust(url: URL) -> ssl.SSLContext:
     file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    if url.scheme == "https" and sys.platform == "linux" and not (file or folder):
+        # Here truststore would load the system's file of authorities again for each connection.
+        default = ssl.get_default_verify_paths()
+        file = default.cafile or next(filter(os.path.isfile, _SYSTEM_AUTHORITIES), None)
+        folder = default.capath
     if url.scheme == "http" or not (file or folder):
         return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
