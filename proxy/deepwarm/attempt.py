@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from deepwarm.dialects import loading, wire
+from deepwarm.dialects import loading
 from deepwarm.draft import Draft, Holds
 from deepwarm.effects import INTERRUPTIONS, Response, Send
 from deepwarm.history.toolsets import functions
@@ -25,7 +25,8 @@ class Attempt(NamedTuple):
     def of(cls, draft: Draft, translator: Translator | None) -> Self:
         incoming, prompt = draft.request.incoming, draft.upstream()
         same = prompt == draft.request.as_received
-        body = incoming.body if same else wire.encode(incoming.dialect.write(prompt))
+        dialect, reads = incoming.dialect, draft.request.reads
+        body = incoming.body if same else reads.encode(dialect.write(prompt), dialect.HISTORY)
         return cls(draft.request, body, draft, prompt, translator)
 
     @classmethod

@@ -20,6 +20,7 @@ from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.savings import Savings
 from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.prompt import Prompt
+from deepwarm.reading.facts import outline
 from deepwarm.reading.marks import Marks
 from deepwarm.request import Incoming, Request
 from deepwarm.runner import Runner
@@ -72,6 +73,11 @@ class Core:
         for feature in self.runner.features:
             feature.start()
 
+    def warm_up(self, now: float) -> None:
+        """Compile the patterns for context, and load the calendar if today's prices need it."""
+        outline("Today's date: 2026-03-01\nGit status:\n M app.py")
+        self.tariffs.is_peak(now)
+
     def read(self, incoming: Incoming) -> Request:
         """As much of a request as can be understood. Upstream knows best what else is wrong."""
         dialect, key = incoming.dialect, incoming.key
@@ -94,7 +100,7 @@ class Core:
             return request
         if had_surrogates or incoming.body.startswith(BOM_UTF8):
             prompt = replace(prompt, malformed=True)
-        return replace(request, prompt=prompt)
+        return replace(request, prompt=prompt, reads=reads)
 
     def find_parent(self, request: Request) -> Request:
         """Find the step that a request continues, and the conversation that it belongs to."""

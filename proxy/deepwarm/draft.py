@@ -81,6 +81,8 @@ class Draft:
     tail: list[Slot] = field(default_factory=list)  # One for each of the client's last messages.
     applied: tuple[str, ...] = ()  # The features that have changed this request.
     edits: tuple[Edit, ...] = ()
+    # A dry run waits for the reply, and then sees the request as it stood at its turn.
+    dry_runs: tuple[tuple[str, Snapshot], ...] = ()
     failed: frozenset[str] = frozenset()  # These raised in a hook that changes nothing.
     warned_by: str | None = None
     scratch: dict[str, Any] = field(default_factory=dict)  # For this request only, by feature.

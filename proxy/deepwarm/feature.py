@@ -71,6 +71,7 @@ class Feature:
         self.enabled = position not in (False, None, "off", "never")
         self.enabled &= not self.positions or position in self.positions
         # In a dry run, `prepare` and `rewrite` are called too, and only their memory is kept.
+        # Its `rewrite` is called after the reply, so that the request doesn't wait for it.
         self.dry_run = position == "dry-run"
 
     @property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from deepwarm.dialects import Dialect
+from deepwarm.dialects.reads import Reads
 from deepwarm.history.following import Link
 from deepwarm.history.lessons import Lessons
 from deepwarm.history.match import Match
@@ -32,6 +33,7 @@ class Request(Struct, frozen=True):
     rates: Rates | None = None
     scope: str = ""
     prompt: Prompt | None = None  # None if it can't be read.
+    reads: Reads = field(default_factory=Reads)
     original: "Request | None" = None  # If a feature has recast the prompt, this is what came in.
     recast_by: str = ""
     match: Match | None = None

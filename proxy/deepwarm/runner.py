@@ -9,7 +9,7 @@ from functools import partial
 from msgspec import json
 from msgspec.structs import replace
 
-from deepwarm.draft import Draft, Edit, Holds
+from deepwarm.draft import Draft, Edit, Holds, Snapshot
 from deepwarm.feature import Answer, Feature
 from deepwarm.history.lessons import Key
 from deepwarm.history.step import Offer, Step
@@ -102,7 +102,7 @@ class Runner:
         before = draft.snapshot()
         for feature in _unless_refused(self._enabled, draft):
             if feature.dry_run:
-                _dry_run(feature, draft)
+                draft.dry_runs += ((feature.name, before),)
             elif feature.rewrite(draft):
                 draft.applied += (feature.name,)
                 draft.edits += (Edit(feature.name, before, after := draft.snapshot()),)
@@ -122,7 +122,10 @@ class Runner:
         return None
 
     def count(self, draft: Draft, reply: Reply) -> dict[str, Figures]:
-        counted = {}
+        counted, waiting = {}, dict(draft.dry_runs)
+        for feature in self._enabled:
+            if feature.name in waiting:
+                _dry_run(feature, draft, waiting[feature.name])
         for feature in self.features:
             with _contained(feature, draft):
                 if figures := feature.count(draft, reply):
@@ -148,10 +151,12 @@ def _unless_refused(features: list[Feature], draft: Draft) -> list[Feature]:
     return [feature for feature in features if feature.name not in refused] if refused else features
 
 
-def _dry_run(feature: Feature, draft: Draft) -> None:
+def _dry_run(feature: Feature, draft: Draft, seen: Snapshot) -> None:
     """Let a feature rewrite a copy, and keep only what it remembers."""
     with _contained(feature, draft):
-        feature.rewrite(copy := draft.copy())
+        copy = draft.copy()
+        copy.tail, copy.tools = list(seen.tail), seen.tools
+        feature.rewrite(copy)
         for index, slot in enumerate(copy.tail):
             if feature.name in slot.memory:
                 draft.remember(feature.name, slot.memory[feature.name], index)

@@ -1,9 +1,15 @@
 import json
+import random
+
+import pytest
 
 from deepwarm import dialects
+from deepwarm.dialects import memo as memo_module
+from deepwarm.dialects import wire
 from deepwarm.dialects.memo import Memo
+from deepwarm.dialects.reads import Reads
 from deepwarm.prompt import Call
-from tests.harness import LONG, Agent
+from tests.harness import LONG, Agent, Proxy, call, calls, result, says, user
 
 
 def read(memo, agent, scope="one"):
@@ -38,3 +44,53 @@ def test_nothing_is_shared_between_keys_or_kept_past_the_bound():
     first = read(memo, agent)[3]
     assert read(memo, agent, scope="two")[3] is not first
     assert read(memo, agent)[3] is not first
+
+
+TEXTS = ["ok", 'a "quoted" }, {"role": "user"}] part', "行\n😀\\", "", LONG[:900]]
+SPELLINGS = [{}, {"ensure_ascii": False}, {"separators": (",", ":")}, {"indent": 1}]
+
+
+def change(agent, chance):
+    """Do one of the things that clients do between two requests."""
+    history, text = agent.history, chance.choice(TEXTS)
+    at = chance.randrange(1, len(history))
+    match chance.randrange(10):
+        case 0:
+            agent.system = f"Be brief.\nTime: 10:{chance.randrange(60):02}{text}"
+        case 1:
+            history[at] = history[at].but(text=text)
+        case 2:
+            del history[at : at + chance.choice([1, 2, 100])]
+        case 3:
+            history.insert(at, history[chance.randrange(1, len(history))])
+        case 4:
+            agent.tools = dict(chance.sample(list(agent.tools.items()), len(agent.tools)))
+        case 5:  # The whole history is also in a field that the proxy doesn't know.
+            agent.extra = {}
+            agent.extra = {"x_copy": agent.request()} if chance.random() < 0.5 else {}
+    turn = calls(*(call(path=text) for _ in range(chance.randint(1, 3))))
+    results = [result(made, text) for made in chance.sample(turn.calls, len(turn.calls))]
+    history += chance.choice([[turn, *results], [turn, *results], [says(), user(text or "Hi.")]])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_quick_way_sends_the_bytes_of_the_slow_way(dialect, seed, monkeypatch):
+    chance, agent, quick, slow = random.Random(seed), Agent(dialect), Proxy(), Proxy()
+    spliced, around = [], memo_module._around
+    monkeypatch.setattr(memo_module, "_around", lambda *a: (around(*a), spliced.append(1))[0])
+    agent.history.append(user("Start."))
+    agent.tools = dict(reversed(agent.tools.items()))
+    for number in range(40):
+        change(agent, chance)
+        fields = agent.request().items()
+        fields = reversed(fields) if seed % 2 else fields
+        body = json.dumps(dict(fields), **SPELLINGS[(seed + number // 15) % 4]).encode()
+        reply = says()
+        monkeypatch.setattr(memo_module, "_MIN_BODY_BYTES", 0)
+        sent = quick.send(dialect, body, reply)
+        with monkeypatch.context() as slowly:
+            slowly.setattr(memo_module, "_MIN_BODY_BYTES", 2**30)
+            slowly.setattr(Reads, "encode", lambda _, request, field: wire.encode(request))
+            assert sent.raw == slow.send(dialect, body, reply).raw
+        agent.history += [sent.reply, user("Go on.")] if sent.reply else []
+    assert len(spliced) >= 10

@@ -27,6 +27,9 @@ def serve(settings: Settings, record: Path | None) -> None:
         _announce(settings, hosting.url(settings.server.host, listener.getsockname()[1]), log)
         _allow_many_connections()
         gc.freeze()  # what is loaded by now is never garbage, and needn't be scanned
+        # A large request is read in a thread, which must not keep the streams waiting.
+        sys.setswitchinterval(0.001)
+        gc.set_threshold(20_000)
         server.run([listener])
 
 

@@ -1,10 +1,11 @@
 """Read and write the Chat Completions dialect."""
 
+from itertools import repeat
 from typing import Any
 from uuid import uuid4
 
 from deepwarm.dialects import call_ids, spelling, wire
-from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.reads import Reads
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
 from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
@@ -17,13 +18,14 @@ _FAULTS = ("insufficient_system_resource", "aborted")
 
 
 def read(request: Json, reads: Reads | None = None) -> Prompt:
+    reads = reads or Reads()
     raws, mended = request["messages"], _mend_request(request)
-    messages = (reads or Reads()).each(read_message, enumerate(raws))
+    messages = reads.each(read_message, raws)
     prefill = messages.pop() if raws[-1].get("prefix") else None
     return Prompt(
         model=string(request["model"]),
-        messages=wire.in_call_order(call_ids.paired(messages)),
-        tools=tuple(map(read_tool, request.get("tools") or ())),
+        messages=reads.paired(messages),
+        tools=reads.tools(read_tool, request.get("tools") or ()),
         options=Options(
             effort=wire.read_effort(request.get("thinking"), mended.get("reasoning_effort")),
             response_format=wire.read_format(request.get("response_format")),
@@ -49,6 +51,8 @@ def _mend_request(request: Json) -> Json:
         mended["reasoning_effort"] = effort
     # Only the last message can be continued. An earlier one with this flag is history by now.
     *earlier, last = request["messages"]
+    if not any(map(dict.get, earlier, repeat("prefix"))):
+        return mended
     earlier = [{**raw, "prefix": False} if raw.get("prefix") else raw for raw in earlier]
     return {**mended, "messages": [*earlier, last]}
 

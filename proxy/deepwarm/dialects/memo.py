@@ -1,86 +1,124 @@
-"""Read only what is new in a request.
+"""Parse only what is new in a request.
 
-An agent sends the same history again and again. An item whose bytes are the same as in its last
-request is neither parsed nor read again: the same objects come back, which also makes every later
-comparison of them free.
+An agent sends the same history again and again. The run of items that its last body had too is
+found by comparing bytes, and is cut out before the rest is parsed. The same objects come back for
+it, which also makes every later comparison of them free.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from operator import is_
-from typing import Any, NamedTuple, TypeVar
+from contextlib import suppress
+from itertools import islice
+from threading import Lock
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
 from deepwarm.dialects import wire
+from deepwarm.dialects.reads import PLACEHOLDER, Reads
+from deepwarm.dialects.spans import Run, Spans, spans_of
 from deepwarm.dialects.wire import Json
 
-_T = TypeVar("_T")
 _MIN_BODY_BYTES = 32_000  # A body with fewer bytes than this is simply parsed again.
 _KEY_ITEM = 4  # Two conversations differ by the time their histories reach this item.
+_GUESSES = 8  # A body is compared with this many of the latest, before it is split into items.
+_FAULTS = (ValueError, LookupError, RecursionError)
 _fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
+_parse = msgspec.json.decode
 
 
-class Reads:
-    """This caches what was read from a history's items, while they stay the same objects."""
-
-    def __init__(self, earlier: "Reads | None" = None) -> None:
-        self._earlier = earlier._results if earlier else {}
-        self._results: dict[int, tuple[Any, Any]] = {}
-
-    def each(self, read: Callable[[Any, int], _T], sources: Iterable[tuple[int, Any]]) -> list[_T]:
-        """Return `read(source, position)` for each source, which is an item or a list of items."""
-        earlier, results = self._earlier, self._results
-        for position, source in sources:
-            known = earlier.get(position)
-            same = known and (known[0] is source or _same_items(known[0], source))
-            results[position] = known if known and same else (source, read(source, position))
-        self._earlier = {}
-        return [result for _, result in results.values()]
-
-
-def _same_items(old: Any, new: Any) -> bool:
-    return type(old) is type(new) is list and len(old) == len(new) and all(map(is_, old, new))
-
-
-class _History(NamedTuple):
-    raws: list[Raw]
+class _Parsed(NamedTuple):
+    spans: Spans
     items: list[Any]
+    others: dict[str, tuple[bytes, Any]]  # The request's other fields have their bytes and values.
     reads: Reads
-    size: int
+    values: int  # This is about what `wire.check_size` would count.
+
+    @property
+    def size(self) -> int:
+        """The body counts as it came, as it went, and as objects that the store may have let go."""
+        return 3 * len(self.spans.body) + 1000 * len(self.items)
+
+
+_NOTHING = _Parsed(Spans(b"", [], []), [], {}, Reads(), 0)
 
 
 class Memo:
     def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self._histories: OrderedDict[tuple[str, int], _History] = OrderedDict()
+        self._max_bytes, self._size, self._lock = max_bytes, 0, Lock()
+        self._parsed: OrderedDict[tuple[str, int], _Parsed] = OrderedDict()  # The oldest is first.
 
     def decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
         """Do what `wire.decode` does, for a request whose history is the list in `field`."""
         if len(body) >= _MIN_BODY_BYTES:
-            wire.check_size(body)
-            try:
-                return self._decode(body, scope, field)
-            except (ValueError, LookupError, RecursionError):
-                pass  # The history is too short, or has a fault that `wire.decode` names or mends.
+            # The history may be too short, or have a fault that `wire.decode` names or mends.
+            with suppress(*_FAULTS):
+                now = self._spliced(body, scope, field) or self._split(body, scope, field)
+                self._keep(_key(scope, now.spans), now)
+                fields = {name: value for name, (_, value) in now.others.items()}
+                return fields | {field: now.items}, False, now.reads
         return *wire.decode(body), Reads()
 
-    def _decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
-        fields, parse = _fields(body), msgspec.json.decode
+    def _spliced(self, body: bytes, scope: str, field: str) -> _Parsed | None:
+        with self._lock:
+            latest = list(islice(reversed(self._parsed.items()), _GUESSES))
+        for (its_scope, _), last in latest:
+            if its_scope == scope and (run := last.spans.run_in(body)):
+                with suppress(*_FAULTS):
+                    return _around(run, last, body, field)
+        return None
+
+    def _split(self, body: bytes, scope: str, field: str) -> _Parsed:
+        values, fields = wire.check_size(body), _fields(body)
         raws = _items(fields[field])
-        key = scope, hash(bytes(raws[_KEY_ITEM]))
-        last = self._histories.pop(key, None) or _History([], [], Reads(), 0)
-        pairs = zip(raws, last.raws, last.items, strict=False)
-        items = [item if raw == old else parse(raw) for raw, old, item in pairs]
-        items += map(parse, raws[len(items) :])
-        request = {name: items if name == field else parse(raw) for name, raw in fields.items()}
-        reads = Reads(last.reads)
-        # The body counts twice: as bytes, and as objects that the store may no longer hold.
-        self._histories[key] = _History(raws, items, reads, 2 * len(body) + 1000 * len(raws))
-        sizes = [history.size for history in list(self._histories.values())]
-        while len(sizes) > 1 and sum(sizes) > self._max_bytes:
-            self._histories.popitem(last=False)
-            sizes.pop(0)
-        return request, False, reads
+        spans = spans_of(body, fields[field], raws)
+        last = self._parsed.get(_key(scope, spans), _NOTHING)
+        items, others = _reused(raws, 0, last), _others(fields, field, last)
+        return _Parsed(spans, items, others, Reads(last.reads), values)
+
+    def _keep(self, key: tuple[str, int], parsed: _Parsed) -> None:
+        with self._lock:
+            self._size += parsed.size - self._parsed.pop(key, _NOTHING).size
+            self._parsed[key] = parsed
+            while len(self._parsed) > 1 and self._size > self._max_bytes:
+                self._size -= self._parsed.popitem(last=False)[1].size
+
+
+def _around(run: Run, last: _Parsed, body: bytes, field: str) -> _Parsed:
+    """Parse a body with a placeholder for the run. That must turn out to be in the history."""
+    kept = slice(run.items.start, run.items.stop)
+    starts, ends = (_moved(old[kept], run.shift) for old in (last.spans.starts, last.spans.ends))
+    rest = b"".join((body[: starts[0]], PLACEHOLDER, body[ends[-1] :]))
+    values, fields = wire.check_size(rest, besides=last.values or 1), _fields(rest)
+    raws = _items(fields[field])
+    at, found = raws.index(Raw(PLACEHOLDER)), spans_of(rest, fields[field], raws)
+    cut_out = len(body) - len(rest)
+    starts = found.starts[:at] + starts + _moved(found.starts[at + 1 :], cut_out)
+    ends = found.ends[:at] + ends + _moved(found.ends[at + 1 :], cut_out)
+    items = _reused(raws[:at], 0, last) + last.items[kept]
+    items += _reused(raws[at + 1 :], len(items), last)
+    others = _others(fields, field, last)
+    return _Parsed(Spans(body, starts, ends), items, others, Reads(last.reads), values)
+
+
+def _reused(raws: list[Raw], first: int, last: _Parsed) -> list[Any]:
+    places = enumerate(raws, first)
+    return [last.items[at] if last.spans.has(at, raw) else _parse(raw) for at, raw in places]
+
+
+def _others(fields: dict[str, Raw], field: str, last: _Parsed) -> dict[str, tuple[bytes, Any]]:
+    """The history keeps its place among the fields, without its bytes."""
+    texts = {name: b"null" if name == field else bytes(raw) for name, raw in fields.items()}
+    return {
+        name: old if (old := last.others.get(name)) and old[0] == text else (text, _parse(text))
+        for name, text in texts.items()
+    }
+
+
+def _moved(offsets: list[int], shift: int) -> list[int]:
+    return list(map(shift.__add__, offsets)) if shift else offsets
+
+
+def _key(scope: str, spans: Spans) -> tuple[str, int]:
+    return scope, hash(spans.body[spans.starts[_KEY_ITEM] : spans.ends[_KEY_ITEM]])

@@ -4,13 +4,14 @@ One user message on the wire may hold tool results and text. Each result is a ne
 its own, and so is the text; writing joins them again, results first.
 """
 
+from itertools import chain, repeat
 from typing import Any
 from uuid import uuid4
 
 import msgspec
 
 from deepwarm.dialects import call_ids, spelling, wire
-from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.reads import Reads, same_objects
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
 from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
@@ -23,11 +24,11 @@ _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "requ
 
 
 def read(request: Json, reads: Reads | None = None) -> Prompt:
+    reads = reads or Reads()
     messages = []
     if system := request.get("system"):
         messages.append(read_message(system, -1))
-    for found in (reads or Reads()).each(_read_message, enumerate(request["messages"])):
-        messages += found
+    messages += chain.from_iterable(reads.each(_read_message, request["messages"]))
     unfinished = messages[-1].role == "assistant" and not messages[-1].calls
     prefill = messages.pop() if unfinished else None
     mended = _mend_request(request)
@@ -35,8 +36,8 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
     kind = choice.get("type", "auto")
     return Prompt(
         model=string(request["model"]),
-        messages=wire.in_call_order(call_ids.paired(messages)),
-        tools=tuple(map(read_tool, request.get("tools") or ())),
+        messages=reads.paired(messages),
+        tools=reads.tools(read_tool, request.get("tools") or ()),
         options=Options(
             effort=wire.read_effort(request.get("thinking"), config.get("effort")),
             response_format=wire.read_format(config.get("format")),
@@ -180,11 +181,21 @@ def write(prompt: Prompt) -> Json:
             else:
                 raws.append(raw)
         previous = message
-    request["messages"] = raws
+    request["messages"] = list(map(_as_it_came, raws, chain(request["messages"], repeat(None))))
     if prompt.tools:
         request["tools"] = [wire.write_tool(tool, "input_schema") for tool in prompt.tools]
     wire.write_choice(request, prompt)
     return request if prompt.malformed else _mend_request(request)
+
+
+def _as_it_came(raw: Json, original: Json | None) -> Json:
+    """A message that was put together again as it was stays that object, whose bytes are known."""
+    if raw is original or original is None or not isinstance(original.get("content"), list):
+        return raw
+    is_the_same = (
+        list(raw) == list(original) == ["role", "content"] and raw["role"] == original["role"]
+    )
+    return original if is_the_same and same_objects(raw["content"], original["content"]) else raw
 
 
 def _envelope(result: Message, request: Json) -> Json:

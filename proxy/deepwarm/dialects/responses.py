@@ -12,7 +12,7 @@ from uuid import uuid4
 from msgspec import structs
 
 from deepwarm.dialects import call_ids, chat, spelling, tool_search, tools, wire
-from deepwarm.dialects.memo import Reads
+from deepwarm.dialects.reads import Reads
 from deepwarm.dialects.tool_search import FOUND, SEARCH
 from deepwarm.dialects.transcript import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
@@ -32,10 +32,11 @@ error = chat.error
 
 
 def read(request: Json, reads: Reads | None = None) -> Prompt:
+    reads = reads or Reads()
     items = request["input"]
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
-    messages = (reads or Reads()).each(read_message, _group(items))
+    messages = reads.each_group(read_message, _group(items))
     if request.get("previous_response_id") and all(m.role != "assistant" for m in messages):
         raise Unreadable(_STATEFUL)
     if instructions := request.get("instructions"):
@@ -43,8 +44,8 @@ def read(request: Json, reads: Reads | None = None) -> Prompt:
     mended = _mend_request(request)
     return Prompt(
         model=string(request["model"]),
-        messages=wire.in_call_order(call_ids.paired(messages)),
-        tools=tuple(map(read_tool, request.get("tools") or ())),
+        messages=reads.paired(messages),
+        tools=reads.tools(read_tool, request.get("tools") or ()),
         options=Options(
             effort=wire.read_effort(None, (request.get("reasoning") or {}).get("effort")),
             response_format=wire.read_format((request.get("text") or {}).get("format")),

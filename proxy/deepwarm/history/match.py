@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from deepwarm.history.step import Slot, Step
@@ -20,6 +21,7 @@ from deepwarm.reading.stamps import has_ticked, lost_stamp
 from deepwarm.reading.wrappers import is_all_context, same_words, split
 
 ANOTHER_PROMPT = 0.5  # Below this likeness, two system prompts count as different prompts.
+_STRIDE = 32  # This many messages are compared at once, which is far quicker than one by one.
 Trim = Literal["window", "cleared", "stamp"]  # An agent shortens its history in these ways.
 
 
@@ -116,8 +118,15 @@ class _Walk:
 
     def run(self) -> None:
         messages = self.prompt.messages
-        for index, slot in enumerate(self.parent.slots):
-            if (first := slot.client) is not None and index not in self.dropped:
+        clients = tuple(map(attrgetter("client"), self.parent.slots))
+        while (index := len(self.current)) < len(clients):
+            if not index % _STRIDE and index >= self.dropped.stop:
+                stride = messages[self.position : self.position + _STRIDE]
+                if len(stride) == _STRIDE and stride == clients[index : index + _STRIDE]:
+                    self.current += stride
+                    self.position += _STRIDE
+                    continue
+            if (first := clients[index]) is not None and index not in self.dropped:
                 if self.position == len(messages):
                     return
                 message = messages[self.position]

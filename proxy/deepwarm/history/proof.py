@@ -7,6 +7,7 @@ A twin may also be one that deepwarm has never seen, or has forgotten.
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from deepwarm.history.match import Match
 from deepwarm.history.toolsets import same_tools
@@ -53,10 +54,12 @@ def only_on_proof(match: Match, twins: Sequence[Match], prompt: Prompt) -> Match
 
 def _is_distinctive(match: Match, history: Sequence[Message]) -> bool:
     """Whether a history has more in it than a greeting that many could have got."""
-    turns = [message for message in history if message.role == "assistant"]
+    turns = list(islice((message for message in history if message.role == "assistant"), _TURNS))
+    if len(turns) == _TURNS or any(turn.calls for turn in turns):
+        return True
     written = {text.strip() for text in _reasoning(match) if text} - {""}
     returned = {turn.reasoning.strip() for turn in turns if turn.reasoning}
-    if len(turns) >= _TURNS or any(turn.calls for turn in turns) or written & returned:
+    if written & returned:
         return True
     asked = " ".join(split(message).words for message in history if message.role == "user")
     answered = " ".join(turn.text for turn in turns)

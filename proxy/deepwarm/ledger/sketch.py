@@ -5,8 +5,9 @@ Two prompts have a common start where their sketches do, so the cache can be fol
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, compress, count, repeat
+from operator import attrgetter, itemgetter, not_
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from deepwarm.ledger.churn import Class
@@ -21,6 +22,7 @@ _FINE, _COARSE = 128, 512
 # The API adds about this many tokens of its own to each of these.
 _MESSAGE_TOKENS, _CALL_TOKENS, _EFFORT_TOKENS, _TOOLS_TOKENS = 3, 35, 40, 210
 _SAMPLED_WINDOWS = 2
+_RENDERED, _MEDIA = attrgetter("role", "reasoning", "text", "calls"), attrgetter("media")
 _MAX_BYTES, _PART_BYTES = 8 << 20, 250
 
 
@@ -32,9 +34,10 @@ class _Part(NamedTuple):
 class Sketch:
     def __init__(self, parts: Sequence[_Part], output: bytes, system: int, tools: int) -> None:
         """The first part is the settings. `system` and `tools` count the parts that follow it."""
-        self.marks, self.output = b"".join(part.marks for part in parts), output
-        self._ends = [*accumulate((len(part.marks) for part in parts), initial=0)]
-        self._sums = [*accumulate((part.tokens for part in parts), initial=0)]
+        marks = list(map(itemgetter(0), parts))
+        self.marks, self.output = b"".join(marks), output
+        self._ends = [*accumulate(map(len, marks), initial=0)]
+        self._sums = [*accumulate(map(itemgetter(1), parts), initial=0)]
         self._history = 1 + system + tools
         self._tools = 1 + system
         self.tokens, self.setup_tokens = self._sums[-1], self._sums[self._history]
@@ -72,25 +75,28 @@ class Sketcher:
         schemas = [*(tool.definition for tool in tools), prompt.options.response_format]
         parts = [
             _Part(crc32(prompt.options.effort.encode()).to_bytes(MARK), _EFFORT_TOKENS),
-            *(self._part(message, False, _FINE) for message in system),
+            *self._parts(system, False, _FINE),
             _Part(bytes([bool(tools)] * MARK), _TOOLS_TOKENS if tools else 0),
-            *(self._part(Message("system", text), False, _FINE) for text in schemas),
-            *(self._part(message, shows_reasoning, _COARSE) for message in history),
+            *self._parts([Message("system", text) for text in schemas], False, _FINE),
+            *self._parts(history, shows_reasoning, _COARSE),
         ]
-        output = self._part(reply, prompt.thinking, _COARSE).marks if reply else b""
+        output = self._parts([reply], prompt.thinking, _COARSE)[0].marks if reply else b""
         return Sketch(parts, output, len(system), 1 + len(schemas))
 
-    def _part(self, message: Message, shows_reasoning: bool, block: int) -> _Part:
-        is_shown = shows_reasoning and message.role == "assistant"
-        thought = (message.reasoning or "<think>") if is_shown else ""
+    def _parts(self, messages: Sequence[Message], shows_reasoning: bool, block: int) -> list[_Part]:
         # Python keeps each string's hash, so this doesn't read the texts again.
-        key = hash((message.role, thought, message.text, message.calls, len(message.media), block))
-        if (part := self._known.get(key)) is None:
-            if self._size > _MAX_BYTES:
-                self._known, self._size = {}, 0
-            part = self._known[key] = _read(message, thought, block)
-            self._size += _PART_BYTES + len(part.marks)
-        return part
+        seen = map(_RENDERED, messages), map(len, map(_MEDIA, messages))
+        keys = list(map(hash, zip(*seen, repeat((shows_reasoning, block)))))
+        if self._size > _MAX_BYTES:
+            self._known, self._size = {}, 0
+        parts: list[Any] = list(map(self._known.get, keys))
+        for at in compress(count(), map(not_, parts)):
+            message = messages[at]
+            is_shown = shows_reasoning and message.role == "assistant"
+            thought = (message.reasoning or "<think>") if is_shown else ""
+            parts[at] = self._known[keys[at]] = _read(message, thought, block)
+            self._size += _PART_BYTES + len(parts[at].marks)
+        return parts
 
 
 def _read(message: Message, thought: str, block: int) -> _Part:

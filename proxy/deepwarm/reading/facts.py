@@ -1,8 +1,10 @@
 """Sort a block's lines into facts and rules. When in doubt, a line is a rule."""
 
 import re
+from collections import deque
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from deepwarm.prompt import BILLING_HEADER
@@ -18,6 +20,7 @@ _DEMAND = re.compile(
     r"\b(?:never|always|must|should|don't|do not|only|avoid|ignore|forbidden|protected)\b", re.I
 )
 _TITLE = re.compile(r"(?:[#<*]+ ?(?:[\w()&-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}+:)")
+_STRIDE = 16  # This many lines are looked up at once.
 _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
@@ -74,7 +77,15 @@ def _outline(block: str) -> Outline:
     result, lines = Outline(block), block.splitlines()
     sections = [section := _Section("", "", None, 0, {})]
     is_granted = False  # The lines at hand stand right below a permission.
-    for number, line in enumerate(map(str.rstrip, lines)):
+    numbered = enumerate(map(str.rstrip, lines))
+    for number, line in numbered:
+        is_between = not (number % _STRIDE or section.item) and number + _STRIDE < len(lines)
+        if is_between and (plain := _only_rules(tuple(lines[number : number + _STRIDE]))):
+            result.rules += plain.rules
+            result.rule_lines += map(number.__add__, plain.places)
+            is_granted = plain.grants
+            deque(islice(numbered, _STRIDE - 1), maxlen=0)
+            continue
         if line.startswith(BILLING_HEADER):
             continue
         if section.item and _continues(section, lines, number):
@@ -101,6 +112,25 @@ def _outline(block: str) -> Outline:
         if s.lines
     ]
     return result
+
+
+class _Rules(NamedTuple):
+    rules: list[str]
+    places: list[int]
+    grants: bool  # The last of them is a permission.
+
+
+@lru_cache(maxsize=128)
+def _only_rules(lines: tuple[str, ...]) -> _Rules | None:
+    """Read a stretch of lines that has no fact in it. Most stretches are the same next time."""
+    said = {at: line for at, line in enumerate(map(str.rstrip, lines)) if line}
+    if not said or any(
+        len(line) > _MAX_LINE or line.startswith(BILLING_HEADER) for line in said.values()
+    ):
+        return None
+    if any(_read(line) != _Reading(line) for line in said.values()):
+        return None
+    return _Rules([*said.values()], [*said], _grants(said[max(said)]))
 
 
 # A held block is compared with its latest version in every request.

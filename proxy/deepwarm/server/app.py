@@ -2,50 +2,71 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from functools import cached_property
 
-from fastapi import FastAPI
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deepwarm.core import Core
 from deepwarm.features import FEATURES
 from deepwarm.server.access import Access
-from deepwarm.server.pages import PATHS, pages
 from deepwarm.server.relay import Relay
 from deepwarm.server.request import HttpRequest, Refused
 from deepwarm.server.upstream import Upstream
 from deepwarm.settings import Settings
 
+_PAGES = ("/", "/metrics", "/stats", "/stats/schema", "/stats/spending")
+_HEALTHY = b'{"status":"ok","service":"deepwarm"}'
+_WARM_UP_SECONDS = 0.1
+
 
 class App:
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
-        self.core = Core(settings, FEATURES)
+        self.core, self._clock = Core(settings, FEATURES), clock
         self.core.start()
         self._upstream = Upstream(settings.upstream)
         self.relay = Relay(self.core, self._upstream, clock)
         self._access = Access(settings.server)
-        self._pages = FastAPI(lifespan=self._lifespan, openapi_url=None)
-        self._pages.include_router(pages(self.core, self._access, clock))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._pages(scope, receive, send)
+        if scope["type"] == "lifespan":
+            return await self._live(receive, send)
         request = HttpRequest(scope, receive, send)
         try:
             self._access.check(request)
-            if request.path in PATHS:
-                await self._pages(scope, receive, send)
+            if request.path == "/healthz":
+                await request.respond(200, "application/json", _HEALTHY)
+            elif request.path in _PAGES:
+                await self.relay.booked()
+                pages = await asyncio.to_thread(lambda: self._pages)
+                await pages(scope, receive, send)
             else:
                 await self.relay.serve(request)
         except Refused as refusal:
             await request.refuse(refusal)
         except asyncio.CancelledError:  # by shutdown; a response that has begun is cut
-            if not request.started and request.path not in PATHS:
+            if not request.started and request.path not in _PAGES:
                 await request.refuse(Refused(503, "shutdown", "the proxy is shutting down."))
 
-    @asynccontextmanager
-    async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
-        yield
+    @cached_property
+    def _pages(self) -> ASGIApp:
+        """FastAPI would be a third of the start's time, and only these pages need it."""
+        from deepwarm.server.pages import pages
+
+        return pages(self.core, self._access, self._clock)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        await send({"type": "lifespan.startup.complete"})
+        warming = asyncio.create_task(self._warm_up())
+        await receive()
+        warming.cancel()
         await asyncio.sleep(0)  # lets the streams that shutdown has cut settle
+        await self.relay.booked()
         await self._upstream.close()
+        await send({"type": "lifespan.shutdown.complete"})
+
+    async def _warm_up(self) -> None:
+        """While the agent starts, load what its first request would have to wait for."""
+        await asyncio.sleep(_WARM_UP_SECONDS)
+        await asyncio.to_thread(self.core.warm_up, self._clock())

@@ -50,7 +50,10 @@ class Driver:
         self._relaying: tuple[UpstreamResponse, Delivery] | None = None
         self._reply, self._broken = Reply(), ""
 
-    async def run(self, exchange: Exchange, first: Effect) -> None:
+    async def run(
+        self, exchange: Exchange, first: Effect, book_aside: Callable[[Reply], None] | None
+    ) -> None:
+        """If there is a `book_aside`, it ends the exchange once the reply has been relayed."""
         if isinstance(first, Answer):
             self._advance(exchange, None)
             by, status, content_type, body, *_ = first
@@ -59,7 +62,12 @@ class Driver:
         async with self.request.while_connected():
             try:
                 while effect:
-                    effect = self._advance(exchange, await self._perform(effect))
+                    result = await self._perform(effect)
+                    if book_aside and isinstance(result, Reply):
+                        effect = None
+                        book_aside(result)
+                    else:
+                        effect = self._advance(exchange, result)
                 clean = await self._finish()
             finally:
                 self._abandon(exchange, effect)

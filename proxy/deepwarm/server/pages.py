@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
-from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
+from fastapi import Depends, FastAPI, Header, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from deepwarm.core import Core
@@ -16,12 +16,11 @@ from deepwarm.reporting import overview, report, report_type
 from deepwarm.server.access import Access
 from deepwarm.server.dashboard import page
 
-PATHS = ("/", "/healthz", "/metrics", "/stats", "/stats/schema", "/stats/spending")
 _DAY = 86_400
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
-def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
+def pages(core: Core, access: Access, clock: Callable[[], float]) -> FastAPI:
     async def is_admitted(token: str = "", authorization: Annotated[str, Header()] = "") -> bool:
         # In a query, a plus that was not escaped has been read as a space.
         return access.admits(token, token.replace(" ", "+"), authorization.removeprefix("Bearer "))
@@ -34,14 +33,10 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
     def current(view: View) -> Report:
         return report(core, core.ledger.select(view), clock())
 
-    router, guarded, features = APIRouter(), [Depends(check_token)], core.runner.features
-
-    @router.api_route("/healthz", methods=["GET", "HEAD"])
-    async def healthz() -> dict[str, str]:
-        return {"status": "ok", "service": "deepwarm"}
+    app, guarded, features = FastAPI(openapi_url=None), [Depends(check_token)], core.runner.features
 
     # FastAPI runs those that are not `async` in threads, as they may read the state file.
-    @router.get("/stats", dependencies=guarded)
+    @app.get("/stats", dependencies=guarded)
     def stats(
         format: Literal["json", "text"] = "json",
         conversation: str | None = None,
@@ -57,22 +52,22 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
             return PlainTextResponse(overview(found, features), headers=_HEADERS)
         return _json(found)
 
-    @router.get("/stats/spending", dependencies=guarded)
+    @app.get("/stats/spending", dependencies=guarded)
     def spending(days: Annotated[int, Query(ge=1, le=3660)] = 30) -> Response:
         since, _ = day_bounds((now := clock()) - (days - 1) * _DAY)
         return _json(core.ledger.spending(since).report(core.settings, now, access.shows_excerpts))
 
-    @router.get("/stats/schema", dependencies=guarded)
+    @app.get("/stats/schema", dependencies=guarded)
     async def schema() -> Response:
         return _json(msgspec.json.schema(report_type(features)))
 
-    @router.get("/metrics", dependencies=guarded)
+    @app.get("/metrics", dependencies=guarded)
     def metrics() -> Response:
         from deepwarm.server.metrics import exposition
 
         return Response(exposition(core), media_type="text/plain; version=0.0.4")
 
-    @router.api_route("/", methods=["GET", "HEAD"])
+    @app.api_route("/", methods=["GET", "HEAD"])
     async def dashboard(admitted: Annotated[bool, Depends(is_admitted)]) -> Response:
         """The page holds no figures, so without the token it is served too, and asks for it."""
         html, policy = page(tuple(features))
@@ -80,7 +75,7 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> APIRouter:
         extra |= {} if admitted else {"www-authenticate": "Bearer"}
         return HTMLResponse(html, 200 if admitted else 401, _HEADERS | extra)
 
-    return router
+    return app
 
 
 def _json(value: object) -> Response:

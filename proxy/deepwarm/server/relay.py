@@ -1,17 +1,20 @@
 """Reads a request, and starts its exchange or passes it through."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
+from functools import partial
 
 from deepwarm import dialects
 from deepwarm.core import Core
 from deepwarm.dialects import Dialect
 from deepwarm.dialects.wire import TooDeep
-from deepwarm.effects import Effect, Exchange
+from deepwarm.effects import Booked, Effect, Exchange
 from deepwarm.exchange import exchange
 from deepwarm.keys import without_key
 from deepwarm.ledger.entries import Origin
+from deepwarm.prompt import Reply
 from deepwarm.request import Incoming
 from deepwarm.server.compression import READABLE, decoded
 from deepwarm.server.driver import Driver, Served
@@ -19,7 +22,8 @@ from deepwarm.server.request import HttpRequest, HungUp, Refused
 from deepwarm.server.upstream import Broken, Upstream, end_to_end
 
 # From this many bytes, or JSON objects, reading a request would hold up other streams.
-_HEAVY_BYTES, _HEAVY_OBJECTS = 5 << 20, 10_000
+_HEAVY_BYTES, _HEAVY_OBJECTS = 1 << 20, 10_000
+_SLOW_SECONDS = 0.02  # A heavy request that took this long to begin is booked in a thread too.
 _MAX_NAME = 200
 _SAMPLE = 1 << 14
 _DECODED_AT_ONCE = 2  # However small it is, a compressed body may grow to the limit.
@@ -32,6 +36,21 @@ class Relay:
         self.origin: Origin | None = None  # Without one, each request's headers say it.
         self._turnstile = asyncio.Lock()
         self._decoding = asyncio.Semaphore(_DECODED_AT_ONCE)
+        self._booking: set[asyncio.Task[None]] = set()
+
+    async def booked(self) -> None:
+        """Wait for the requests that are being booked in a thread. The next may continue one."""
+        if self._booking:
+            await asyncio.wait(self._booking)
+
+    def _book_aside(self, request: HttpRequest, steps: Exchange, reply: Reply) -> None:
+        async def book() -> None:
+            booked = await asyncio.to_thread(steps.send, reply)
+            assert isinstance(booked, Booked)
+            self._publish(Served(request, booked.entry.outcome.status, booked))
+
+        self._booking.add(task := asyncio.create_task(book()))
+        task.add_done_callback(self._booking.discard)
 
     async def serve(self, request: HttpRequest) -> None:
         with suppress(HungUp):
@@ -55,18 +74,23 @@ class Relay:
             at = self._clock()
             incoming = Incoming(dialect, body, request.key, at, bypass, origin, request.path)
             steps = exchange(self._core, incoming)
-            first = await self._begin(steps, body)
+            await self.booked()
+            began, is_heavy = time.perf_counter(), _is_heavy(body)
+            first = await self._begin(steps, is_heavy)
+            is_slow = is_heavy and time.perf_counter() - began > _SLOW_SECONDS
         headers = [
             (name, _readable(value) if name == b"accept-encoding" else value)
             for name, value in request.headers
             if name != b"content-encoding" or plain is None
         ]
         driver = Driver(self._upstream, self._publish, request, dialect, headers, as_received)
-        await driver.run(steps, first)
+        await driver.run(
+            steps, first, partial(self._book_aside, request, steps) if is_slow else None
+        )
 
-    async def _begin(self, steps: Exchange, body: bytes) -> Effect:
+    async def _begin(self, steps: Exchange, is_heavy: bool) -> Effect:
         try:
-            if _is_heavy(body):
+            if is_heavy:
                 return await asyncio.to_thread(next, steps)
             # Requests that come at once begin one by one, with replies relayed in between.
             async with self._turnstile:

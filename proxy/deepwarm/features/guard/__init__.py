@@ -7,6 +7,7 @@ counters. A step is *stale* if its mark has been seen since a person last said s
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -40,16 +41,21 @@ class _Watcher(Feature):
         memory = request.followed.memory
         return self.recall({self.name: memory.get(Guard.name)}, Trail) or Trail()
 
-    def _current(self, request: Request, steps: Sequence[Step]) -> tuple[Loop | None, Trail]:
-        """Return the loop that a request is in, and the trail that it leaves."""
+    def _is_all_news(self, request: Request, since: int, reach: int) -> bool:
+        assert request.prompt
+        earlier = map(attrgetter("calls"), self._earlier_trail(request).entries)
+        return self._reader.are_news(request.prompt, since, reach, earlier)
+
+    def _current(self, request: Request, steps: Sequence[Step]) -> Loop | None:
+        """Return the loop that a request is in."""
         assert request.prompt
         newest = steps[-1] if steps else None
         trail = self._earlier_trail(request).after(newest, len(request.prompt.messages))
         pause = request.incoming.at - request.match.latest.at if request.match else 0
         if newest and newest.mark.words and pause >= _PAUSE_SECONDS:
-            return None, trail
+            return None
         loops = judge(steps, self.settings.guard), trail.loop(steps, self.settings.guard)
-        return max(filter(None, loops), key=lambda loop: loop.stop, default=None), trail
+        return max(filter(None, loops), key=lambda loop: loop.stop, default=None)
 
 
 class Guard(_Watcher):
@@ -65,8 +71,10 @@ class Guard(_Watcher):
         settings, dialect, prompt = self.settings.guard, request.incoming.dialect, request.prompt
         if prompt is None or request.skipped_because or settings.mode == "warn":
             return None
+        if self._is_all_news(request, len(prompt.messages), self._look_back):
+            return None
         steps = self._reader.latest(prompt, self._look_back)
-        loop, _ = self._current(request, steps)
+        loop = self._current(request, steps)
         if loop is None or not loop.stop:
             return None
         ignored = self._stops.ignored(request.scope, steps[-loop.length :], len(prompt.messages))
@@ -101,9 +109,11 @@ class GuardWarning(_Watcher):
 
     def rewrite(self, draft: Draft) -> bool:
         settings, reach = self.settings.guard, self._look_back
-        steps = self._reader.latest(draft.client, reach + min(len(draft.tail) // 2, _MAX_REWARNED))
-        current, trail = self._current(draft.request, steps[-reach:])
-        draft.remember(Guard.name, trail)
+        turns = reach + min(len(draft.tail) // 2, _MAX_REWARNED)
+        if self._is_all_news(draft.request, draft.start, turns):
+            return False
+        steps = self._reader.latest(draft.client, turns)
+        current = self._current(draft.request, steps[-reach:])
         # After a break, older warnings are put back too, but they don't count as new.
         loops = list(self._earlier_loops.since(draft.start, steps))
         if current:
@@ -123,9 +133,14 @@ class GuardWarning(_Watcher):
         return is_new
 
     def count(self, draft: Draft, reply: Reply) -> None:
-        """End the trail at a final answer, which a compaction may drop before it comes back."""
-        answer, trail = reply.message, draft.state.memory.get(Guard.name)
-        if not (answer and isinstance(trail, Trail)) or trail.spoken or trail.compacted:
+        """Extend the trail. It ends at a final answer, which a compaction may drop unseen."""
+        if not self.enabled:
             return
-        if not (answer.calls or text_call(answer.text)):
-            draft.remember(Guard.name, replace(trail, entries=()))
+        prompt, answer = draft.client, reply.message
+        steps = self._reader.latest(prompt, 1) or self._reader.latest(prompt, self._look_back)
+        trail = self._earlier_trail(draft.request)
+        trail = trail.after(steps[-1] if steps else None, len(prompt.messages))
+        is_final = answer and not (answer.calls or text_call(answer.text))
+        if is_final and not (trail.spoken or trail.compacted):
+            trail = replace(trail, entries=())
+        draft.remember(Guard.name, trail)

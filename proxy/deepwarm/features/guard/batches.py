@@ -1,7 +1,7 @@
 """Read the calls of one assistant message with their results, and tell how they went."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,11 +68,16 @@ def read_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> B
         return _written_batch(turn, feedback, settings)
     pairs = pair_calls([turn, *feedback])
     results = {pair.call.id: pair.result for pair in pairs.values()}
-    calls = [call for call in turn.calls if call.name not in settings.exempt_tools]
+    calls = counted(turn.calls, settings)
     if not calls or any(call.id not in results for call in calls):
         return None
-    calls.sort(key=lambda call: (call.name, call.arguments))
     return Batch([(call, results[call.id]) for call in calls], max(pairs), settings)
+
+
+def counted(calls: Iterable[Call], settings: Guard) -> list[Call]:
+    """Return the calls that aren't exempt, in an order of their own."""
+    kept = (call for call in calls if call.name not in settings.exempt_tools)
+    return sorted(kept, key=lambda call: (call.name, call.arguments))
 
 
 def _written_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:

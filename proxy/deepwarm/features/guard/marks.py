@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-from deepwarm.features.guard.batches import Batch, read_batch
+from deepwarm.features.guard.batches import Batch, counted, read_batch
 from deepwarm.features.guard.speakers import may_be_a_person
 from deepwarm.prompt import Call, Message
 from deepwarm.reading.calls import arguments_of, parse_arguments
@@ -56,6 +56,15 @@ def mark_of(turn: Message, feedback: Sequence[Message], settings: Guard) -> Mark
     return Mark(key, words, outline=key)
 
 
+def calls_digest(calls: Iterable[Call], settings: Guard) -> int:
+    """Return the `calls` of a step's mark, which needs none of its results."""
+    return digest(map(_spelled, counted(calls, settings)))
+
+
+def has_bad_news(batch: Batch) -> bool:
+    return batch.failed or any(reports_an_end(result.text) for _, result in batch.pairs)
+
+
 def words_in(messages: Iterable[Message], settings: Guard) -> int:
     spoken = [message for message in messages if may_be_a_person(message, settings)]
     texts = (steady_prompt(split(m).words.strip()) + _pictures(m) for m in spoken)
@@ -73,8 +82,7 @@ def digest(texts: Iterable[str]) -> int:
 def _batch_mark(batch: Batch, words: int) -> Mark:
     calls = [_spelled(call) for call, _ in batch.pairs]
     results = [_steady(call, result, batch.may_be_typed) for call, result in batch.pairs]
-    ended = [reports_an_end(result.text) for _, result in batch.pairs]
-    bad_news = batch.failed or any(ended)
+    bad_news = has_bad_news(batch)
     outline = [
         _outline(call, text if bad_news else "")
         for (call, _), text in zip(batch.pairs, results, strict=True)

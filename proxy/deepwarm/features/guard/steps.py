@@ -1,16 +1,21 @@
 """Read the end of a history as steps. The work is bounded, and each step's text is read once."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain, compress, count, islice, repeat
+from operator import attrgetter, not_
 from typing import Any
 
 from deepwarm.features.guard.batches import STOP_OPENING, Batch, read_batch
-from deepwarm.features.guard.marks import Mark, mark_of, words_in
+from deepwarm.features.guard.marks import Mark, calls_digest, has_bad_news, mark_of, words_in
 from deepwarm.features.guard.speakers import sounds_automatic
-from deepwarm.prompt import Message, Prompt
+from deepwarm.prompt import Call, Message, Prompt
 from deepwarm.settings import Guard
 
 _CACHED_MARKS = 16_384
+_CALLS = attrgetter("calls")
 _STOP_REACH = 200  # An agent may put this many characters of its own before a stop.
 
 
@@ -44,13 +49,43 @@ class StepReader:
     def __init__(self, settings: Guard) -> None:
         self._settings = settings
         self._marks: dict[int, Mark | None] = {}  # The key is a hash, so that no text is kept.
+        self._calls: dict[int, int] = {}
 
-    def latest(self, prompt: Prompt, count: int) -> list[Step]:
-        """Return the steps among the latest `count` turns. The oldest comes first."""
+    def are_news(self, prompt: Prompt, since: int, reach: int, earlier: Iterable[int]) -> bool:
+        """Tell whether each step from a message on makes new native calls, and has no bad news.
+
+        Such a step is in no loop. Most steps are like that, and this masks no result to find out.
+        """
+        messages, end = prompt.messages, len(prompt.messages)
+        made = self._calls_of(islice(filter(None, map(_CALLS, reversed(messages))), reach))
+        seen, on_the_trail = Counter(made), set(earlier)
+        for calls, index in zip(
+            chain(made, repeat(0)), islice(prompt.latest_turns(), reach), strict=False
+        ):
+            if not messages[index].calls or seen[calls] > 1 or calls in on_the_trail:
+                return False
+            batch = read_batch(messages[index], messages[index + 1 : end], self._settings)
+            if batch is None or has_bad_news(batch):
+                return False
+            if (end := index) <= since:
+                break
+        return True
+
+    def _calls_of(self, turns: Iterable[tuple[Call, ...]]) -> list[int]:
+        batches, known = list(turns), self._calls
+        if len(known) >= _CACHED_MARKS:
+            known = self._calls = {}
+        found = list(map(known.get, map(hash, batches), repeat(0)))
+        for at in compress(count(), map(not_, found)):
+            found[at] = known[hash(batches[at])] = calls_digest(batches[at], self._settings)
+        return found
+
+    def latest(self, prompt: Prompt, turns: int) -> list[Step]:
+        """Return the steps among the latest `turns`. The oldest comes first."""
         messages, steps = prompt.messages, []
         end = len(messages)
         after_stop: tuple[Message, ...] | None = None
-        for index, _ in zip(prompt.latest_turns(), range(count), strict=False):
+        for index in islice(prompt.latest_turns(), turns):
             turn, feedback = messages[index], messages[index + 1 : end]
             # Some agents send the text and the calls of one turn as two messages.
             is_preamble = not feedback and end < len(messages) and bool(messages[end].calls)

@@ -25,6 +25,7 @@ _LENGTH = 128
 
 class Entry(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     key: int
+    calls: int
     failed: bool = False
     waits: bool = False
     compacted: bool = False  # It is the first step after a compaction.
@@ -48,7 +49,7 @@ class Trail(Struct, frozen=True, omit_defaults=True):
             return trail
         mark, identity = step.mark, digest([step.turn.text, repr(step.turn.calls)])
         if mark.calls and identity != self.newest:
-            entry = Entry(mark.key, mark.failed, mark.waits, trail.compacted)
+            entry = Entry(mark.key, mark.calls, mark.failed, mark.waits, trail.compacted)
             entries = (*entries, entry)[-_LENGTH:]
             trail = replace(trail, entries=entries, newest=identity, compacted=False)
         if step.after_stop is None:
