@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from deepwarm.agents.recipes import AGENTS
+from deepwarm.agents.recipes import AGENTS, Agent
 from deepwarm.cli.connect import connect
 from deepwarm.settings import SetupError
 from tests.sockets import deepwarm
@@ -34,7 +34,7 @@ def test_one_agent_is_found_by_name_package_or_title(name, capsys):
 def test_a_setting_is_valid_in_the_file_that_it_is_for(name, parse, capsys):
     connect(name, URL)
 
-    assert URL in str(parse(capsys.readouterr().out.split("\n", 1)[1]))
+    assert URL in str(parse(re.sub(r"(?m)^#.*", "", capsys.readouterr().out)))
 
 
 def test_an_unknown_name_is_answered_with_the_known_ones():
@@ -51,8 +51,9 @@ def test_the_codex_setting_leaves_the_settings_below_it_as_they_were(capsys):
     assert list(pasted["model_providers"]) == ["deepseek", "other"]
 
 
-def test_a_setting_for_pro_says_what_flash_saves(capsys):
-    connect("claude", URL)
+@pytest.mark.parametrize("name", [agent.name for agent in AGENTS])
+def test_every_setting_says_what_flash_saves(name, capsys):
+    connect(name, URL)
 
     assert re.search(r"# .*lead with deepseek-flash.* \d\d% less", capsys.readouterr().out)
 
@@ -84,3 +85,12 @@ def test_a_catalogue_needs_codex(name, reason, monkeypatch, tmp_path):
 @pytest.mark.parametrize(("name", "words"), [("langchain", "api_base="), ("agno", "base_url=")])
 def test_a_framework_has_a_setting_of_its_own(name, words):
     assert words in deepwarm("connect", name).stdout
+
+
+def test_only_shell_settings_are_turned_into_powershell(capsys, monkeypatch):
+    in_a_file = Agent("other", "Other", "In its file", '{"key": "$DEEPSEEK_API_KEY"}')
+    monkeypatch.setattr("deepwarm.cli.connect.FRAMEWORKS", (in_a_file,))
+
+    connect("other", URL, "powershell")
+
+    assert in_a_file.setting in capsys.readouterr().out

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 import tomllib
 from contextlib import ExitStack
@@ -6,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from deepwarm.agents import codex, system_proxy
+from deepwarm.agents import codex_files, system_proxy
 from deepwarm.agents.launch import model_for, pointed_at, recognise, with_keys
 from deepwarm.settings import Settings, SetupError
 
@@ -35,7 +37,9 @@ def start(running, tmp_path):
     def start(command, model=None, **user):
         agent = recognise(command.split())
         env = with_keys(agent, {"PATH": str(tmp_path), **user}, Settings())
-        return running.enter_context(pointed_at(URL, agent, env, model and model_for(agent, model)))
+        return running.enter_context(
+            pointed_at(URL, agent, env, Settings(), model and model_for(agent, model))
+        )
 
     return start
 
@@ -206,6 +210,13 @@ def test_the_systems_proxy_is_not_hidden(launch, monkeypatch):
         ("qwen", ".qwen/settings.json", '{"model": {"a": {"name": "b"}, "name": "c"}}', "c"),
         ("aider", ".aider.conf.yml", "model: deepseek", "deepseek-chat"),
         ("aider -m hello", "none", "", PRO),
+        ("aider --sonnet", "none", "", "sonnet"),
+        ("aider --deepseek", "none", "", "deepseek-chat"),
+        ("aider --sonnet", ".aider.conf.yml", "model: r1", "deepseek-reasoner"),
+        ("pi --model deepseek/deepseek-v4-pro:high", "none", "", PRO),
+        ("pi --model ollama/qwen:7b", "none", "", "ollama/qwen:7b"),
+        ("codex -cmodel=deepseek-flash", "none", "", FLASH),
+        ("mini -mdeepseek/deepseek-flash", "none", "", FLASH),
         ("mini", "none", "", PRO),
         ("pi", "none", "", None),
         ("script --model x", "none", "", None),
@@ -229,6 +240,8 @@ def test_the_given_model_reaches_the_agent(start, command):
     [
         ("script", FLASH, "can't set the model of script"),
         ("codex -m other", FLASH, "not to both"),
+        ("codex -mother", FLASH, "not to both"),
+        ("aider --sonnet", FLASH, "not to both"),
         ("opencode", 'a"b', "not a model's name"),
     ],
 )
@@ -319,9 +332,107 @@ def test_a_codex_that_gives_no_catalogue_still_starts_and_the_user_is_told(start
 
 
 def test_the_users_own_catalogue_is_kept_if_it_has_the_model(start):
-    write(".codex/config.toml", codex.dotted({("model_catalog_json",): "models.json"}))
+    write(".codex/config.toml", codex_files.dotted({("model_catalog_json",): "models.json"}))
     write(".codex/models.json", json.dumps({"models": [{"slug": PRO}]}))
 
     started = start("codex", **KEY)
 
     assert "model_catalog_json" not in settings_of(started) and not started.warnings
+
+
+def test_aiders_shortcut_for_a_model_is_not_overruled(launch):
+    assert "AIDER_MODEL" not in launch("aider --sonnet")[1]
+
+
+def test_a_value_may_be_attached_to_a_short_flag(start):
+    write(".codex/work.config.toml", 'sandbox_mode = "read-only"')
+
+    started = start(f"codex -m{FLASH} exec -pwork -- -price", **KEY)
+
+    assert started.words[2:] == [f"-m{FLASH}", "exec", "--", "-price"]
+    assert (started.model, settings_of(started)["sandbox_mode"]) == (FLASH, "read-only")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "flag"),
+    [
+        ("-C app exec hi", "--profile"),
+        ("--add-dir debug", "--profile"),
+        ("-i a.png app", "--profile"),
+        ("mcp add app", "--profile"),
+        ("-- login", "--profile"),
+        ("-C exec app-server", "--config"),
+        ("-Capp --search login", "--config"),
+    ],
+)
+def test_only_codexs_subcommand_decides_whether_it_takes_a_profile(launch, arguments, flag):
+    assert launch(f"codex {arguments}", **KEY)[0][1].startswith(flag)
+
+
+def test_a_saved_deepseek_model_comes_before_pro_but_after_the_users_own(start):
+    write(".codex/deepwarm-saved.toml", f'model = "{FLASH}"')
+    write(".codex/config.toml", 'model = "gpt-5"')
+    assert start("codex", **KEY).model == FLASH
+    write(".codex/config.toml", f'model = "{PRO}"')
+    assert start("codex", **KEY).model == PRO
+
+
+def write_provider(host, login):
+    write(".codex/config.toml", f'[model_providers.deepseek]\nbase_url = "https://{host}"\n{login}')
+
+
+def test_codex_keeps_the_users_command_for_a_deepseek_key_and_the_providers_name(start):
+    write_provider("api.deepseek.com", 'auth.command = "pass"')
+
+    ours = settings_of(start("codex"))["model_providers"]["deepseek"]
+
+    assert ours["base_url"] == f"{URL}/v1" and "env_key" not in ours
+    assert "env_key=DEEPSEEK_API_KEY" in str(start("codex exec --ignore-user-config", **KEY).words)
+
+
+def test_a_command_for_another_vendors_key_gives_way_to_the_deepseek_key(start):
+    write_provider("a.example", 'auth.command = "pass"')
+
+    ours = settings_of(start("codex", **KEY))["model_providers"]["deepseek"]
+
+    words = [ours["auth"]["command"], *ours["auth"]["args"]]
+    assert subprocess.check_output(words, env=os.environ | KEY).strip() == b"sk-deepseek"
+    assert "env_key" not in ours
+
+
+@pytest.mark.parametrize("login", ['gateway_oauth.client_id = "a"', 'aws.region = "us-east-1"'])
+def test_another_vendors_login_is_not_merged_into_codexs_provider(start, login):
+    write_provider("a.example", login)
+
+    settings = settings_of(start("codex", **KEY))
+
+    assert list(settings["model_providers"]) == [settings["model_provider"]] == ["deepwarm"]
+    assert settings["model_providers"]["deepwarm"]["env_key"] == "DEEPSEEK_API_KEY"
+
+
+_A_RUN = """
+import sys
+from pathlib import Path
+from deepwarm.agents.codex_files import profile
+with profile({("ours",): 1}, Path(sys.argv[1]), []) as name:
+    print(name, flush=True)
+    input()
+"""
+
+
+def test_a_killed_runs_profile_is_recovered_and_a_live_runs_is_left(start, running):
+    theirs = write(".codex/deepwarm-0123abcd.config.toml", "theirs = 1")
+    saved = theirs.with_name("deepwarm-saved-work.toml")
+    words = [sys.executable, "-c", _A_RUN, saved]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
+        file = write(f".codex/{other.stdout.readline().strip()}.config.toml", "ours = 1\nnew = 2")
+        start("codex", **KEY)
+        assert file.exists() and not saved.exists()
+        other.kill()
+        other.wait()
+
+    start("codex", **KEY)
+    running.close()
+
+    assert tomllib.loads(saved.read_text()) == {"new": 2}
+    assert set(theirs.parent.iterdir()) == {theirs, saved}

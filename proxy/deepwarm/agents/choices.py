@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from string import Template
+from urllib.parse import urlsplit
 
 from deepwarm.agents.parts import Default, Environment, ModelChoice, Saved
 
@@ -18,6 +19,14 @@ def project() -> Path:
     """Return the root of the git repository that this is run in, or else the folder."""
     here = Path.cwd()
     return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def host_of(url: str) -> str:
+    """Return an address's host and port, or nothing if it is malformed."""
+    try:
+        return urlsplit(url).netloc.lower()
+    except ValueError:
+        return ""
 
 
 def output_of(words: list[str], env: Environment) -> str:
@@ -44,6 +53,8 @@ def flag_values(flags: tuple[str, ...], arguments: list[str]) -> list[tuple[slic
             found.append((slice(at, at + 1), value))
         elif name in flags and arguments[at + 1 :]:
             found.append((slice(at, at + 2), arguments[at + 1]))
+        elif word[:2] in flags and word[2:]:  # A short flag's value may be attached to it.
+            found.append((slice(at, at + 1), word[2:]))
     return found
 
 
@@ -70,6 +81,7 @@ def chosen_model(choice: ModelChoice, arguments: list[str], env: Environment) ->
             names += reversed([found[1] for found in saved_values(source, env)])
         else:
             names.append(env.get(source, ""))
+    names += [choice.shortcuts.get(word, "") for word in arguments]
     name = next(filter(None, names), "")
     if alias := choice.aliases.get(name.removesuffix("[1m]")):
         name = Template(alias).safe_substitute(env)

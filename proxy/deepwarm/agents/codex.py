@@ -6,28 +6,34 @@ settings, logins and sessions stay where they are.
 
 import json
 import re
-import secrets
-import tomllib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-from deepwarm.agents.choices import flag_values, project
+from deepwarm.agents.choices import flag_values, host_of, project
 from deepwarm.agents.codex_catalog import FILE_NAME, catalog
+from deepwarm.agents.codex_files import Values, profile, read, recover_profiles
 from deepwarm.agents.parts import Environment, Start
 from deepwarm.models import PRO
 from deepwarm.settings import SetupError
 
-Values = dict[tuple[str, ...], Any]  # Each key is the path of a setting.
-
-# With these words Codex refuses a profile or ignores it, so only `--config` can point it.
+# With these subcommands Codex refuses a profile or ignores it, so only `--config` can point it.
 _NO_PROFILE = {
     *("agents", "app", "app-server", "apply", "cloud", "completion", "debug", "doctor"),
     *("exec-server", "features", "help", "login", "logout", "mcp-server", "migrate-rollouts"),
-    *("plugin", "remote-control", "update", "--ignore-user-config"),
+    *("plugin", "remote-control", "update"),
 }
-_WITH_A_PROFILE = {"e", "exec", "fork", "resume", "review"}
+_WITH_A_VALUE = {
+    *("-a", "--ask-for-approval", "-c", "--config", "-C", "--cd", "-m", "--model", "-p"),
+    *("--profile", "-s", "--sandbox", "--add-dir", "--disable", "--enable", "--env"),
+    *("--local-provider", "--remote", "--remote-auth-token-env"),
+}
+_WITH_VALUES = {"-i", "--image"}  # These take every word up to the next option.
+_LOGINS = {"auth", "aws", "gateway_oauth"}  # With these tables a provider logs in by itself.
+_PRINT_THE_KEY = "import os; print(os.environ['DEEPSEEK_API_KEY'])"
+_TABLE = ("model_providers", "deepseek")
 _MODEL, _CATALOG = ("model",), ("model_catalog_json",)
 
 
@@ -35,16 +41,11 @@ def home(env: Environment) -> Path:
     return Path(env.get("CODEX_HOME") or Path.home() / ".codex")
 
 
-def provider(url: str) -> Values:
+def provider(url: str, name: str = "deepseek") -> Values:
     table = {"name": "DeepSeek", "base_url": f"{url}/v1", "wire_api": "responses"}
     table["env_key"] = "DEEPSEEK_API_KEY"
-    keys: Values = {("model_providers", "deepseek", key): value for key, value in table.items()}
-    return {("model_provider",): "deepseek", **keys}
-
-
-def dotted(values: Values) -> str:
-    """Write TOML with no table header, which would swallow any settings below it."""
-    return "\n".join(f"{'.'.join(map(_key, path))} = {_toml(v)}" for path, v in values.items())
+    keys: Values = {("model_providers", name, key): value for key, value in table.items()}
+    return {("model_provider",): name, **keys}
 
 
 @contextmanager
@@ -54,42 +55,60 @@ def temporary_profile(start: Start) -> Iterator[None]:
     name = named[-1][1] if named else ""
     if not re.fullmatch(r"[\w-]*", name):
         raise SetupError(f"{name!r} is not the name of a Codex profile")
-    base = _read(folder / "config.toml")
-    theirs = _read(folder / f"{name}.config.toml", must_exist=True) if name else {}
+    recover_profiles(folder, start.warnings)
+    options = list(takewhile("--".__ne__, start.arguments))
+    ignores_config = "--ignore-user-config" in options
+    base = read(folder / "config.toml")
+    theirs = read(folder / f"{name}.config.toml", must_exist=True) if name else {}
     saved_file = folder / f"deepwarm-saved{name and '-'}{name}.toml"
-    saved = _read(saved_file)
+    saved = read(saved_file)
     layer = {path: value for path, value in saved.items() if path not in base} | theirs
-    _choose_model(start, base | layer)
-    ours = provider(start.url) | _catalog(start, folder, base | layer)
-    if not _takes_a_profile(start.arguments):
+    _choose_model(start, theirs, base, saved)
+    ours = _provider_over(start, {} if ignores_config else base | layer)
+    ours |= _catalog(start, folder, base | layer)
+    if ignores_config or _subcommand(options) in _NO_PROFILE:
         ours[_MODEL] = start.model
         start.added[:0] = [f"--config={'.'.join(path)}={value}" for path, value in ours.items()]
         yield
         return
     for place, _ in reversed(named):
         del start.arguments[place]
-    profile = f"deepwarm-{secrets.token_hex(4)}"
-    file, layer = folder / f"{profile}.config.toml", layer | ours
-    _write(file, layer)
-    start.added.insert(0, f"--profile={profile}")
-    try:
+    with profile(layer | ours, saved_file, start.warnings) as temporary:
+        start.added.insert(0, f"--profile={temporary}")
         yield
-    finally:
-        # Codex saves to the active profile, for example that the user trusts a folder.
-        try:
-            if new := {p: value for p, value in _read(file).items() if layer.get(p) != value}:
-                _write(saved_file, _read(saved_file) | new)
-            file.unlink(missing_ok=True)
-        except (SetupError, OSError) as error:
-            start.warnings.append(f"what Codex saved in this run is left in {file}: {error}")
 
 
-def _takes_a_profile(arguments: list[str]) -> bool:
-    known = (word for word in arguments if word in _NO_PROFILE | _WITH_A_PROFILE)
-    return next(known, "") not in _NO_PROFILE and "--ignore-user-config" not in arguments
+def _provider_over(start: Start, settings: Values) -> Values:
+    """Return a provider that Codex accepts once it has merged it with the user's own."""
+    theirs = {path[2]: v for path, v in settings.items() if path[:2] == _TABLE and path[2:]}
+    logins = theirs.keys() & _LOGINS
+    # Codex resumes a session only under its provider's name, and refuses `env_key` beside `auth`.
+    keyless = {path: v for path, v in provider(start.url).items() if path[-1] != "env_key"}
+    if logins == {"auth"} and host_of(str(theirs.get("base_url"))) in start.deepseek_hosts:
+        return keyless
+    if not start.env.get("DEEPSEEK_API_KEY"):
+        raise SetupError("set DEEPSEEK_API_KEY: Codex's own login must not be sent to DeepSeek")
+    if logins == {"auth"}:  # Their command may give another vendor's key.
+        command = {"command": sys.executable, "args": ["-I", "-c", _PRINT_THE_KEY]}
+        return keyless | {(*_TABLE, "auth", key): value for key, value in command.items()}
+    # A profile can't remove a table, so only another name leaves these logins out.
+    return provider(start.url, "deepwarm" if logins else "deepseek")
 
 
-def _choose_model(start: Start, settings: Values) -> None:
+def _subcommand(arguments: list[str]) -> str:
+    """Return the first word that is neither an option nor an option's value."""
+    option = ""
+    for word in arguments:
+        if word.startswith("-"):
+            option = word
+        elif option in _WITH_A_VALUE:
+            option = ""
+        elif option not in _WITH_VALUES:
+            return word
+    return ""
+
+
+def _choose_model(start: Start, *settings: Values) -> None:
     overrides = (value for _, value in flag_values(("-c", "--config"), start.arguments))
     given = [m[1] for text in overrides if (m := re.fullmatch(r"model\s*=\W*(.*?)['\"]?", text))]
     if start.model or given:
@@ -97,9 +116,9 @@ def _choose_model(start: Start, settings: Values) -> None:
         return
     in_project: Values = {}
     with suppress(SetupError, OSError):  # Codex itself reads this file only in a trusted project.
-        in_project = _read(project() / ".codex" / "config.toml")
+        in_project = read(project() / ".codex" / "config.toml")
     # A saved model may belong to another provider, and DeepSeek would refuse it.
-    names = (str(values.get(_MODEL)) for values in (in_project, settings))
+    names = (str(values.get(_MODEL)) for values in (in_project, *settings))
     start.model = next((n for n in names if re.fullmatch(r"deepseek[\w.-]*", n)), PRO.name)
     start.added.append(f"--model={start.model}")
 
@@ -114,45 +133,3 @@ def _catalog(start: Start, folder: Path, settings: Values) -> Values:
         return {}
     (file := start.scratch / FILE_NAME).write_text(ours, encoding="utf-8")
     return {_CATALOG: str(file)}
-
-
-def _read(file: Path, must_exist: bool = False) -> Values:
-    try:
-        return dict(_flat(tomllib.loads(file.read_text(encoding="utf-8-sig")), ()))
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and not must_exist:
-            return {}
-        raise SetupError(f"can't read {file}: {error.strerror}") from None
-    except ValueError as error:
-        raise SetupError(f"{file} is not valid TOML in UTF-8: {error}") from None
-
-
-def _write(file: Path, values: Values) -> None:
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch(mode=0o600)  # The user's profile may hold a token.
-        file.write_text(dotted(values) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise SetupError(f"can't write {file}: {error.strerror}") from None
-
-
-def _flat(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flat(value, (*path, key))
-        else:
-            yield (*path, key), value
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _toml(key)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_key(key)} = {_toml(v)}" for key, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
-    return str(value)

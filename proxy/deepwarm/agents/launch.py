@@ -7,10 +7,9 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
-from urllib.parse import urlsplit
 
 from deepwarm import models
-from deepwarm.agents.choices import chosen_model, flag_values, is_chosen, saved_values
+from deepwarm.agents.choices import chosen_model, flag_values, host_of, is_chosen, saved_values
 from deepwarm.agents.parts import Default, Environment, Launch, Start, Vendor
 from deepwarm.agents.recipes import AGENTS, ANY_PROGRAM
 from deepwarm.agents.system_proxy import LOOPBACK, proxy_variables
@@ -86,12 +85,12 @@ def with_keys(command: Command, user: Environment, settings: Settings) -> dict[s
 
 
 def _is_for_deepseek(vendor: Vendor, user: Environment, settings: Settings) -> bool:
-    ours = {f"{host}:{settings.server.port}" for host in LOOPBACK}
-    ours |= {"api.deepseek.com", urlsplit(settings.upstream.url).netloc.lower()}
-    try:
-        return urlsplit(user.get(vendor.url, "")).netloc.lower() in ours
-    except ValueError:
-        return False
+    return host_of(user.get(vendor.url, "")) in _deepseek_hosts(settings)
+
+
+def _deepseek_hosts(settings: Settings) -> set[str]:
+    served = {f"{host}:{settings.server.port}" for host in LOOPBACK}
+    return served | {"api.deepseek.com", host_of(settings.upstream.url)}
 
 
 def model_for(command: Command, model: str) -> str:
@@ -100,27 +99,28 @@ def model_for(command: Command, model: str) -> str:
         raise SetupError(f"{model!r} is not a model's name, such as {models.FLASH.name}")
     if (choice := command.recipe.model) is None:
         raise SetupError(f"--model can't set the model of {command.title}: use its own setting")
-    if flag_values(choice.flags, command.arguments):
+    if flag_values(choice.flags, command.arguments) or choice.shortcuts.keys() & command.arguments:
         raise SetupError(f"give the model to deepwarm or to {command.title}, not to both")
     return model.removeprefix("deepseek/")
 
 
 @contextmanager
 def pointed_at(
-    url: str, command: Command, user: Environment, model: str | None = None
+    url: str, command: Command, user: Environment, settings: Settings, model: str | None = None
 ) -> Iterator[Start]:
     """Yield what to start the agent with. It holds until the block ends."""
     with TemporaryDirectory(prefix="deepwarm-") as scratch:
-        start = _from_the_recipe(url, command, user, model, Path(scratch))
+        arguments, hosts = list(command.arguments), _deepseek_hosts(settings)
+        start = Start(url, Path(scratch), command.program, arguments, dict(user), hosts)
+        _follow_the_recipe(start, command, user, model)
         with command.recipe.prepare(start) if command.recipe.prepare else nullcontext():
             yield start
 
 
-def _from_the_recipe(
-    url: str, command: Command, user: Environment, model: str | None, scratch: Path
-) -> Start:
-    recipe = command.recipe
-    start = Start(url, scratch, command.program, list(command.arguments), dict(user))
+def _follow_the_recipe(
+    start: Start, command: Command, user: Environment, model: str | None
+) -> None:
+    recipe, url, scratch = command.recipe, start.url, start.scratch
     file = scratch / recipe.file[0] if recipe.file else scratch
 
     def fill(text: str) -> str:
@@ -150,11 +150,12 @@ def _from_the_recipe(
     if (choice := recipe.model) and model:
         give(choice.args, choice.env, choice.json_env)
     start.model = model or (chosen_model(choice, command.arguments, start.env) if choice else None)
+    if choice and choice.suffix and start.model:
+        start.model = re.sub(f"(?:{choice.suffix})$", "", start.model)
     if models.resolve(start.model or "", "messages", {}) == models.PRO:
         give_unless_chosen(recipe.on_pro)
     if command.arguments and command.arguments[0] in recipe.no_model:
         start.added = []
-    return start
 
 
 def _merge_json(name: str, user: Environment, ours: str) -> str:

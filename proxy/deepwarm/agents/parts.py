@@ -49,6 +49,9 @@ class ModelChoice:
     # After the flags, the first of these wins. Each is a variable, or a pattern with one group.
     sources: tuple[str | Saved, ...] = ()
     aliases: dict[str, str] = field(default_factory=dict)  # A value may be a `$VARIABLE`.
+    # Each of these flags stands for a model, which is taken if nothing else names one.
+    shortcuts: dict[str, str] = field(default_factory=dict)
+    suffix: str = ""  # This pattern may follow a model's name, and is no part of it.
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     json_env: dict[str, str] = field(default_factory=dict)
@@ -63,6 +66,7 @@ class Start:
     program: list[str]
     arguments: list[str]  # These are the user's own.
     env: dict[str, str]
+    deepseek_hosts: set[str]  # A login for one of these is a DeepSeek key.
     added: list[str] = field(default_factory=list)
     model: str | None = None  # It is None if the agent chooses, and the proxy can't tell how.
     warnings: list[str] = field(default_factory=list)
@@ -100,6 +104,7 @@ class Agent:
     setting: str
     commands: tuple[str, ...] = ()  # `run` knows the agent by these programs and packages.
     launch: Launch | None = None  # It is None if only the agent's own files can set the address.
+    in_shell: bool = False  # The setting is shell commands, and not a file's or a program's text.
 
     def setting_for(self, url: str) -> str:
         return self.setting.replace("{url}", url)

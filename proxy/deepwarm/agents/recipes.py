@@ -2,7 +2,7 @@
 
 import json
 
-from deepwarm.agents import codex, codex_catalog
+from deepwarm.agents import codex, codex_catalog, codex_files
 from deepwarm.agents.parts import Agent, Default, Launch, ModelChoice, Saved, Vendor
 from deepwarm.models import FLASH, PRO
 
@@ -26,6 +26,17 @@ _AIDER_MODELS = [
     {"name": f"deepseek/{name}", **_AIDER_EDITING, "examples_as_sys_msg": True}
     for name in (FLASH.name, PRO.name, "deepseek-v4-flash")
 ]
+_AIDER_SHORTCUTS = {
+    **{
+        f"--{name}": name
+        for name in ("opus", "sonnet", "haiku", "deepseek", "o1-mini", "o1-preview")
+    },
+    **dict.fromkeys(("-3", "--3", "--35turbo", "--35-turbo"), "gpt-3.5-turbo"),
+    **dict.fromkeys(("-4", "--4"), "gpt-4"),
+    "--4-turbo": "gpt-4-turbo",
+    "--4o": "gpt-4o",
+    "--mini": "gpt-4o-mini",
+}
 _MINI_DOTENV = (
     "~/.config/mini-swe-agent/.env",
     "~/Library/Application Support/mini-swe-agent/.env",
@@ -68,7 +79,11 @@ AGENTS = (
                 "deepwarm.js",
                 'export default (pi) => { pi.registerProvider("deepseek", {baseUrl: "{url}"}); };',
             ),
-            model=ModelChoice(flags=("--model",), args=("--model", "deepseek/{model}")),
+            model=ModelChoice(
+                flags=("--model",),
+                suffix=":(off|minimal|low|medium|high|xhigh|max)",
+                args=("--model", "deepseek/{model}"),
+            ),
             no_model=("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"),
         ),
     ),
@@ -92,6 +107,7 @@ AGENTS = (
         where=f"{_IN_THE_SHELL} (if it has another login, pass --auth-type openai)",
         setting='export OPENAI_BASE_URL={url}/v1\nexport OPENAI_API_KEY="$DEEPSEEK_API_KEY"\n'
         "export OPENAI_MODEL=deepseek-v4-pro",
+        in_shell=True,
         commands=("qwen", "qwen-code"),
         launch=Launch(
             if_silent="A model under modelProviders in its settings.json keeps its own baseUrl, "
@@ -114,6 +130,7 @@ AGENTS = (
         title="DeepSeek Harness",
         where=_IN_THE_SHELL,
         setting="export DEEPSEEK_BASE_URL={url}/anthropic",
+        in_shell=True,
         commands=("dsh",),
         launch=Launch(
             if_silent="It needs DEEPSEEK_API_KEY, and a base URL in its own settings may win.",
@@ -126,6 +143,7 @@ AGENTS = (
         where="Once, in the shell, with DEEPSEEK_API_KEY set",
         setting='cline auth -p openai-compatible -k "$DEEPSEEK_API_KEY" '
         "-m deepseek-v4-pro -b {url}/v1",
+        in_shell=True,
         commands=("cline",),
     ),
     Agent(
@@ -134,6 +152,7 @@ AGENTS = (
         where=_IN_THE_SHELL,
         setting="export DEEPSEEK_API_BASE={url}/v1\nexport AIDER_MODEL=deepseek/deepseek-v4-pro\n"
         "export AIDER_EDIT_FORMAT=diff\nexport AIDER_MAP_TOKENS=4096",
+        in_shell=True,
         commands=("aider", "aider-chat"),
         launch=Launch(
             if_silent=f"{_ONE_PREFIX} DEEPSEEK_API_BASE in a .env file also wins.",
@@ -141,6 +160,7 @@ AGENTS = (
             defaults=(
                 Default(
                     env={"AIDER_MODEL": "deepseek/deepseek-v4-pro"},
+                    unless_arg="|".join(_AIDER_SHORTCUTS),
                     unless_line=r"^model\s*:",
                     files=_AIDER_CONFIG,
                 ),
@@ -159,7 +179,8 @@ AGENTS = (
                     "AIDER_MODEL",
                     Saved(r"^model\s*:\W*([\w./:-]+)", _AIDER_CONFIG),
                 ),
-                aliases={"deepseek": "deepseek-chat"},
+                aliases={"deepseek": "deepseek-chat", "r1": "deepseek-reasoner"},
+                shortcuts=_AIDER_SHORTCUTS,
                 args=("--model=deepseek/{model}",),
             ),
             uses_system_proxy=True,
@@ -172,6 +193,7 @@ AGENTS = (
         setting="export DEEPSEEK_API_BASE={url}/v1\n"
         "export MSWEA_MODEL_NAME=deepseek/deepseek-v4-pro\n"
         "export MSWEA_COST_TRACKING=ignore_errors",
+        in_shell=True,
         commands=("mini", "mini-swe-agent"),
         launch=Launch(
             if_silent=_ONE_PREFIX,
@@ -204,6 +226,7 @@ AGENTS = (
         "export ANTHROPIC_MODEL=deepseek-v4-pro\nunset ANTHROPIC_API_KEY\n"
         "# On Pro, each tool that a search loads bills the whole history again.\n"
         'export ENABLE_TOOL_SEARCH="${ENABLE_TOOL_SEARCH:-false}"',
+        in_shell=True,
         commands=("claude", "claude-code"),
         launch=Launch(
             if_silent="A CLAUDE_CODE_USE_ variable sends it to a cloud provider instead.",
@@ -248,15 +271,15 @@ AGENTS = (
         name="codex",
         title="Codex",
         where="Run `deepwarm connect codex --write-catalog` once. Then, at the top of "
-        "~/.codex/config.toml, in place of any settings with these names",
-        setting=codex.dotted(
+        "~/.codex/config.toml, in place of any settings with these names "
+        "and any [model_providers.deepseek] table",
+        setting=codex_files.dotted(
             {("model",): PRO.name, ("model_catalog_json",): codex_catalog.FILE_NAME}
             | codex.provider("{url}")
         ),
         commands=("codex",),
         launch=Launch(
             if_silent="--oss, or a model_provider given with -c, wins over the proxy.",
-            needs_key=True,
             model=ModelChoice(args=("--model={model}",)),
             uses_system_proxy=True,
             prepare=codex.temporary_profile,

@@ -7,10 +7,9 @@ import time
 
 from deepwarm.agents import codex, codex_catalog
 from deepwarm.agents.frameworks import FRAMEWORKS
-from deepwarm.agents.recipes import AGENTS
+from deepwarm.agents.recipes import AGENTS, Agent
 from deepwarm.cli.prices import flash_saving
 from deepwarm.ledger.text import printable
-from deepwarm.models import PRO
 from deepwarm.settings import Prices, SetupError
 
 _ALIASES = {"openai": "sdk"}
@@ -42,15 +41,19 @@ def connect(
         if [known.name for known in chosen] != ["codex"]:
             raise SetupError("--write-catalog is only for `deepwarm connect codex`")
         _write_catalog()
-    text = "\n\n".join(f"# {a.title}. {a.where}:\n{a.setting_for(url)}" for a in chosen)
-    if shell == "powershell" or (shell is None and sys.platform == "win32"):
-        for pattern, replacement in _TO_POWERSHELL:
-            text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
-    print(text)
+    powershell = shell == "powershell" or (shell is None and sys.platform == "win32")
+    print("\n\n".join(_described(known, url, powershell) for known in chosen))
     if agent is None:
         print(f"\n# Name a framework for its own setting: {', '.join(f.name for f in FRAMEWORKS)}.")
-    if PRO.name in text:
-        print(f"\n# {flash_saving(prices or Prices(), time.time())}")
+    print(f"\n# {flash_saving(prices or Prices(), time.time())}")
+
+
+def _described(agent: Agent, url: str, powershell: bool) -> str:
+    setting = agent.setting_for(url)
+    if powershell and agent.in_shell:
+        for pattern, replacement in _TO_POWERSHELL:
+            setting = re.sub(pattern, replacement, setting, flags=re.MULTILINE)
+    return f"# {agent.title}. {agent.where}:\n{setting}"
 
 
 def _write_catalog() -> None:

@@ -62,7 +62,9 @@ class AgentProxy:
     def run_agent(self, arguments: list[str] | None = None) -> int:
         """Run the agent once, with these arguments in place of its own, and return its status."""
         command = self.command if arguments is None else replace(self.command, arguments=arguments)
-        with pointed_at(self.url, command, self.env, self.options.model) as start:
+        with pointed_at(
+            self.url, command, self.env, self.options.settings, self.options.model
+        ) as start:
             line = model_line(command, start.model, self.options.settings, time.time())
             if line != self.said_of_the_model:
                 self.said_of_the_model = line
@@ -126,7 +128,7 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
         app.relay.listeners.append(receipt.add)
         _tell(f"the dashboard is at {url}/")
         if options.off_peak:
-            with pointed_at(url, command, env, options.model):
+            with pointed_at(url, command, env, settings, options.model):
                 pass  # What would refuse the launch must say so now, and not hours later.
             wait_for_off_peak(Tariffs(settings.prices), _tell)
         yield AgentProxy(command, options, url, app, receipt, env, warnings)
