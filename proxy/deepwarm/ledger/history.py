@@ -9,6 +9,8 @@ from deepwarm.ledger.entries import Alteration, Entry
 from deepwarm.ledger.faults import explain_kind
 from deepwarm.ledger.schema import BreakReport, ChangeReport, RequestReport
 
+_NOT_KEPT = "its place and text were not kept, or `deepwarm forget` has removed them"
+
 
 def break_report(entry: Entry, excerpts: bool) -> BreakReport | None:
     if entry.cache.broke is None:
@@ -22,8 +24,10 @@ def break_report(entry: Entry, excerpts: bool) -> BreakReport | None:
 
 def request_report(entry: Entry, excerpts: bool) -> RequestReport:
     outcome, handling = entry.outcome, entry.handling
-    # Once the excerpts have expired, the rewrites' names are all that is left.
-    changes = handling.changes or (Alteration(name, "unknown") for name in handling.rewrites)
+    # Without the excerpts, the rewrites' names are all that is left.
+    changes = handling.changes
+    if not (changes or handling.holds):
+        changes = tuple(Alteration(name, _NOT_KEPT) for name in handling.rewrites)
     return RequestReport(
         at=moment(entry.at),
         conversation=entry.conversation,

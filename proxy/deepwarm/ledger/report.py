@@ -23,13 +23,14 @@ from deepwarm.ledger.schema import (
 )
 from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.ledger.totals import Accounts, Conversation, Tally, Totals
+from deepwarm.ledger.trouble import trouble_in
 from deepwarm.models import KNOWN
 from deepwarm.settings import Settings
 
 _T = TypeVar("_T")
 RECENT = 50
 PAGE = 100  # This many conversations are listed at once.
-LATEST, _TROUBLE = 1000, 20  # Among so many of the latest requests, so much trouble is listed.
+LATEST = 1000  # Trouble is looked for among so many of the latest requests.
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
     newest_first = reversed(accounts.conversations.items())
     found = [(name, row) for name, row in newest_first if view.finds(name, row.title, row.model)]
     rows = found[view.offset :][:PAGE]
-    trouble = islice((e for e in reversed(entries[-LATEST:]) if e.is_trouble), _TROUBLE)
+    trouble = trouble_in(entries[-LATEST:], now)
     answered = (e.at for e in reversed(entries) if e.outcome.accepted and not e.outcome.fault)
     history = [request_report(e, view.excerpts) for e in entries] if view.has_history else None
     return Report(

@@ -21,11 +21,13 @@ class Spent(Struct):
     requests: float = 0
     priced: float = 0
     cost: float = 0
+    unknown: float = 0  # These may have been billed, at a cost that isn't known.
 
     def add(self, other: "Spent") -> None:
         self.requests += other.requests
         self.priced += other.priced
         self.cost += other.cost
+        self.unknown += other.unknown
 
 
 class Spending:
@@ -36,7 +38,9 @@ class Spending:
     def add(self, entry: Entry) -> None:
         day, project, cost = day_of(entry.at), entry.origin.project, entry.outcome.cost
         has_room = (day, project) in self.rows or len(self.rows) < _MAX_ROWS
-        spent = Spent(not entry.handling.stopped_by, bool(cost), cost.total if cost else 0)
+        is_unknown = not cost and bool(entry.outcome.usage or entry.outcome.maybe_billed)
+        was_sent = not entry.handling.stopped_by
+        spent = Spent(was_sent, bool(cost), cost.total if cost else 0, is_unknown)
         self.rows[day, project if has_room else "other"].add(spent)
 
     def copy_since(self, since: float, entries: Iterable[Entry]) -> "Spending":
@@ -64,5 +68,5 @@ class Spending:
 
 
 def _spend(spent: Spent) -> Spend:
-    is_known = spent.priced or not spent.requests
+    is_known = spent.priced or not spent.unknown
     return Spend(int(spent.requests), round(spent.cost, 10) if is_known else None)

@@ -21,6 +21,7 @@ from deepwarm.storage.sums import accounts_of, marks_of, sums_of, totals_of
 
 _END_OF_TIME = 1e15
 _DETAILS = 4 * RECENT  # Several features may each want their latest.
+_AFTER_A_STOP = 5  # The very latest request may be a side request, which ends no stop.
 _LONGEST_PERIOD = 26 * 3600
 _MAY_BE_TROUBLE = (
     "status IS NOT 200 OR fault IS NOT NULL OR more LIKE '%fallback%' OR more LIKE '%\"failed\":%'"
@@ -105,6 +106,11 @@ def select(database: sqlite3.Connection, view: View) -> Selection:
     found |= read_entries(database, f"{among} AND ({_MAY_BE_TROUBLE})", since, until, LATEST)
     answered = f"id IN (SELECT id FROM requests WHERE status = 200 AND fault IS NULL AND {latest})"
     found |= read_entries(database, answered, since, until, 1)
+    # A stop is over once its conversation has gone on, which these requests show.
+    stops = {e.conversation: e.at for _, e in sorted(found.items()) if e.handling.stopped_by}
+    went_on = "conversation = ? AND status = 200 AND at > ? AND at < ? ORDER BY id DESC LIMIT ?"
+    for conversation, at in stops.items():
+        found |= read_entries(database, went_on, conversation, at, until, _AFTER_A_STOP)
     entries = [found[number] for number in sorted(found)]
     return Selection(view, accounts, entries, span.complete, unlisted)
 
@@ -126,7 +132,8 @@ def spending(database: sqlite3.Connection, since: float) -> Spending:
     found = Spending(read_entries(database, costliest, since, COSTLIEST).values())
     for share in Span(database, since, None).shares():
         totals = totals_of(share.sums)
-        spent = Spent(totals.requests, totals.priced, totals.cost)
+        unknown = totals.unpriced + totals.usage_missing + totals.priced_elsewhere
+        spent = Spent(totals.requests, totals.priced, totals.cost, unknown)
         found.rows[day_of(share.at or 0), share.project].add(spent)
     return found
 

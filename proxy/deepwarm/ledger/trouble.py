@@ -1,0 +1,34 @@
+"""Chooses the requests that need attention."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.totals import day_of
+
+_MAX_LISTED = 20
+
+
+def trouble_in(entries: Sequence[Entry], now: float) -> list[Entry]:
+    """The latest of each kind in each conversation, newest first, without stops that are over."""
+    latest = {(_kind(entry), entry.conversation): entry for entry in entries if entry.is_trouble}
+    went_on_at = {entry.conversation: entry.at for entry in entries if entry.is_a_turn}
+    last_turn_at = max(went_on_at.values(), default=0)
+
+    def is_over(entry: Entry) -> bool:
+        # The day's budget stops every conversation, and only its message tells it from the other.
+        if entry.handling.stopped_by == "budget" and "budget.day" in entry.outcome.explanation:
+            return last_turn_at > entry.at or day_of(entry.at) < day_of(now)
+        return bool(entry.handling.stopped_by) and went_on_at.get(entry.conversation, 0) > entry.at
+
+    current = sorted((e for e in latest.values() if not is_over(e)), key=lambda e: -e.at)
+    # The kinds take turns, so that one which hits many conversations can't crowd out another.
+    seen, turns = Counter[str](), []
+    for index, entry in enumerate(current):
+        seen[_kind(entry)] += 1
+        turns.append((seen[_kind(entry)], index))
+    return [current[index] for index in sorted(index for _, index in sorted(turns)[:_MAX_LISTED])]
+
+
+def _kind(entry: Entry) -> str:
+    return entry.handling.stopped_by or entry.outcome.fault or entry.handling.skipped_because
