@@ -1,5 +1,6 @@
 """The dashboard in Chromium. These skip where there is none on the PATH."""
 
+import re
 import shutil
 from contextlib import ExitStack
 
@@ -37,7 +38,10 @@ def show(browser):
         proxy.core, proxy.url = app.core, stack.enter_context(hosting.in_background(app))
         page = stack.enter_context(browser.new_page())
         page.on("pageerror", lambda error: troubles.append(error))
-        page.on("console", lambda told: "401" in told.text or troubles.append(told.text))
+        page.on(
+            "console",
+            lambda told: re.search("status of (401|503)", told.text) or troubles.append(told.text),
+        )
         page.on("request", lambda sent: sent.url.startswith(proxy.url) or troubles.append(sent))
         page.goto(f"{proxy.url}/{query}")
         return page, proxy
@@ -110,6 +114,7 @@ def test_a_loop_and_a_spent_budget_say_why_and_how_to_go_on(show):
     for words in ("failed 4 times", "app.py", "Error: no such file", "send a new message"):
         expect(stop).to_contain_text(words)
     agent.ask(LONG)
+    expect(stop).to_have_count(0)
     agent.ask()
     expect(page.locator("#attention .notice.budget")).to_contain_text("the limit is $0.0100")
     expect(page.locator(".row")).to_contain_text("5 requests sent, 2 stopped")
@@ -154,8 +159,78 @@ def test_an_update_moves_no_focus_scroll_or_selection(show):
     expect(row).to_contain_text("2 requests sent")
     expect(row).to_be_focused()
     assert (row.bounding_box(), page.evaluate("String(getSelection())")) == (where, "Task 90")
+    expect(page.locator("#conversations .news")).to_be_in_viewport()
     page.locator("#conversations .news").click()
     expect(page.locator(".row h3").first).to_have_text("Task 200")
+    expect(page.locator(".row").first).to_be_in_viewport()
+
+
+def test_going_back_finds_the_same_place_and_a_page_past_the_end_is_the_last(show):
+    page, proxy = show()
+    for number in range(150):
+        booked(proxy, number)
+    row = page.locator(".row", has_text="Task 90")
+    page.reload()
+    row.scroll_into_view_if_needed()
+    where = row.bounding_box()
+    for go_back in (page.go_back, page.get_by_role("link", name="All conversations").click):
+        row.click()
+        expect(page.locator(".bar")).to_have_count(1)
+        go_back()
+        expect(row).to_be_in_viewport()
+        assert row.bounding_box() == where
+    page.goto(f"{proxy.url}/#page=99")
+    expect(page.locator(".row h3").last).to_have_text("Task 0")
+    expect(page.get_by_role("status")).to_contain_text("page 2 of 2")
+
+
+def test_the_first_success_and_the_first_failure_leave_the_focus_where_it_is(show):
+    page, proxy = show()
+    summary = page.locator("#help details summary").first
+    summary.click()
+    setting = page.locator("#help pre").first
+    setting.evaluate("setting => getSelection().selectAllChildren(setting)")
+    selected = page.evaluate("String(getSelection())")
+    booked(proxy, 1)
+    expect(page.locator(".row")).to_have_count(1)
+    expect(summary).to_be_focused()
+    assert page.evaluate("String(getSelection())") == selected != ""
+    page.set_viewport_size({"width": 1100, "height": 1000})
+    page.reload()
+    row = page.locator(".row", has_text="Task 1")
+    row.focus()
+    top = row.bounding_box()["y"]
+    booked(proxy, 2, outcome=Outcome(401, fault="unauthorized"))
+    expect(page.locator("#attention")).to_be_attached()
+    assert row.bounding_box()["y"] == pytest.approx(top, abs=1)
+
+
+def test_an_earlier_change_is_marked_and_linked_for_as_long_as_it_is_sent(show):
+    page, proxy = show()
+    agent = Agent(proxy=proxy)
+    agent.ask(reply=calls())
+    for _ in range(3):
+        agent.ask()
+    page.locator(".row").click()
+    expect(page.locator(".bar")).to_have_count(4)
+    expect(page.locator(".bar:has(.changed)")).to_have_id("bar-1")
+    page.locator("#bar-3").click()
+    page.locator("#earlier").get_by_role("link", name="Request 2").click()
+    expect(page.locator(".detail")).to_contain_text("The agent sent no result for this call.")
+    agent.system = agent.system.replace("short", "long")
+    agent.ask()
+    agent.ask()
+    page.locator("#bar-5").click()
+    expect(page.locator("#earlier a")).to_have_text(["Request 5"])
+
+
+def test_the_overview_stays_and_says_so_if_spending_fails(show):
+    page, proxy = show()
+    booked(proxy, 1)
+    page.route("**/stats/spending*", lambda route: route.fulfill(status=503))
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("answered 503 for /stats/spending")
+    expect(page.locator(".row")).to_have_count(1)
 
 
 def test_a_chart_is_one_tab_stop_and_keeps_its_place(show):

@@ -11,7 +11,7 @@ from deepwarm.feature import Feature
 from deepwarm.ledger.advice import headings
 
 _SCRIPTS = (
-    *("vendor/htm-preact", "format", "live", "request", "chart", "conversation"),
+    *("vendor/htm-preact", "format", "live", "request", "earlier", "chart", "conversation"),
     *("attention", "spending", "list", "page"),
 )
 

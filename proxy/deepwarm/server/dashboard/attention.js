@@ -1,13 +1,14 @@
 // What needs attention: a spent budget, failures, stops, and the breaks that cost most.
 
 const RECENT_MS = 24 * 3600 * 1000;
-const FIRST_BREAKS = 3;
+const FIRST_BREAKS = 3, FIRST_TROUBLE = 5;
 
 const spentToday = (spending) => spending.days[spending.today]?.cost ?? 0;
+const isDaySpent = (spending) => !!spending && spending.budget.day !== null && spentToday(spending) >= spending.budget.day;
 
 function SpentBudget({ spending }) {
   const { budget, currency } = spending;
-  return budget.day !== null && spentToday(spending) >= budget.day && html`
+  return html`
     <div class="notice budget">
       <h3><span class="budget">${MARKS.budget[0]}</span> Today's budget is spent, so every request is refused</h3>
       <p>${money(spentToday(spending), currency)} is spent, and the limit is ${money(budget.day, currency)}. To go on, wait
@@ -28,16 +29,20 @@ const isFailing = ({ trouble, last_answered_at }) =>
   trouble.some(({ fault, at }) => fault && Date.parse(at) > Date.parse(last_answered_at ?? 0));
 
 function Attention({ report, spending }) {
-  const isDaySpent = spending.budget.day !== null && spentToday(spending) >= spending.budget.day;
-  const wanted = distinctTrouble(report).filter((request) => !(isDaySpent && request.stopped === "budget"));
-  const [trouble, list, notice] = useSteady(wanted.slice(0, 5), kindOf);
+  const [showsAll, setShowsAll] = useState(false);
+  const isRefusing = isDaySpent(spending);
+  const wanted = distinctTrouble(report).filter((request) => !(isRefusing && request.stopped === "budget"));
+  const [trouble, list, notice] = useSteady(wanted, kindOf);
+  const isPast = ({ stopped, at }) => !stopped && Date.parse(at) < Date.parse(report.last_answered_at ?? 0);
   const faults = Object.entries(report.faults).map(([kind, count]) => `${kind.replaceAll("_", " ")} ${number(count)}`);
-  return (isDaySpent || trouble.length > 0 || faults.length > 0) && html`
+  return (isRefusing || trouble.length > 0 || faults.length > 0) && html`
     <section id="attention">
       <div class="spread"><h2>Needs attention</h2>${notice}</div>
       <div class="card stack" ref=${list}>
-        <${SpentBudget} spending=${spending} />
-        ${trouble.map((request) => html`<${Trouble} key=${kindOf(request)} request=${request} href=${linkToRequest(request)} />`)}
+        ${isRefusing && html`<${SpentBudget} spending=${spending} />`}
+        ${trouble.slice(0, showsAll ? undefined : FIRST_TROUBLE).map((request) => html`
+          <${Trouble} key=${kindOf(request)} request=${request} href=${linkToRequest(request)} isPast=${isPast(request)} />`)}
+        <${More} left=${trouble.length - FIRST_TROUBLE} ...${{ showsAll, setShowsAll }} />
         ${faults.length > 0 && html`<p id="faults" class="quiet">${isFailing(report) && "Nothing has been answered since the last failure. "}
           Failed requests in all: ${faults.join(", ")}.</p>`}
       </div>
@@ -47,7 +52,7 @@ function Attention({ report, spending }) {
 function CostliestBreaks({ report, spending }) {
   const [showsAll, setShowsAll] = useState(false);
   const keyOf = (broke) => `${broke.conversation} ${broke.at}`;
-  const [breaks, list, notice] = useSteady(spending.costliest_breaks, keyOf);
+  const [breaks, list, notice] = useSteady(spending?.costliest_breaks ?? [], keyOf);
   const { currency, breaks: { waste, preventable_by: preventable } } = report;
   const kinds = Object.values(waste);
   const lost = kinds.every((kind) => kind.cost === null) ? null : sum(kinds.map((kind) => kind.cost));
@@ -61,8 +66,7 @@ function CostliestBreaks({ report, spending }) {
       <div class="card stack" ref=${list} hidden=${!breaks.length}>
         ${breaks.slice(0, showsAll ? undefined : FIRST_BREAKS).map((broke) =>
           html`<${Break} key=${keyOf(broke)} broke=${broke} currency=${currency} href=${linkToRequest(broke)} />`)}
-        ${breaks.length > FIRST_BREAKS && html`
-          <button onClick=${() => setShowsAll(!showsAll)}>${showsAll ? "Show fewer" : `Show ${breaks.length - FIRST_BREAKS} more`}</button>`}
+        <${More} left=${breaks.length - FIRST_BREAKS} ...${{ showsAll, setShowsAll }} />
       </div>
     </section>`;
 }

@@ -14,7 +14,8 @@ function mostTelling(requests, at) {
   return requests.reduce((best, request, index) => (weight(request) >= weight(requests[best]) ? index : best), 0);
 }
 
-function Requests({ report: { history: requests, currency, complete }, route, amend }) {
+function Requests({ report: { history, currency, complete }, route, amend }) {
+  const requests = withNews(history);
   const addresses = addressesOf(requests);
   const named = addresses.indexOf(route.request);
   const picked = named >= 0 ? named : mostTelling(requests, route.request);
@@ -23,7 +24,9 @@ function Requests({ report: { history: requests, currency, complete }, route, am
   return html`
     <${Chart} ...${{ requests, picked, pick }} />
     ${!complete && html`<p class="quiet">Older requests are no longer listed.</p>`}
-    <${Request} request=${requests[picked]} index=${picked} currency=${currency} />`;
+    <${Request} request=${requests[picked]} index=${picked} currency=${currency}>
+      <${EarlierChanges} ...${{ requests, picked }} linkTo=${(index) => link({ ...route, request: addresses[index] })} />
+    <//>`;
 }
 
 function Conversation({ report, route, amend, back }) {

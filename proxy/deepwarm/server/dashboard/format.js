@@ -24,6 +24,7 @@ function clock(moment) {
 
 // A mark has a sign, a colour and words of its own, so that none of the three has to do alone.
 const MARKS = {
+  changed: ["●", "changed"],
   hold: ["◆", "held"],
   break: ["▼", "break"],
   expected: ["▽", "expected break"],
@@ -32,6 +33,9 @@ const MARKS = {
   budget: ["⊘", "budget spent"],
   failed: ["!", "failed"],
 };
+
+const More = ({ left, showsAll, setShowsAll }) => left > 0 && html`
+  <button onClick=${() => setShowsAll(!showsAll)}>${showsAll ? "Show fewer" : `Show ${number(left)} more`}</button>`;
 
 const Badge = ({ kind, children }) =>
   html`<span class="badge ${kind}">${MARKS[kind][0]} ${children ?? MARKS[kind][1]}</span>`;

@@ -33,7 +33,7 @@ function Cards({ report, children }) {
 }
 
 function Conversations({ report, url, route, amend }) {
-  const page = pageOf(route), count = report.conversation_count, pages = Math.max(1, Math.ceil(count / PAGE));
+  const page = pageOf(route), count = report.conversation_count, pages = pagesOf(report);
   const turn = (to, words) => html`
     <button aria-disabled=${to < 1 || to > pages}
       onClick=${() => to >= 1 && (to <= pages || to < page) && amend({ page: Math.min(to, pages) })}>${words}</button>`;
@@ -47,7 +47,7 @@ function Conversations({ report, url, route, amend }) {
         ${(pages > 1 || page > 1) && html`<nav aria-label="Pages">${turn(page - 1, "‹ Newer")} ${turn(page + 1, "Older ›")}</nav>`}
       </div>
       <${Cards} key=${url} report=${report}>
-        ${joined(`${counted(count, "conversation")}${route.search ? " found" : ""}`, pages > 1 && `page ${page} of ${number(pages)}`)}
+        ${joined(`${counted(count, "conversation")}${route.search ? " found" : ""}`, pages > 1 && `page ${Math.min(page, pages)} of ${number(pages)}`)}
       <//>
       <div class="cards">${others.map((model) => html`
         <${Card} key=${model} row=${report.models[model]} href=${link({ model })} title="Requests for ${model}" currency=${report.currency} />`)}
@@ -56,4 +56,5 @@ function Conversations({ report, url, route, amend }) {
     </section>`;
 }
 
+const pagesOf = (report) => Math.max(1, Math.ceil(report.conversation_count / PAGE));
 const pageOf = (route) => Math.min(Math.max(1, parseInt(route.page) || 1), 1e6);

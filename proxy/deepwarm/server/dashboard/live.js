@@ -26,7 +26,29 @@ function useFigures(path, query, everyMs = REFRESH_MS) {
     refresh();
     return () => { isWanted = false; clearTimeout(timer); };
   }, [url]);
-  return state;
+  useKeptPlace(state);
+  return { ...state, isCurrent: state.url === url };
+}
+
+// When new figures are drawn, what has the focus or is selected stays where it was on the screen.
+// Browsers do so only once the page is scrolled.
+function useKeptPlace(figures) {
+  const selection = getSelection(), focused = document.activeElement;
+  const anchor = focused !== document.body ? focused : !selection.isCollapsed && selection.anchorNode.parentElement;
+  const before = anchor && anchor.getBoundingClientRect();
+  useLayoutEffect(() => {
+    if (!anchor?.isConnected || before.bottom <= 0 || before.top >= innerHeight) return;
+    const moved = anchor.getBoundingClientRect().top - before.top;
+    if (Math.abs(moved) < 1) return;
+    // A short page needs room to scroll into.
+    document.body.style.minHeight = `${Math.ceil(scrollY + moved + innerHeight)}px`;
+    scrollBy(0, moved);
+  }, [figures]);
+}
+
+function hasFocusOrSelection(element) {
+  const selection = getSelection();
+  return element.contains(document.activeElement) || (!selection.isCollapsed && selection.containsNode(element, true));
 }
 
 // All that chooses a view is in the address, so it can be reloaded or passed on.
@@ -49,14 +71,17 @@ function useRoute() {
 function useSteady(rows, keyOf) {
   const element = useRef(), shown = useRef([]);
   const [, redraw] = useState();
-  const list = element.current, selection = getSelection();
-  const isInUse = list && (list.contains(document.activeElement) || list.getBoundingClientRect().top < 0
-    || (!selection.isCollapsed && selection.containsNode(list, true)));
+  const list = element.current;
+  const isInUse = list && (hasFocusOrSelection(list) || list.getBoundingClientRect().top < 0);
   const latest = new Map(rows.map((row) => [keyOf(row), row]));
   const keeps = isInUse && shown.current.length > 0;
   shown.current = keeps ? shown.current.map((row) => latest.get(keyOf(row)) ?? row) : rows;
   const isBehind = shown.current.map(keyOf).join() !== rows.map(keyOf).join();
-  const catchUp = () => { shown.current = []; redraw({}); };
+  const catchUp = () => {
+    if (element.current.getBoundingClientRect().top < 0) element.current.closest("section").scrollIntoView();
+    shown.current = [];
+    redraw({});
+  };
   const notice = html`<button class="news ${isBehind ? "" : "unseen"}" onClick=${catchUp}>Show what's new</button>`;
   return [shown.current, element, notice];
 }

@@ -3,10 +3,12 @@
 const SPENDING_REFRESH_MS = 3000;
 
 function Help({ isNeeded }) {
-  const [startedOpen, setStartedOpen] = useState(isNeeded);
-  useEffect(() => { if (isNeeded) setStartedOpen(true); }, [isNeeded]);
+  const element = useRef(), isOpen = useRef(false), wasNeeded = useRef(false);
+  if (isNeeded) isOpen.current = true;
+  else if (wasNeeded.current && !hasFocusOrSelection(element.current)) isOpen.current = false;
+  wasNeeded.current = isNeeded;
   return html`
-    <details id="help" class="card stack" open=${startedOpen}>
+    <details id="help" class="card stack" ref=${element} open=${isOpen.current}>
       <summary><h2>Point an agent at this proxy</h2></summary>
       <p>Its base URL is <code>${location.origin}/v1</code>, or <code>${location.origin}/anthropic</code> for the
         ${" "}Messages API. The agent sends its own DeepSeek key. <code>deepwarm doctor</code> checks the way to DeepSeek.</p>
@@ -16,20 +18,29 @@ function Help({ isNeeded }) {
     </details>`;
 }
 
-function Overview({ report, url, route, amend }) {
-  const { figures: spending } = useFigures("stats/spending", {}, SPENDING_REFRESH_MS);
-  if (!spending) return null;
+function Overview({ report, url, route, amend, left }) {
+  const { figures: spending, problem } = useFigures("stats/spending", {}, SPENDING_REFRESH_MS);
   const isUnused = !report.totals.requests && !report.trouble.length;
   const hasNeverWorked = !report.totals.responses;
+  // The help keeps the place that it first had, since moving it would drop its focus and selection.
+  const [isHelpFirst] = useState(hasNeverWorked);
+  const isReady = !!(spending || problem);
+  useLayoutEffect(() => { if (isReady && left.scrollY) scrollTo(0, left.scrollY); }, [isReady]);
+  if (!isReady) return null;
+  const help = html`<${Help} key="help" isNeeded=${hasNeverWorked || isFailing(report)} />`;
   return html`
-    ${isUnused && html`<p id="empty">No requests yet. This page fills by itself.</p>`}
+    ${problem && html`<p key="problem" id="no-spending" class="notice failed" role="alert">${complaintOf(problem)} for /stats/spending,
+      ${" "}so the budget, the costliest breaks and spend by day and project ${spending ? "may be old" : "are missing"}.</p>`}
+    ${isUnused && html`<p key="empty" id="empty">No requests yet. This page fills by itself.</p>`}
     <${Attention} ...${{ report, spending }} />
-    ${hasNeverWorked && html`<${Help} isNeeded />`}
+    ${isHelpFirst && help}
     <${CostliestBreaks} ...${{ report, spending }} />
-    ${!isUnused && html`<${Spending} ...${{ report, spending }} />`}
+    ${!isUnused && (spending ? html`<${Spending} ...${{ report, spending }} />` : html`<section><${Totals} report=${report} /></section>`)}
     ${!isUnused && html`<${Conversations} ...${{ report, url, route, amend }} />`}
-    ${!hasNeverWorked && html`<${Help} isNeeded=${isFailing(report)} />`}`;
+    ${!isHelpFirst && help}`;
 }
+
+const complaintOf = (problem) => (problem === "silent" ? "The proxy is not answering" : `The proxy answered ${problem}`);
 
 function TokenForm({ onToken }) {
   const onSubmit = (event) => {
@@ -45,12 +56,13 @@ function TokenForm({ onToken }) {
     </form>`;
 }
 
-function View({ route, amend, back }) {
+function View({ route, amend, left }) {
   const { conversation, model, search } = route, isOne = conversation || model;
   const [, redraw] = useState();
   const query = isOne ? { conversation, model } : { search, offset: (pageOf(route) - 1) * PAGE };
-  const { figures: report, problem, url } = useFigures("stats", query);
-  const complaint = problem === "silent" ? "The proxy is not answering" : `The proxy answered ${problem}`;
+  const { figures: report, problem, url, isCurrent } = useFigures("stats", query);
+  const isPastTheEnd = !isOne && isCurrent && pageOf(route) > pagesOf(report);
+  useEffect(() => { if (isPastTheEnd) amend({ page: pagesOf(report) }); }, [isPastTheEnd]);
   return html`
     <header>
       <h1><a href="#">deep<span>warm</span></a></h1>
@@ -58,10 +70,10 @@ function View({ route, amend, back }) {
       ${report && html`<p id="peak" class="pill ${report.peak ? "break" : ""}">
         ${report.peak ? "Peak" : "Off-peak"} prices until ${clock(report.peak_changes_at)}</p>`}
     </header>
-    ${problem && problem !== "token" && html`<p id="offline" role="alert">${complaint}${report && ", so these figures may be old"}.</p>`}
+    ${problem && problem !== "token" && html`<p id="offline" role="alert">${complaintOf(problem)}${report && ", so these figures may be old"}.</p>`}
     <main>
       ${problem === "token" ? html`<${TokenForm} onToken=${redraw} />`
-        : report && html`<${isOne ? Conversation : Overview} ...${{ report, url, route, amend, back }} />`}
+        : report && html`<${isOne ? Conversation : Overview} ...${{ report, url, route, amend, left }} back=${left.address} />`}
     </main>
     <footer class="quiet">
       A <b>hold</b> sends a changed part of the prompt as it was, and tells the model of the change in a note at the end, so
@@ -71,9 +83,15 @@ function View({ route, amend, back }) {
 
 function Page() {
   const [route, amend] = useRoute();
-  const back = useRef("#"), one = route.conversation ?? route.model;
-  if (!one) back.current = link(route);
-  return html`<${View} key=${one ?? ""} route=${route} amend=${amend} back=${back.current} />`;
+  const one = route.conversation ?? route.model;
+  // This is where the overview was left, so that going back finds the same place in it.
+  const left = useRef({ address: "#", scrollY: 0 }).current, shown = useRef(one);
+  if (one && !shown.current) left.scrollY = scrollY;
+  if (!one && left.address !== link(route)) Object.assign(left, { address: link(route), scrollY: 0 });
+  shown.current = one;
+  useLayoutEffect(() => { document.body.style.minHeight = ""; }, [one]);
+  return html`<${View} key=${one ?? ""} route=${route} amend=${amend} left=${left} />`;
 }
 
+history.scrollRestoration = "manual";
 render(html`<${Page} />`, document.getElementById("page"));

@@ -10,6 +10,7 @@ const SKIPPED = {
 
 function marksOf(request) {
   const found = {
+    changed: request.news.length > 0,
     hold: request.holds.some((hold) => hold.text !== "") || request.note,
     break: request.break && !request.break.expected,
     expected: request.break?.expected,
@@ -54,7 +55,7 @@ function Break({ broke, currency, href }) {
     </div>`;
 }
 
-function Trouble({ request, href }) {
+function Trouble({ request, href, isPast }) {
   const kind = MARKS[request.stopped] ? request.stopped : "failed";
   const heading = {
     guard: "The loop guard stopped the agent",
@@ -63,10 +64,11 @@ function Trouble({ request, href }) {
   }[kind];
   const evidence = kind === "guard" && request.changes[0]?.text;
   return html`
-    <div class="notice ${kind}">
+    <div class="notice ${isPast ? "past" : kind}">
       <div class="spread">
         <h3><span class=${kind}>${MARKS[kind][0]}</span> ${href ? html`<a href=${href}>${heading}</a>` : heading}</h3>
-        <span class="quiet">${joined(request.fault && request.status && `status ${request.status}`, href && clock(request.at))}</span>
+        <span class="quiet">${joined(request.fault && request.status && `status ${request.status}`, href && clock(request.at),
+          isPast && "others were answered since")}</span>
       </div>
       <p>${request.explanation ?? SKIPPED[request.skipped]}</p>
       ${evidence && html`<pre>${evidence}</pre>`}
@@ -82,7 +84,7 @@ const Changes = ({ title, rows }) => rows.length > 0 && html`
     </li>`)}
   </ul>`;
 
-function Request({ request, index, currency }) {
+function Request({ request, index, currency, children }) {
   const { stopped, fault, skipped, changes } = request;
   const isOwn = request.is_summary || request.dropped;
   return html`
@@ -96,6 +98,7 @@ function Request({ request, index, currency }) {
       ${!stopped && skipped && html`<p>${SKIPPED[skipped]}</p>`}
       ${!(stopped || skipped || isOwn || changes.length) && html`<p class="quiet">deepwarm made no new change.</p>`}
       <${Changes} title="What deepwarm changed" rows=${stopped ? [] : changes} />
+      ${children}
       <${Changes} title="Holds still in force" rows=${request.holds} />
       ${changes.some(({ text }) => text === null) && html`
         <p class="quiet">Texts are hidden, because this proxy is open to the network with no server.token.</p>`}
