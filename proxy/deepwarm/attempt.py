@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from deepwarm.dialects import loading
+from deepwarm.dialects.reads import Joined
 from deepwarm.draft import Draft, Holds
 from deepwarm.effects import INTERRUPTIONS, Response, Send
 from deepwarm.history.toolsets import functions
@@ -16,7 +17,7 @@ from deepwarm.translator import Translator
 
 class Attempt(NamedTuple):
     request: Request
-    body: bytes | None  # None for an unknown model, whose request goes exactly as it was received.
+    body: bytes | Joined | None  # None for an unknown model, whose request goes as it was received.
     draft: Draft | None = None  # None for a request that can't be read.
     prompt: Prompt | None = None  # What the body says.
     translator: Translator | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
+from deepwarm.dialects.reads import Joined
 from deepwarm.feature import Answer
 from deepwarm.ledger.entries import Entry
 from deepwarm.prompt import Reply
@@ -32,7 +33,7 @@ class Ask(NamedTuple):
 class Send(NamedTuple):
     """Send the request, and give back a `Response` as soon as its status is known."""
 
-    body: bytes | None  # None stands for the body as it was received, still compressed.
+    body: bytes | Joined | None  # None stands for the body as it was received, still compressed.
     read_if: tuple[int, ...] = ()  # With one of these statuses, read the error too.
     headers: Headers = ()  # These go beside the client's.
     hold_back: str = ""  # For this feature, read the whole reply before the client gets any of it.

@@ -5,6 +5,7 @@ The loops over a whole history run in C. Python code runs only for what is new.
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import compress, count
 from operator import is_, is_not
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from deepwarm.prompt import Message
 _T = TypeVar("_T")
 # This stands in a body for a part of its history. No client can know it.
 PLACEHOLDER = b'"%s"' % secrets.token_hex(16).encode()
+BLOCK_BYTES = 1 << 18
 _IN_A_BATCH = ("assistant", "tool")
 
 
@@ -70,14 +72,34 @@ class Reads:
         self._kept[call_ids.paired] = messages[:end]
         return (*messages[:start], *tail)
 
-    def encode(self, request: Json, field: str) -> bytes:
+    def encode(self, request: Json, field: str) -> "bytes | Joined":
         """Give the bytes that `wire.encode` gives, for a request with its history in `field`."""
         if not (self._kept and len(items := request[field]) > 1):
             return wire.encode(request)
         parts = self.each(_encode, items)
         head, tail = wire.encode({**request, field: [Raw(PLACEHOLDER)]}).split(PLACEHOLDER)
         parts[0], parts[-1] = head + parts[0], parts[-1] + tail
-        return b",".join(parts)
+        size = sum(map(len, parts)) + len(parts) - 1
+        return Joined(parts, size) if size > 2 * BLOCK_BYTES else b",".join(parts)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A large body is joined a block at a time as it is sent, and is never whole in memory."""
+
+    parts: list[bytes]  # Commas go between them.
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __bytes__(self) -> bytes:
+        return b",".join(self.parts)
+
+    def blocks(self) -> Iterator[bytes]:
+        parts, step = self.parts, max(len(self.parts) * BLOCK_BYTES // self.size, 1)
+        for at in range(0, len(parts), step):
+            yield b",".join([b"", *parts[at : at + step]] if at else parts[:step])
 
 
 def same_objects(old: Sequence[object], new: Sequence[object]) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from io import BytesIO
 
 from starlette.types import Receive, Scope, Send
 
@@ -60,13 +61,13 @@ class HttpRequest:
         declared = self.header(b"content-length")
         if declared.isdecimal() and int(declared) > MAX_BODY:
             raise too_large()
-        chunks, size = [], 0
+        received = BytesIO()  # Unlike a list that is joined, this holds each byte only once.
         while (message := await self._receive())["type"] == "http.request":
-            chunks.append(message.get("body", b""))
-            if (size := size + len(chunks[-1])) > MAX_BODY:
+            received.write(message.get("body", b""))
+            if received.tell() > MAX_BODY:
                 raise too_large()
             if not message.get("more_body"):
-                return b"".join(chunks)
+                return received.getvalue()
         raise HungUp
 
     @asynccontextmanager

@@ -10,7 +10,7 @@ import re
 import ssl
 import sys
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from ipaddress import IPv4Address, ip_address
 from urllib.parse import quote_from_bytes, urlsplit
@@ -22,6 +22,7 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from deepwarm import settings
+from deepwarm.dialects.reads import BLOCK_BYTES, Joined
 from deepwarm.server.request import Headers, Refused
 from deepwarm.server.standby import Standby
 
@@ -142,7 +143,7 @@ class Upstream:
         self._standby = Standby(self._connect, _KEEP_ALIVE_SECONDS, standby_seconds)
 
     async def send(
-        self, method: str, target: bytes, headers: Headers, body: bytes
+        self, method: str, target: bytes, headers: Headers, body: bytes | Joined
     ) -> UpstreamResponse:
         """Send once, and return when the response's headers are in."""
         if not target.startswith(b"/"):
@@ -153,6 +154,12 @@ class Upstream:
             for name, value in end_to_end(headers)
             if name not in _NOT_FORWARDED
         ]
+        data: bytes | AsyncIterator[bytes]
+        if isinstance(body, bytes) and len(body) <= 2 * BLOCK_BYTES:
+            data = body
+        else:
+            data = _blocks(body)
+            forwarded.append(("Content-Length", str(len(body))))
         if self._base.scheme == "http":  # There is no CONNECT request to carry it.
             forwarded += self._proxy_login.items()
         # A session can only be made inside the event loop.
@@ -164,7 +171,7 @@ class Upstream:
                     method,
                     url,
                     headers=forwarded,
-                    data=body or None,
+                    data=data or None,
                     allow_redirects=False,
                     ssl=self._trust,
                     proxy_headers=self._proxy_login,
@@ -223,6 +230,16 @@ class Upstream:
             seconds = self._config.idle_seconds
             return Refused(504, "no_answer", f"{where} sent nothing for {seconds:g} s.")
         return Refused(502, "no_answer", f"{where} gave no answer: {type(error).__name__}.")
+
+
+async def _blocks(body: bytes | Joined) -> AsyncIterator[bytes]:
+    """Given all at once, a large body would be copied whole before its first byte went."""
+    if isinstance(body, Joined):
+        blocks = body.blocks()
+    else:
+        blocks = (body[at : at + BLOCK_BYTES] for at in range(0, len(body), BLOCK_BYTES))
+    for block in blocks:
+        yield block
 
 
 def _flaw(response: UpstreamResponse) -> str | None:

@@ -42,7 +42,7 @@ def play(core: Core, incoming: Incoming, complete: Complete) -> Played:
                     played.answer, played.actions = effect, f"{by}_stop"
                     played.reply = _read(dialect, content_type == "text/event-stream", [body])
                 case Ask() | Send():
-                    played.body = effect.body or incoming.body
+                    played.body = bytes(effect.body or incoming.body)
                     source = complete(dialect, played.body, incoming.key, incoming.at)
                     reply = _read(dialect, source.streamed, source.chunks)
                     result = Response(source.status, reply, source)
