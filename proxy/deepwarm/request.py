@@ -1,6 +1,6 @@
 """A client's request: as it came in, and as the proxy has read it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -41,6 +41,7 @@ class Request(Struct, frozen=True):
     lessons: Lessons = field(default_factory=Lessons)
     skipped_because: str = ""  # Why nothing is rewritten: such as "observe" or "fallback".
     holds_tools: bool = True
+    scratch: dict[str, Any] = {}  # This is for what one hook works out for a later one, by feature.
 
     @property
     def as_received(self) -> Prompt:

@@ -7,6 +7,7 @@ counters. A step is *stale* if its mark has been seen since a person last said s
 """
 
 from collections.abc import Sequence
+from math import inf
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -72,6 +73,7 @@ class Guard(_Watcher):
         if prompt is None or request.skipped_because or settings.mode == "warn":
             return None
         if self._is_all_news(request, len(prompt.messages), self._look_back):
+            request.scratch[self.name] = next(prompt.latest_turns(), 0)  # All from here is news.
             return None
         steps = self._reader.latest(prompt, self._look_back)
         loop = self._current(request, steps)
@@ -110,7 +112,8 @@ class GuardWarning(_Watcher):
     def rewrite(self, draft: Draft) -> bool:
         settings, reach = self.settings.guard, self._look_back
         turns = reach + min(len(draft.tail) // 2, _MAX_REWARNED)
-        if self._is_all_news(draft.request, draft.start, turns):
+        is_known = draft.start >= draft.request.scratch.get(Guard.name, inf)
+        if is_known or self._is_all_news(draft.request, draft.start, turns):
             return False
         steps = self._reader.latest(draft.client, turns)
         current = self._current(draft.request, steps[-reach:])
