@@ -31,6 +31,7 @@ class Runner:
         self.features = [feature(settings) for feature in features]
         self._enabled = [feature for feature in self.features if feature.enabled]
         self._live = [feature for feature in self._enabled if not feature.dry_run]
+        self._preparing = [f for f in self._enabled if type(f).prepare is not Feature.prepare]
         self._max_note_tokens = settings.rewrites.hold_max_note_tokens
 
     def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Request:
@@ -51,7 +52,7 @@ class Runner:
         if request.match and request.match.proven:
             draft.holds = hold(draft, request.match, live, self._max_note_tokens)
         prepared = []
-        for feature in _unless_refused(self._enabled, draft):
+        for feature in _unless_refused(self._preparing, draft):
             if (yield from self._prepare(feature, draft)):
                 prepared.append(feature.name)
         draft = self._rewritten(draft)

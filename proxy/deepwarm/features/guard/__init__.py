@@ -7,6 +7,7 @@ counters. A step is *stale* if its mark has been seen since a person last said s
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from math import inf
 from operator import attrgetter
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from deepwarm.dialects import wire
 from deepwarm.feature import Answer, Currency, Draft, Feature, FeatureTotals, Ledger, Request
-from deepwarm.features.guard.loops import EarlierLoops, judge, look_back
+from deepwarm.features.guard.loops import EarlierLoops, judge, look_back, shortest_loop
 from deepwarm.features.guard.stale import Loop
 from deepwarm.features.guard.steps import Step, reader_for
 from deepwarm.features.guard.stops import REFUSAL, WAY_ON, Stops, evidence, explanation, warning
@@ -37,6 +38,7 @@ class _Watcher(Feature):
         super().__init__(settings)
         self._reader = reader_for(settings.guard)
         self._look_back = look_back(settings.guard)
+        self._shortest_loop = shortest_loop(settings.guard)
 
     def _earlier_trail(self, request: Request) -> Trail:
         memory = request.followed.memory
@@ -44,7 +46,10 @@ class _Watcher(Feature):
 
     def _is_all_news(self, request: Request, since: int, reach: int) -> bool:
         assert request.prompt
-        earlier = map(attrgetter("calls"), self._earlier_trail(request).entries)
+        entries, shortest = self._earlier_trail(request).entries, self._shortest_loop
+        if not entries and len([*islice(request.prompt.latest_turns(), shortest)]) < shortest:
+            return True
+        earlier = map(attrgetter("calls"), entries)
         return self._reader.are_news(request.prompt, since, reach, earlier)
 
     def _current(self, request: Request, steps: Sequence[Step]) -> Loop | None:

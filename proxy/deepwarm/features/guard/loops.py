@@ -20,6 +20,12 @@ def look_back(settings: Guard) -> int:
     return max(_WINDOW, failures, 4 * max(settings.repeat_warn_after, settings.repeat_stop_after))
 
 
+def shortest_loop(settings: Guard) -> int:
+    """Return the fewest steps that can be warned of or stopped."""
+    failures = settings.warn_after, settings.stop_after, settings.stop_after_varied
+    return min(*failures, settings.repeat_warn_after, settings.repeat_stop_after)
+
+
 def judge(steps: Sequence[Step], settings: Guard) -> Loop | None:
     """Return the loop that the last of these steps is part of."""
     if not steps:
