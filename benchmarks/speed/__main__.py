@@ -138,19 +138,22 @@ async def burst(servers: Servers) -> None:
 
 async def stall(servers: Servers) -> None:
     neighbours = {
-        "8 MB": Conversation(8_000_000),
-        "5 MB of tiny turns": Conversation(5_000_000, turn_bytes=270),
-        "40 MB": Conversation(40_000_000),
+        "8 MB": (8_000_000,),
+        "5 MB of tiny turns": (5_000_000, 270),
+        "40 MB": (40_000_000,),
     }
-    for label, neighbour in neighbours.items():
-        gaps, huge = {}, neighbour.request()
-        for name, server in relays(servers).items():
-            steady = Conversation(1000).request(300, pause_ms=10)
-            streaming = asyncio.create_task(once(server.port, steady))
-            await asyncio.sleep(0.2)
-            await once(server.port, huge)
-            gaps[name] = 1000 * (await streaming).longest_gap
-        row(servers, f"A stream's longest pause beside {label}, ms", gaps)
+    for label, shape in neighbours.items():
+        gaps = {name: list[float]() for name in relays(servers)}
+        for huge in (Conversation(*shape).request() for _ in range(3)):
+            for name, server in relays(servers).items():
+                steady = Conversation(1000).request(300, pause_ms=10)
+                streaming = asyncio.create_task(once(server.port, steady))
+                await asyncio.sleep(0.2)
+                await once(server.port, huge)
+                gaps[name].append(1000 * (await streaming).longest_gap)
+                await until_idle(server, len(huge))
+        medians = {name: median(found) for name, found in gaps.items()}
+        row(servers, f"A stream's longest pause beside {label}, ms", medians)
 
 
 async def crowd(servers: Servers) -> None:

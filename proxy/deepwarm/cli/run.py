@@ -22,6 +22,7 @@ from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.ledger.text import printable
 from deepwarm.server import hosting
 from deepwarm.server.app import App
+from deepwarm.server.tuning import tune
 from deepwarm.settings import Settings, SetupError
 
 # The terminal sends these to the agent too, so passing them on would deliver them twice.
@@ -121,6 +122,7 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
         running(settings, warnings.append, state, if_state_fails=forget_state) as app,
         hosting.in_background(app) as url,
     ):
+        tune()
         if is_new:
             _tell(f"prompts and figures are kept in {state}; see --no-state.")
         app.relay.origin = Origin(_project(), printable(Path(command.title).name))

@@ -1,6 +1,5 @@
 """`deepwarm serve`."""
 
-import gc
 import logging
 import sys
 from contextlib import closing, suppress
@@ -10,6 +9,7 @@ from deepwarm import __version__
 from deepwarm.cli.running import running
 from deepwarm.server import hosting
 from deepwarm.server.log import Log
+from deepwarm.server.tuning import tune
 from deepwarm.settings import Settings, expanded
 
 
@@ -26,10 +26,7 @@ def serve(settings: Settings, record: Path | None) -> None:
         server.stop_on_signals()
         _announce(settings, hosting.url(settings.server.host, listener.getsockname()[1]), log)
         _allow_many_connections()
-        gc.freeze()  # what is loaded by now is never garbage, and needn't be scanned
-        # A large request is read in a thread, which must not keep the streams waiting.
-        sys.setswitchinterval(0.001)
-        gc.set_threshold(20_000)
+        tune()
         server.run([listener])
 
 

@@ -19,7 +19,7 @@ from deepwarm.prompt import Message
 _T = TypeVar("_T")
 # This stands in a body for a part of its history. No client can know it.
 PLACEHOLDER = b'"%s"' % secrets.token_hex(16).encode()
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 100_000
 _IN_A_BATCH = ("assistant", "tool")
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
 from functools import partial
@@ -23,6 +24,8 @@ from deepwarm.server.upstream import Broken, Upstream, end_to_end
 
 # From this many bytes, or JSON objects, reading a request would hold up other streams.
 _HEAVY_BYTES, _HEAVY_OBJECTS = 1 << 20, 10_000
+# A body that is little longer than a recent one is likely to continue it, and is quick to read.
+_GROWTH_BYTES, _MAX_FAMILIAR_BYTES = 1 << 18, 5 << 20
 _SLOW_SECONDS = 0.02  # A heavy request that took this long to begin is booked in a thread too.
 _MAX_NAME = 200
 _SAMPLE = 1 << 14
@@ -36,6 +39,7 @@ class Relay:
         self.origin: Origin | None = None  # Without one, each request's headers say it.
         self._turnstile = asyncio.Lock()
         self._decoding = asyncio.Semaphore(_DECODED_AT_ONCE)
+        self._heavy_sizes: deque[int] = deque(maxlen=8)
         self._booking: set[asyncio.Task[None]] = set()
 
     async def booked(self) -> None:
@@ -75,7 +79,7 @@ class Relay:
             incoming = Incoming(dialect, body, request.key, at, bypass, origin, request.path)
             steps = exchange(self._core, incoming)
             await self.booked()
-            began, is_heavy = time.perf_counter(), _is_heavy(body)
+            began, is_heavy = time.perf_counter(), self._is_heavy(body)
             first = await self._begin(steps, is_heavy)
             is_slow = is_heavy and time.perf_counter() - began > _SLOW_SECONDS
         headers = [
@@ -87,6 +91,15 @@ class Relay:
         await driver.run(
             steps, first, partial(self._book_aside, request, steps) if is_slow else None
         )
+
+    def _is_heavy(self, body: bytes) -> bool:
+        size = len(body)
+        objects = body.count(b'{"', size // 2, size // 2 + _SAMPLE) * size // _SAMPLE
+        if size <= _HEAVY_BYTES and objects <= _HEAVY_OBJECTS:
+            return False
+        is_familiar = any(0 < size - earlier < _GROWTH_BYTES for earlier in self._heavy_sizes)
+        self._heavy_sizes.append(size)
+        return not is_familiar or size > _MAX_FAMILIAR_BYTES or objects > _HEAVY_OBJECTS
 
     async def _begin(self, steps: Exchange, is_heavy: bool) -> Effect:
         try:
@@ -121,12 +134,6 @@ def _origin_of(request: HttpRequest) -> Origin:
     agent = Origin.product(request.header(b"user-agent"))
     project = request.header(b"x-deepwarm-project").encode("latin-1").decode(errors="replace")
     return Origin(*(without_key(name, request.key)[:_MAX_NAME] for name in (project, agent)))
-
-
-def _is_heavy(body: bytes) -> bool:
-    middle = len(body) // 2
-    objects = body.count(b'{"', middle, middle + _SAMPLE) * len(body) // _SAMPLE
-    return len(body) > _HEAVY_BYTES or objects > _HEAVY_OBJECTS
 
 
 def _readable(accepted: bytes) -> bytes:

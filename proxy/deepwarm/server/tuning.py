@@ -1,0 +1,20 @@
+"""Set the interpreter up for a process whose work is to relay large bodies."""
+
+import ctypes
+import gc
+import platform
+import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune() -> None:
+    gc.freeze()  # What is loaded by now is never garbage, and needn't be scanned.
+    gc.set_threshold(20_000)
+    # A large request is read in a thread, which must not keep the streams waiting.
+    sys.setswitchinterval(0.001)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each body's memory goes back to the kernel, and is faulted in again by the next.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 32 << 20)
