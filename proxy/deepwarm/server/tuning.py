@@ -10,7 +10,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def tune() -> None:
     gc.freeze()  # What is loaded by now is never garbage, and needn't be scanned.
-    gc.set_threshold(20_000)
+    gc.set_threshold(2000, 10, 100)  # A full collection walks every conversation, so it is rare.
     # A large request is read in a thread, which must not keep the streams waiting.
     sys.setswitchinterval(0.001)
     if platform.libc_ver()[0] == "glibc":
