@@ -3,7 +3,6 @@
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from functools import partial
-from hashlib import blake2b
 
 from msgspec.structs import replace
 
@@ -78,11 +77,14 @@ class Core:
         outline("Today's date: 2026-03-01\nGit status:\n M app.py")
         self.tariffs.is_peak(now)
 
+    def is_quick_to_read(self, incoming: Incoming) -> bool:
+        return self._memo.seems_to_know(incoming.body, incoming.scope)
+
     def read(self, incoming: Incoming) -> Request:
         """As much of a request as can be understood. Upstream knows best what else is wrong."""
         dialect, key = incoming.dialect, incoming.key
         skipped = "observe" if self.settings.server.observe else "bypass" if incoming.bypass else ""
-        scope = blake2b(key, digest_size=16, person=dialect.NAME.encode()).hexdigest()
+        scope = incoming.scope
         request = Request(incoming, scope=scope, lessons=self.lessons, skipped_because=skipped)
         try:
             body = incoming.body.removeprefix(BOM_UTF8)

@@ -1,5 +1,6 @@
 """A client's request: as it came in, and as the proxy has read it."""
 
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -24,6 +25,11 @@ class Incoming(NamedTuple):
     bypass: bool = False
     origin: Origin = Origin()
     path: str = ""
+
+    @property
+    def scope(self) -> str:
+        """Only requests with the same key and dialect can continue one another."""
+        return blake2b(self.key, digest_size=16, person=self.dialect.NAME.encode()).hexdigest()
 
 
 class Request(Struct, frozen=True):

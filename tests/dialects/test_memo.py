@@ -95,3 +95,20 @@ def test_the_quick_way_sends_the_bytes_of_the_slow_way(dialect, seed, monkeypatc
             assert sent.raw == slow.send(dialect, body, reply).raw
         agent.history += [sent.reply, user("Go on.")] if sent.reply else []
     assert len(spliced) >= 10
+
+
+def test_only_a_body_that_continues_a_recent_one_seems_known():
+    memo, agent, stranger = Memo(2**24), busy("chat"), busy("chat")
+    read(memo, agent)
+    agent.history += [says(), user("Go on.")]
+    bodies = [json.dumps(one.request()).encode() for one in (agent, stranger)]
+    assert [memo.seems_to_know(body, "one") for body in bodies] == [True, False]
+    assert not memo.seems_to_know(bodies[0], "two")
+
+
+def test_the_limit_on_values_holds_for_a_history_that_grows_past_it(monkeypatch):
+    monkeypatch.setattr(wire, "_MAX_VALUES", 25_000)
+    memo, items = Memo(2**24), [{"role": "user", "content": "12," * 3000}] * 11
+    memo.decode(wire.encode({"messages": items[:9]}), "one", "messages")
+    with pytest.raises(wire.Unreadable, match="too many values"):
+        memo.decode(wire.encode({"messages": items * 2}), "one", "messages")

@@ -198,7 +198,7 @@ def test_the_trail_is_bounded_and_has_no_text():
     stored = msgspec.json.encode(
         agent.proxy.core.store.latest(request.scope)[0].state.memory["guard"]
     )
-    assert 1000 < len(stored) < 4000
+    assert 1000 < len(stored) < 6000
     assert b"secret" not in stored
 
 

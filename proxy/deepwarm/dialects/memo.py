@@ -33,7 +33,7 @@ class _Parsed(NamedTuple):
     items: list[Any]
     others: dict[str, tuple[bytes, Any]]  # The request's other fields have their bytes and values.
     reads: Reads
-    values: int  # This is about what `wire.check_size` would count.
+    values: int  # This is at least what `wire.count_values` gives.
 
     @property
     def size(self) -> int:
@@ -50,7 +50,10 @@ class Memo:
         self._parsed: OrderedDict[tuple[str, int], _Parsed] = OrderedDict()  # The oldest is first.
 
     def decode(self, body: bytes, scope: str, field: str) -> tuple[Json, bool, Reads]:
-        """Do what `wire.decode` does, for a request whose history is the list in `field`."""
+        """Do what `wire.decode` does, for a request whose history is the list in `field`.
+
+        A field that a later one of the same name overrides is skipped, and not parsed.
+        """
         if len(body) >= _MIN_BODY_BYTES:
             # The history may be too short, or have a fault that `wire.decode` names or mends.
             with suppress(*_FAULTS):
@@ -60,17 +63,25 @@ class Memo:
                 return fields | {field: now.items}, False, now.reads
         return *wire.decode(body), Reads()
 
-    def _spliced(self, body: bytes, scope: str, field: str) -> _Parsed | None:
+    def seems_to_know(self, body: bytes, scope: str) -> bool:
+        """Guess, at hardly any cost, whether little of a body will have to be parsed."""
+        return any(last.spans.seem_to_be_most_of(body) for last in self._latest(scope))
+
+    def _latest(self, scope: str) -> list[_Parsed]:
         with self._lock:
             latest = list(islice(reversed(self._parsed.items()), _GUESSES))
-        for (its_scope, _), last in latest:
-            if its_scope == scope and (run := last.spans.run_in(body)):
+        return [parsed for (its_scope, _), parsed in latest if its_scope == scope]
+
+    def _spliced(self, body: bytes, scope: str, field: str) -> _Parsed | None:
+        for last in self._latest(scope):
+            if run := last.spans.run_in(body):
                 with suppress(*_FAULTS):
                     return _around(run, last, body, field)
         return None
 
     def _split(self, body: bytes, scope: str, field: str) -> _Parsed:
-        values, fields = wire.check_size(body), _fields(body)
+        wire.check_size(body, values := wire.count_values(body))
+        fields = _fields(body)
         raws = _items(fields[field])
         spans = spans_of(body, fields[field], raws)
         last = self._parsed.get(_key(scope, spans), _NOTHING)
@@ -90,7 +101,8 @@ def _around(run: Run, last: _Parsed, body: bytes, field: str) -> _Parsed:
     kept = slice(run.items.start, run.items.stop)
     starts, ends = (_moved(old[kept], run.shift) for old in (last.spans.starts, last.spans.ends))
     rest = b"".join((body[: starts[0]], PLACEHOLDER, body[ends[-1] :]))
-    values, fields = wire.check_size(rest, besides=last.values or 1), _fields(rest)
+    wire.check_size(body, values := last.values + wire.count_values(rest))
+    fields = _fields(rest)
     raws = _items(fields[field])
     at, found = raws.index(Raw(PLACEHOLDER)), spans_of(rest, fields[field], raws)
     cut_out = len(body) - len(rest)

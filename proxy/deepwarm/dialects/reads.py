@@ -26,7 +26,8 @@ _IN_A_BATCH = ("assistant", "tool")
 class Reads:
     def __init__(self, earlier: "Reads | None" = None) -> None:
         self._earlier = earlier._kept if earlier else {}
-        self._kept: dict[object, Any] = {}
+        self._kept: dict[object, Any] = {}  # Each method keeps its results under what made them.
+        self._is_in_a_memo = earlier is not None
 
     def each(self, read: Callable[[Any, int], _T], items: Sequence[Any]) -> list[_T]:
         """Return `read(item, position)` for each item."""
@@ -74,7 +75,7 @@ class Reads:
 
     def encode(self, request: Json, field: str) -> "bytes | Joined":
         """Give the bytes that `wire.encode` gives, for a request with its history in `field`."""
-        if not (self._kept and len(items := request[field]) > 1):
+        if not (self._is_in_a_memo and len(items := request[field]) > 1):
             return wire.encode(request)
         parts = self.each(_encode, items)
         head, tail = wire.encode({**request, field: [Raw(PLACEHOLDER)]}).split(PLACEHOLDER)

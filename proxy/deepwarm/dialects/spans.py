@@ -28,6 +28,15 @@ class Spans(NamedTuple):
         is_as_long = index < len(self.ends) and self.ends[index] - self.starts[index] == len(raw)
         return is_as_long and self.body.startswith(raw, self.starts[index])
 
+    def seem_to_be_most_of(self, body: bytes) -> bool:
+        """Tell whether a body is little longer, and has the middle items near their place."""
+        middle = len(self.starts) // 2
+        # An item's ids are at its start or its end, so this is the seam between two of them.
+        start = max(self.starts[middle], self.ends[middle] - _SOUGHT)
+        sought = self.body[start : min(self.ends[middle + 1], self.ends[middle] + 4 * _SOUGHT)]
+        is_near = body.find(sought, max(start - _MAX_SHIFT, 0), start + _MAX_SHIFT) >= 0
+        return is_near and len(body) - len(self.body) < 4 * _MAX_SHIFT
+
     def run_in(self, body: bytes) -> Run | None:
         """Find a run with most of the items. Whether it is in the history is yet to be seen."""
         for first, start in enumerate(self.starts[:_FIRST_ITEMS]):

@@ -42,17 +42,16 @@ def decode(body: bytes) -> tuple[Json, bool]:
         raise TooDeep from None
 
 
-def check_size(body: bytes, besides: int = 0) -> int:
-    """Refuse to parse a body whose objects would take far more memory than its bytes.
+def count_values(body: bytes) -> int:
+    """This is an upper bound, as it also counts the marks within strings."""
+    return sum(map(body.count, (b",", b"[", b"{")))
 
-    This counts the values of a large body. It may be part of one that has more `besides`.
-    """
-    if len(body) <= 4 * _MAX_VALUES and not besides:
-        return 0
-    if (values := besides + sum(map(body.count, (b",", b"[", b"{")))) > _MAX_VALUES:
+
+def check_size(body: bytes, values: int | None = None) -> None:
+    """Refuse to parse a body whose objects would take far more memory than its bytes."""
+    if len(body) > 4 * _MAX_VALUES and (values or count_values(body)) > _MAX_VALUES:
         _check_depth(body)
         raise Unreadable("too many values")
-    return values
 
 
 def _check_depth(body: bytes) -> None:

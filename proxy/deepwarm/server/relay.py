@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
 from functools import partial
@@ -24,8 +23,7 @@ from deepwarm.server.upstream import Broken, Upstream, end_to_end
 
 # From this many bytes, or JSON objects, reading a request would hold up other streams.
 _HEAVY_BYTES, _HEAVY_OBJECTS = 1 << 20, 10_000
-# A body that is little longer than a recent one is likely to continue it, and is quick to read.
-_GROWTH_BYTES, _MAX_FAMILIAR_BYTES = 1 << 18, 5 << 20
+_MAX_FAMILIAR_BYTES = 5 << 20  # Up to this size, a body that continues a recent one is not heavy.
 _SLOW_SECONDS = 0.02  # A heavy request that took this long to begin is booked in a thread too.
 _MAX_NAME = 200
 _SAMPLE = 1 << 14
@@ -39,13 +37,12 @@ class Relay:
         self.origin: Origin | None = None  # Without one, each request's headers say it.
         self._turnstile = asyncio.Lock()
         self._decoding = asyncio.Semaphore(_DECODED_AT_ONCE)
-        self._heavy_sizes: deque[int] = deque(maxlen=8)
-        self._booking: set[asyncio.Task[None]] = set()
+        self._booking: dict[asyncio.Task[None], bytes] = {}  # Each has its API key.
 
-    async def booked(self) -> None:
-        """Wait for the requests that are being booked in a thread. The next may continue one."""
-        if self._booking:
-            await asyncio.wait(self._booking)
+    async def booked(self, key: bytes | None = None) -> None:
+        """Wait for the requests that are being booked in a thread: all, or those of one key."""
+        if waiting := [task for task, its in self._booking.items() if key in (None, its)]:
+            await asyncio.wait(waiting)
 
     def _book_aside(self, request: HttpRequest, steps: Exchange, reply: Reply) -> None:
         async def book() -> None:
@@ -53,8 +50,8 @@ class Relay:
             assert isinstance(booked, Booked)
             self._publish(Served(request, booked.entry.outcome.status, booked))
 
-        self._booking.add(task := asyncio.create_task(book()))
-        task.add_done_callback(self._booking.discard)
+        self._booking[task := asyncio.create_task(book())] = request.key
+        task.add_done_callback(self._booking.pop)
 
     async def serve(self, request: HttpRequest) -> None:
         with suppress(HungUp):
@@ -78,8 +75,8 @@ class Relay:
             at = self._clock()
             incoming = Incoming(dialect, body, request.key, at, bypass, origin, request.path)
             steps = exchange(self._core, incoming)
-            await self.booked()
-            began, is_heavy = time.perf_counter(), self._is_heavy(body)
+            await self.booked(incoming.key)  # This request may continue one of them.
+            began, is_heavy = time.perf_counter(), self._is_heavy(incoming)
             first = await self._begin(steps, is_heavy)
             is_slow = is_heavy and time.perf_counter() - began > _SLOW_SECONDS
         headers = [
@@ -92,14 +89,12 @@ class Relay:
             steps, first, partial(self._book_aside, request, steps) if is_slow else None
         )
 
-    def _is_heavy(self, body: bytes) -> bool:
-        size = len(body)
+    def _is_heavy(self, incoming: Incoming) -> bool:
+        size = len(body := incoming.body)
         objects = body.count(b'{"', size // 2, size // 2 + _SAMPLE) * size // _SAMPLE
-        if size <= _HEAVY_BYTES and objects <= _HEAVY_OBJECTS:
-            return False
-        is_familiar = any(0 < size - earlier < _GROWTH_BYTES for earlier in self._heavy_sizes)
-        self._heavy_sizes.append(size)
-        return not is_familiar or size > _MAX_FAMILIAR_BYTES or objects > _HEAVY_OBJECTS
+        if size > _MAX_FAMILIAR_BYTES or objects > _HEAVY_OBJECTS:
+            return True
+        return size > _HEAVY_BYTES and not self._core.is_quick_to_read(incoming)
 
     async def _begin(self, steps: Exchange, is_heavy: bool) -> Effect:
         try:
