@@ -297,7 +297,7 @@ def test_after_a_pause_a_turn_finds_a_fresh_connection_ready(seconds, tls, tmp_p
 @pytest.fixture
 def remote(monkeypatch):
     """The tests' upstream is taken for one on another machine."""
-    monkeypatch.setattr("deepwarm.server.upstream._is_loopback", lambda host: False)
+    monkeypatch.setattr("deepwarm.server.environment._is_loopback", lambda host: False)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])

@@ -7,34 +7,23 @@
 import asyncio
 import os
 import re
-import ssl
-import sys
-from base64 import b64encode
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
-from ipaddress import IPv4Address, ip_address
-from urllib.parse import quote_from_bytes, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from ipaddress import IPv4Address
+from urllib.parse import quote_from_bytes
 
 import aiohttp
-import truststore
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from deepwarm import settings
 from deepwarm.dialects.reads import BLOCK_BYTES, Joined
+from deepwarm.server.environment import http_proxy, login, trust
 from deepwarm.server.request import Headers, Refused
 from deepwarm.server.standby import Standby
 
 # A request that fails on a pooled connection may have been billed, so it is never sent again.
 # Instead, a connection is dropped before any common server or NAT would give up on it.
 _KEEP_ALIVE_SECONDS = 4
-_SYSTEM_AUTHORITIES = (
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/cert.pem",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/ca-bundle.pem",
-)
 _HOP_BY_HOP = {
     b"connection",
     b"keep-alive",
@@ -135,9 +124,9 @@ class Upstream:
                 IPv4Address(self._base.host)
         except ValueError:
             raise settings.SetupError(f"upstream.url is not a valid URL: {config.url}") from None
-        self._trust = _trust(self._base)
-        self._proxy = _http_proxy(self._base)
-        self._proxy_login = _login(self._proxy) if self._proxy else {}
+        self._trust = trust(self._base)
+        self._proxy = http_proxy(self._base)
+        self._proxy_login = login(self._proxy) if self._proxy else {}
         self._session: aiohttp.ClientSession | None = None
         standby_seconds = config.standby_seconds if self._base.scheme == "https" else 0
         self._standby = Standby(self._connect, _KEEP_ALIVE_SECONDS, standby_seconds)
@@ -263,47 +252,3 @@ def _reason(cause: aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError) 
     reason = os.strerror(error.errno or 0) if plain else str(error)
     proxied = isinstance(cause, aiohttp.ClientProxyConnectionError)
     return f"the HTTP proxy at {cause.host}:{cause.port}: {reason}" if proxied else reason
-
-
-def _http_proxy(url: URL) -> URL | None:
-    is_direct = _is_loopback(url.host or "") or proxy_bypass(url.host_port_subcomponent or "")
-    proxies = {} if is_direct else getproxies()
-    scheme = url.scheme if url.scheme in proxies else "all"
-    if not (proxy := proxies.get(scheme)):
-        return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    with suppress(ValueError):
-        parts = urlsplit(proxy)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return URL(proxy)
-    # The message doesn't quote the value, which may hold a password.
-    raise settings.SetupError(f"{scheme.upper()}_PROXY must be an http:// or https:// URL")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _login(proxy: URL) -> dict[str, str]:
-    """aiohttp would encode the URL's credentials as Latin-1."""
-    credentials = f"{proxy.user or ''}:{proxy.password or ''}".encode()
-    header = {"Proxy-Authorization": f"Basic {b64encode(credentials).decode()}"}
-    return header if proxy.user or proxy.password else {}
-
-
-def _trust(url: URL) -> ssl.SSLContext:
-    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-    if url.scheme == "https" and sys.platform == "linux" and not (file or folder):
-        # Here truststore would load the system's file of authorities again for each connection.
-        default = ssl.get_default_verify_paths()
-        file = default.cafile or next(filter(os.path.isfile, _SYSTEM_AUTHORITIES), None)
-        folder = default.capath
-    if url.scheme == "http" or not (file or folder):
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        return ssl.create_default_context(cafile=file or None, capath=folder or None)
-    except OSError as error:
-        raise settings.SetupError(f"SSL_CERT_FILE can't be used: {error.strerror}") from None
