@@ -3,10 +3,18 @@
 import re
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, field_validator
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 Price = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -180,6 +188,47 @@ class State(Section):
     max_days: Positive = 30
 
 
+class Runner(Section):
+    """A command that runs some of the tests."""
+
+    patterns: tuple[str, ...] = Field(min_length=1)
+    command: tuple[str, ...]
+
+    @field_validator("command")
+    @classmethod
+    def _takes_the_files(cls, command: tuple[str, ...]) -> tuple[str, ...]:
+        if "{files}" not in command[1:]:
+            raise ValueError('must have "{files}" as an argument, as in ["pytest", "{files}"]')
+        return command
+
+
+class Task(Section):
+    max_passes: Count = 4
+    review_prompt: str | None = None
+    check_seconds: Positive = 600
+    runners: tuple[Runner, ...] = ()
+
+
+class Oracle(Section):
+    model: str = Field(default="deepseek-v4-pro", min_length=1)
+    effort: Literal["none", "low", "high", "max"] = "high"
+    prompt: str | None = None
+    max_rounds: Count = 5
+
+
+class Pack(Section):
+    tokens: Count = 12_000
+    min_tokens: Count = 2000
+    max_tokens: Count = 48_000
+    learn: bool = True
+
+    @model_validator(mode="after")
+    def _bounds_are_in_order(self) -> Self:
+        if self.min_tokens > self.max_tokens:
+            raise ValueError("min_tokens must not be above max_tokens")
+        return self
+
+
 class Settings(Section):
     server: Server = Server()
     upstream: Upstream = Upstream()
@@ -195,3 +244,6 @@ class Settings(Section):
     memory: Memory = Memory()
     budget: Budget = Budget()
     state: State = State()
+    task: Task = Task()
+    oracle: Oracle = Oracle()
+    pack: Pack = Pack()

@@ -1,0 +1,114 @@
+"""Run other programs, and leave none of them running after an interruption."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+_POLL_SECONDS = 0.1
+_GRACE_SECONDS = 5  # A program has this long to end by itself, once it has been asked to.
+
+
+def run_to_end(
+    words: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    stdin: bytes = b"",
+    seconds: float | None = None,
+    at_terminal: bool = False,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a program and return all of its output. What it leaves running is left alone."""
+    with TemporaryFile() as out, TemporaryFile() as err:
+        child = _start(words, folder, env, stdin, out, err, at_terminal)
+        try:
+            status = child.wait(seconds)
+        except BaseException:
+            _end(child)
+            raise
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(words, status, out.read(), err.read())
+
+
+def supervise(
+    words: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    stdin: bytes,
+    stdout: IO[bytes],
+    stderr: IO[bytes],
+    must_stop: Callable[[], bool],
+) -> int | None:
+    """Run a program with its output in files, and end it and all that it started.
+
+    `must_stop` is asked ten times a second. The result is the status as a shell would give it, or
+    None if the program was stopped. Unlike pipes, files let no forgotten child block the end.
+    """
+    child = _start(words, folder, env, stdin, stdout, stderr, at_terminal=False)
+    try:
+        while not must_stop():
+            with suppress(subprocess.TimeoutExpired):
+                status = child.wait(_POLL_SECONDS)
+                return 128 - status if status < 0 else status
+        return None
+    finally:
+        _end(child)
+
+
+def _start(
+    words: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    stdin: bytes,
+    stdout: IO[bytes],
+    stderr: IO[bytes],
+    at_terminal: bool,
+) -> subprocess.Popen[bytes]:
+    # Unlike Popen, `which` finds the .cmd files that npm installs on Windows.
+    program = shutil.which(words[0]) if sys.platform == "win32" else None
+    with TemporaryFile() as given:
+        given.write(stdin)
+        given.seek(0)
+        return subprocess.Popen(
+            [program or words[0], *words[1:]],
+            cwd=folder,
+            env=env,
+            stdin=given,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=not at_terminal,
+        )
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    """End a program and its process group. It is asked first, so that git removes its locks."""
+    if sys.platform == "win32":
+        if child.poll() is None:
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True)
+        child.wait()
+        return
+    try:
+        if not _signal_group(child, signal.SIGTERM):
+            child.terminate()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while child.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.01)
+    finally:
+        _signal_group(child, signal.SIGKILL)
+        child.kill()
+        child.wait()
+
+
+def _signal_group(child: subprocess.Popen[bytes], number: int) -> bool:
+    try:
+        os.killpg(child.pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
