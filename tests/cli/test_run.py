@@ -191,11 +191,11 @@ def test_one_proxy_serves_several_runs_of_the_agent_and_gives_one_receipt(capfd)
     with upstream() as (url, visits):
         options = RunOptions(Settings(upstream={"url": url}), state=None)
         with proxy_for(fake("ask()"), options) as proxy:
-            statuses = [proxy.run_agent(), proxy.run_agent(fake("ask(); sys.exit(4)")[1:])]
+            statuses = [proxy.run_agent(), proxy.run_agent()]
     proxy.print_receipt(statuses[-1])
 
     said = capfd.readouterr().err
-    assert (statuses, len(visits)) == ([0, 4], 2)
+    assert (statuses, len(visits)) == ([0, 0], 2)
     assert said.count("chooses the model") == 1 and "(160 hit" in said
 
 

@@ -5,15 +5,15 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deepwarm.agents.choices import project
 from deepwarm.agents.launch import Command, model_for, pointed_at, recognise, with_keys
+from deepwarm.agents.parts import Start
 from deepwarm.cli.prices import model_line, wait_for_off_peak
 from deepwarm.cli.receipt import Receipt
 from deepwarm.cli.running import running
@@ -24,6 +24,7 @@ from deepwarm.server import hosting
 from deepwarm.server.app import App
 from deepwarm.server.tuning import tune
 from deepwarm.settings import Settings, SetupError
+from deepwarm.terminal import handling, say, tell
 
 # The terminal sends these to the agent too, so passing them on would deliver them twice.
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
@@ -60,30 +61,36 @@ class AgentProxy:
     warnings: list[str]
     said_of_the_model: str = ""
 
-    def run_agent(self, arguments: list[str] | None = None) -> int:
-        """Run the agent once, with these arguments in place of its own, and return its status."""
-        command = self.command if arguments is None else replace(self.command, arguments=arguments)
-        with pointed_at(
-            self.url, command, self.env, self.options.settings, self.options.model
-        ) as start:
-            line = model_line(command, start.model, self.options.settings, time.time())
+    @contextmanager
+    def launch(self, arguments: list[str]) -> Iterator[Start]:
+        """Yield what starts the agent once, with these arguments in place of its own."""
+        command, settings = replace(self.command, arguments=arguments), self.options.settings
+        with pointed_at(self.url, command, self.env, settings, self.options.model) as start:
+            line = model_line(command, start.model, settings, time.time())
             if line != self.said_of_the_model:
                 self.said_of_the_model = line
-                _tell(line)
+                tell(line)
+            yield start
+        self.warnings += start.warnings
+
+    def run_agent(self) -> int:
+        """Run the agent at the user's terminal, and return its status."""
+        with self.launch(self.command.arguments) as start:
             program, *rest = start.words
             try:
-                status = _attend([_located(program), *rest], start.env)
+                return _attend([_located(program), *rest], start.env)
             except OSError as error:
                 status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_START
                 raise CannotStart(program, str(error.strerror), status) from None
-        self.warnings += start.warnings
-        return status
 
     def print_receipt(self, status: int) -> None:
         """Call this once the proxy has stopped, when the last request has been booked."""
-        _say("\n" + self.receipt.text(self.command, status))
+        say("\n" + self.receipt.text(self.command, status))
+        self.print_warnings()
+
+    def print_warnings(self) -> None:
         for warning in dict.fromkeys(self.warnings):
-            _tell(warning)
+            tell(warning)
 
 
 def run(words: list[str], options: RunOptions) -> int:
@@ -91,10 +98,10 @@ def run(words: list[str], options: RunOptions) -> int:
         with proxy_for(words, options) as proxy:
             status = proxy.run_agent()
     except CannotStart as error:
-        _tell(str(error))
+        tell(str(error))
         return error.status
     except KeyboardInterrupt:
-        _tell("interrupted.")
+        tell("interrupted.")
         return 128 + signal.SIGINT
     proxy.print_receipt(status)
     return status
@@ -116,7 +123,7 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
     def forget_state(problem: str) -> None:
         nonlocal is_new
         is_new = False
-        _tell(f"{problem}. This run works from memory, and remembers nothing.")
+        tell(f"{problem}. This run works from memory, and remembers nothing.")
 
     with (
         running(settings, warnings.append, state, if_state_fails=forget_state) as app,
@@ -124,15 +131,15 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
     ):
         tune()
         if is_new:
-            _tell(f"prompts and figures are kept in {state}; see --no-state.")
+            tell(f"prompts and figures are kept in {state}; see --no-state.")
         app.relay.origin = Origin(_project(), printable(Path(command.title).name))
         receipt = Receipt(app.core)
         app.relay.listeners.append(receipt.add)
-        _tell(f"the dashboard is at {url}/")
+        tell(f"the dashboard is at {url}/")
         if options.off_peak:
             with pointed_at(url, command, env, settings, options.model):
                 pass  # What would refuse the launch must say so now, and not hours later.
-            wait_for_off_peak(Tariffs(settings.prices), _tell)
+            wait_for_off_peak(Tariffs(settings.prices), tell)
         yield AgentProxy(command, options, url, app, receipt, env, warnings)
 
 
@@ -156,8 +163,8 @@ def _attend(words: list[str], env: dict[str, str]) -> int:
     early: list[int] = []
     deliver: Callable[[int], None] = early.append
     with (
-        _handling(_FROM_THE_KEYBOARD, lambda _: None),
-        _handling(_PASSED_ON, lambda number: deliver(number)),
+        handling(_FROM_THE_KEYBOARD, lambda _: None),
+        handling(_PASSED_ON, lambda number: deliver(number)),
         subprocess.Popen(words, env=env, close_fds=False) as child,
     ):
         deliver = child.send_signal
@@ -165,28 +172,3 @@ def _attend(words: list[str], env: dict[str, str]) -> int:
             deliver(number)
         status = child.wait()
     return 128 - status if status < 0 else status
-
-
-@contextmanager
-def _handling(names: tuple[str, ...], handle: Callable[[int], None]) -> Iterator[None]:
-    numbers = (getattr(signal, name) for name in names if hasattr(signal, name))
-    # One that is ignored, as under nohup, stays so for the agent to inherit.
-    before = {
-        number: signal.signal(number, lambda received, _: handle(received))
-        for number in numbers
-        if signal.getsignal(number) != signal.SIG_IGN
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _tell(news: str) -> None:
-    _say(printable(f"deepwarm: {news}"))
-
-
-def _say(text: str) -> None:
-    with suppress(OSError):  # after a hang-up there is no terminal
-        print(text, file=sys.stderr)
