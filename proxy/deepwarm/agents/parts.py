@@ -57,6 +57,25 @@ class ModelChoice:
     json_env: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Headless:
+    """This says how an agent does one pass of a task. The prompt goes on stdin.
+
+    `{session}` stands for the conversation's id, and `{answer}` for a file to write its answer to.
+    """
+
+    first: tuple[str, ...]
+    later: tuple[str, ...]  # These resume the conversation of the first pass.
+    reserved: tuple[str, ...]  # With one of these flags from the user, passes would not work.
+    subcommand: tuple[str, ...] = ()  # This is its name, and then its aliases.
+    # This lets it edit the work tree, and no more. It is the same in every pass, as another mode
+    # would bring other tools, and so break the cache.
+    may_edit: Default | None = None
+    without_git: tuple[str, ...] = ()  # It needs these to start outside a repository.
+    # If this is set, the agent prints JSON events, and gives its conversation's id under this key.
+    session_key: str = ""
+
+
 @dataclass
 class Start:
     """This is one start of an agent, while it is put together."""
@@ -90,6 +109,7 @@ class Launch:
     defaults: tuple[Default, ...] = ()
     on_pro: tuple[Default, ...] = ()  # These defaults apply only if the model is Pro.
     model: ModelChoice | None = None
+    headless: Headless | None = None  # Without it, a task can't resume the agent's conversation.
     no_model: tuple[str, ...] = ()  # These subcommands call no model, and get no added flags.
     uses_system_proxy: bool = False  # It would send even loopback requests there.
     # This does what data can't say. It is entered last, and left when the agent has ended.

@@ -2,7 +2,7 @@
 
 import json
 
-from deepwarm.agents import codex, codex_catalog, codex_files
+from deepwarm.agents import codex, codex_catalog, codex_files, headless
 from deepwarm.agents.parts import Agent, Default, Launch, ModelChoice, Saved, Vendor
 from deepwarm.models import FLASH, PRO
 
@@ -84,6 +84,7 @@ AGENTS = (
                 suffix=":(off|minimal|low|medium|high|xhigh|max)",
                 args=("--model", "deepseek/{model}"),
             ),
+            headless=headless.PI,
             no_model=("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"),
         ),
     ),
@@ -99,6 +100,7 @@ AGENTS = (
             model=ModelChoice(
                 json_env={"OPENCODE_CONFIG_CONTENT": '{"model": "deepseek/{model}"}'}
             ),
+            headless=headless.OPENCODE,
         ),
     ),
     Agent(
@@ -122,6 +124,7 @@ AGENTS = (
                 sources=(Saved(_QWEN_MODEL, _QWEN_SETTINGS), "OPENAI_MODEL"),
                 args=("--model={model}",),
             ),
+            headless=headless.QWEN,
             no_model=("auth", "channel", "extensions", "hooks", "mcp"),
         ),
     ),
@@ -265,6 +268,7 @@ AGENTS = (
                 },
                 env=dict.fromkeys(("ANTHROPIC_MODEL", _OPUS, _SONNET), "{model}"),
             ),
+            headless=headless.CLAUDE,
         ),
     ),
     Agent(
@@ -282,6 +286,7 @@ AGENTS = (
             if_silent="--oss, or a model_provider given with -c, wins over the proxy.",
             model=ModelChoice(args=("--model={model}",)),
             uses_system_proxy=True,
+            headless=headless.CODEX,
             prepare=codex.temporary_profile,
         ),
     ),
