@@ -1,0 +1,95 @@
+"""Find the tests that a change can reach. The answer is advice, so trouble only shortens it.
+
+A test is *affected* if it changed, if it is named after a changed file (`names.py`), or if a chain
+of imports leads from it to a changed file (`python.py`, `javascript.py`). Imports are found by
+patterns: that is far faster than parsing, and works on files with syntax errors. No code is run.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from deepwarm.tasks.affected import javascript, names, python
+from deepwarm.tasks.tree import Tree, Unreadable
+
+MAX_SOURCES = 100_000
+_INSTALLED = re.compile(r"/(node_modules|site-packages)/")
+
+
+@dataclass(frozen=True)
+class Affected:
+    tests: list[str] = field(default_factory=list)  # The closest to the change come first.
+    capped: str = ""  # This sentence says what the search left out, if it left out anything.
+
+
+def find_affected(root: Path, changed: Sequence[str]) -> Affected:
+    if not changed:
+        return Affected()
+    try:
+        return _search(Tree.visible(root), sorted(set(changed)))
+    except Exception as error:
+        return Affected(capped=f"The search for affected tests failed: {error!r}.")
+
+
+def _search(tree: Tree, changed: list[str]) -> Affected:
+    paths = [path for path in tree.paths if not _INSTALLED.search("/" + path)]
+    importers, gaps = _read_imports(tree, paths, changed)
+    tests = set(filter(names.is_test, paths))
+    closest_first = [*changed, *names.named_after(changed, tests), *_reach(changed, importers)]
+    found = [path for path in dict.fromkeys(closest_first) if path in tests]
+    # Git still lists a deleted file until the deletion is staged.
+    found = [path for path in found if (tree.root / path).is_file()]
+    capped = f"The search for affected tests was capped: {'; '.join(gaps)}." if gaps else ""
+    return Affected(found, capped)
+
+
+def _read_imports(
+    tree: Tree, paths: list[str], changed: list[str]
+) -> tuple[dict[str, list[str]], list[str]]:
+    """Return the files that import each file, and what was left unread."""
+    known = {*paths, *changed}  # An import of a deleted file still has to lead to it.
+    languages: dict[str, python.Imports | javascript.Imports] = {}
+    if any(path.endswith(python.SUFFIXES) for path in changed):
+        languages |= dict.fromkeys(python.SUFFIXES, python.Imports(known))
+    # JavaScript also imports styles, data and pictures.
+    if not all(path.endswith(python.SUFFIXES) for path in changed):
+        languages |= dict.fromkeys(javascript.SUFFIXES, javascript.Imports(known, tree))
+    suffixes = tuple(languages)
+    sources = [path for path in paths if path.endswith(suffixes)]
+    gaps = []
+    if len(sources) > MAX_SOURCES:
+        changed_folders = {path.partition("/")[0] for path in changed}
+        sources.sort(key=lambda path: path.partition("/")[0] not in changed_folders)
+        gaps.append(
+            f"it read {MAX_SOURCES:,} of {len(sources):,} source files, "
+            f"and stopped at {sources[MAX_SOURCES]!r}"
+        )
+    importers = defaultdict(list)
+    unread = []
+    for path in sources[:MAX_SOURCES]:
+        try:
+            text = tree.text(path)
+        except Unreadable:
+            text = ""
+            if (tree.root / path).is_file():
+                unread.append(path)
+        for imported in languages[path[path.rindex(".") :]].of(path, text):
+            importers[imported].append(path)
+    if unread:
+        others = f" and {len(unread) - 1} more" if unread[1:] else ""
+        gaps.append(f"it could not read the imports of {unread[0]!r}{others}")
+    return importers, gaps
+
+
+def _reach(changed: Iterable[str], importers: Mapping[str, list[str]]) -> list[str]:
+    """List all that imports the changed files, with the shortest chains first."""
+    reached: list[str] = []
+    seen = set(changed)
+    latest = sorted(seen)
+    while latest:
+        latest = sorted({each for path in latest for each in importers.get(path, ())} - seen)
+        seen.update(latest)
+        reached += latest
+    return reached
