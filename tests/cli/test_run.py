@@ -12,12 +12,11 @@ from deepwarm.agents.launch import recognise
 from deepwarm.cli.receipt import Receipt
 from deepwarm.cli.run import RunOptions, proxy_for
 from deepwarm.core import Core
-from deepwarm.effects import Booked
 from deepwarm.features import FEATURES
 from deepwarm.ledger.breaks import Break
+from deepwarm.ledger.current_run import CurrentRun
 from deepwarm.ledger.entries import CacheEffect, Entry, Outcome
 from deepwarm.ledger.ledger import MAX_ENTRIES
-from deepwarm.server.driver import Served
 from deepwarm.settings import Settings
 from tests.sockets import HELLO, PATIENCE, deepwarm, upstream
 
@@ -122,14 +121,13 @@ def test_the_receipt_of_a_long_run_counts_it_all_and_keeps_an_early_dear_break()
     def broken(place, cost):
         blank = dict.fromkeys(Break.__struct_fields__, "")
         broke = Break(**blank | {"place": place, "cost": cost, "rebilled_tokens": 1})
-        entry = Entry(
+        return Entry(
             0, "deepseek-flash", "chat", outcome=Outcome(200), cache=CacheEffect(broke=broke)
         )
-        return Served(None, 200, Booked(None, None, entry))
 
-    receipt = Receipt(Core(Settings(), FEATURES))
-    for exchange in [broken("the start", 2.0), *[broken("the end", 0.01)] * MAX_ENTRIES]:
-        receipt.add(exchange)
+    receipt = Receipt(Core(Settings(), FEATURES), run := CurrentRun())
+    for entry in [broken("the start", 2.0), *[broken("the end", 0.01)] * MAX_ENTRIES]:
+        run.add(entry)
 
     text = receipt.text(recognise(["pi"]), 0)
     assert "5,001" in text

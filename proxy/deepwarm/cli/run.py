@@ -133,8 +133,7 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
         if is_new:
             tell(f"prompts and figures are kept in {state}; see --no-state.")
         app.relay.origin = Origin(_project(), printable(Path(command.title).name))
-        receipt = Receipt(app.core)
-        app.relay.listeners.append(receipt.add)
+        receipt = Receipt(app.core, app.relay.current_run)
         tell(f"the dashboard is at {url}/")
         if options.off_peak:
             with pointed_at(url, command, env, settings, options.model):

@@ -53,7 +53,7 @@ class App:
         """FastAPI would be a third of the start's time, and only these pages need it."""
         from deepwarm.server.pages import pages
 
-        return pages(self.core, self._access, self._clock)
+        return pages(self.core, self.relay.current_run, self._access, self._clock)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()

@@ -1,6 +1,7 @@
 """The paths that the proxy answers itself."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
@@ -9,8 +10,8 @@ from fastapi import Depends, FastAPI, Header, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from deepwarm.core import Core
-from deepwarm.ledger.report import View
-from deepwarm.ledger.schema import Report
+from deepwarm.ledger.current_run import CurrentRun
+from deepwarm.ledger.report import Selection, View
 from deepwarm.ledger.totals import day_bounds
 from deepwarm.reporting import overview, report, report_type
 from deepwarm.server.access import Access
@@ -20,7 +21,9 @@ _DAY = 86_400
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
-def pages(core: Core, access: Access, clock: Callable[[], float]) -> FastAPI:
+def pages(
+    core: Core, current_run: CurrentRun, access: Access, clock: Callable[[], float]
+) -> FastAPI:
     async def is_admitted(token: str = "", authorization: Annotated[str, Header()] = "") -> bool:
         # In a query, a plus that was not escaped has been read as a space.
         return access.admits(token, token.replace(" ", "+"), authorization.removeprefix("Bearer "))
@@ -30,8 +33,11 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> FastAPI:
             advice = "This page needs server.token: as a Bearer token, or as ?token=."
             raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
 
-    def current(view: View) -> Report:
-        return report(core, core.ledger.select(view), clock())
+    def of_the_current_run(view: View) -> Selection:
+        if not view.is_everything:
+            raise HTTPException(422, "run can't be used with conversation, model, since or until.")
+        # `deepwarm forget` can't reach the titles in this count, so they are never shown.
+        return Selection(replace(view, excerpts=False), current_run.accounts(), [])
 
     app, guarded, features = FastAPI(openapi_url=None), [Depends(check_token)], core.runner.features
 
@@ -39,6 +45,7 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> FastAPI:
     @app.get("/stats", dependencies=guarded)
     def stats(
         format: Literal["json", "text"] = "json",
+        run: Literal["current"] | None = None,
         conversation: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -47,7 +54,8 @@ def pages(core: Core, access: Access, clock: Callable[[], float]) -> FastAPI:
         offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     ) -> Response:
         span = _seconds(since), _seconds(until)
-        found = current(View(conversation, *span, access.shows_excerpts, model, search, offset))
+        view = View(conversation, *span, access.shows_excerpts, model, search, offset)
+        found = report(core, of_the_current_run(view) if run else core.ledger.select(view), clock())
         if format == "text":
             return PlainTextResponse(overview(found, features), headers=_HEADERS)
         return _json(found)

@@ -13,6 +13,7 @@ from deepwarm.dialects.wire import TooDeep
 from deepwarm.effects import Booked, Effect, Exchange
 from deepwarm.exchange import exchange
 from deepwarm.keys import without_key
+from deepwarm.ledger.current_run import CurrentRun
 from deepwarm.ledger.entries import Origin
 from deepwarm.prompt import Reply
 from deepwarm.request import Incoming
@@ -33,6 +34,7 @@ _DECODED_AT_ONCE = 2  # However small it is, a compressed body may grow to the l
 class Relay:
     def __init__(self, core: Core, upstream: Upstream, clock: Callable[[], float]) -> None:
         self._core, self._upstream, self._clock = core, upstream, clock
+        self.current_run = CurrentRun()
         self.listeners: list[Callable[[Served], None]] = []
         self.origin: Origin | None = None  # Without one, each request's headers say it.
         self._turnstile = asyncio.Lock()
@@ -62,6 +64,10 @@ class Relay:
                 await self._pass_through(request, body)
 
     def _publish(self, served: Served) -> None:
+        if served.booked:
+            self.current_run.add(served.booked.entry, served.booked.corrected)
+        else:
+            self.current_run.passed_through += 1
         for listener in self.listeners:
             listener(served)
 
