@@ -1,0 +1,59 @@
+"""What a task has used so far, as the proxy counts it."""
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from deepwarm.ledger.schema import Breaks, Figures
+from deepwarm.tasks.client import Client, NoAnswer
+
+
+class Reading(Struct, frozen=True):
+    requests: int = 0
+    hit_tokens: int = 0
+    miss_tokens: int = 0
+    output_tokens: int = 0
+    rebilled_tokens: int = 0
+    known_cost: float = 0
+    unpriced_requests: int = 0  # These had no price or no usage, so the cost leaves them out.
+
+    @property
+    def cost(self) -> float | None:
+        """As in `/stats`, this covers the priced requests, and is None if there are only others."""
+        return None if self.unpriced_requests and not self.known_cost else self.known_cost
+
+    @property
+    def hit_rate(self) -> float | None:
+        tokens = self.hit_tokens + self.miss_tokens
+        return self.hit_tokens / tokens if tokens else None
+
+    def __sub__(self, before: "Reading") -> "Reading":
+        pairs = zip(astuple(self), astuple(before), strict=True)
+        return Reading(*(round(now - then, 10) for now, then in pairs))
+
+
+class _Report(Struct):
+    totals: Figures
+    breaks: Breaks
+
+
+class Meter:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def read(self) -> Reading:
+        try:
+            report = msgspec.json.decode(self._client.stats(), type=_Report)
+        except ValueError:
+            raise NoAnswer("/stats did not answer with a report") from None
+        totals, breaks = report.totals, report.breaks
+        listed = [*breaks.waste.values(), *breaks.expected.values()]
+        return Reading(
+            requests=totals.requests,
+            hit_tokens=totals.hit_tokens,
+            miss_tokens=totals.miss_tokens,
+            output_tokens=totals.output_tokens,
+            rebilled_tokens=sum(figures.rebilled_tokens or 0 for figures in listed),
+            known_cost=totals.cost or 0.0,
+            unpriced_requests=totals.unpriced + totals.usage_missing,
+        )
