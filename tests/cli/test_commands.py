@@ -15,7 +15,9 @@ def reference():
         shown = CliRunner().invoke(app, [name, "--help"], prog_name="deepwarm", terminal_width=100)
         return f"```text\n{shown.output}```\n"
 
-    return "\n".join(text(command.callback.__name__) for command in app.registered_commands)
+    return "\n".join(
+        text(command.name or command.callback.__name__) for command in app.registered_commands
+    )
 
 
 def test_the_manual_has_each_commands_help_as_it_is():

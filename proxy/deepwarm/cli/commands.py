@@ -1,4 +1,4 @@
-"""Every command and flag. Each imports its work when it runs, so that serving starts quickly."""
+"""The commands. Each imports its work when it runs, so that serving starts quickly."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,6 +8,24 @@ from typer import Argument, Option
 
 from deepwarm import __version__
 from deepwarm.cli.config import load, state_path
+from deepwarm.cli.flags import (
+    Config,
+    Eager,
+    Host,
+    Model,
+    Moment,
+    NoState,
+    Observe,
+    OffPeak,
+    Port,
+    State,
+    Tokenizer,
+    Upstream,
+    UsersState,
+    for_an_agent,
+    holds,
+)
+from deepwarm.cli.task_commands import add_task_commands
 from deepwarm.ledger.spending import Grouping
 from deepwarm.server import hosting
 from deepwarm.settings import Settings, SetupError
@@ -19,47 +37,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Config = Annotated[
-    Path | None,
-    Option(envvar="DEEPWARM_CONFIG", metavar="FILE", help="Settings file (TOML)."),
-]
-Host = Annotated[
-    str | None, Option(metavar="HOST", help="The proxy's address.  [default: 127.0.0.1]")
-]
-Port = Annotated[str | None, Option(metavar="N", help="0 picks a free one.  [default: 8484]")]
-Upstream = Annotated[
-    str | None,
-    Option(metavar="URL", help="Where requests go.  [default: https://api.deepseek.com]"),
-]
-Observe = Annotated[bool, Option("--observe", help="Only measure: no rewrites and no guard.")]
-Eager = Annotated[
-    bool, Option("--eager", help="Hold more: the model still sees what the agent withdrew.")
-]
-State = Annotated[
-    Path | None, Option(metavar="FILE", help="Keep conversations and the ledger over a restart.")
-]
-UsersState = Annotated[
-    Path | None, Option(metavar="FILE", help="The state file.  [default: the user's own]")
-]
-NoState = Annotated[bool, Option("--no-state", help="Read and write no state file.")]
-Model = Annotated[
-    str | None, Option(metavar="NAME", help="The agent's model, such as deepseek-flash.")
-]
-OffPeak = Annotated[bool, Option("--off-peak", help="Wait for the cheaper hours, then start.")]
-Moment = Annotated[
-    str | None, Option(metavar="WHEN", help="2026-03-01, 2026-03-01T14:30, 7d or 12h.")
-]
-Tokenizer = Annotated[
-    Path | None, Option(metavar="FILE", help="A tokenizer.json. Without it, tokens are estimated.")
-]
-
 
 def _url(settings: Settings) -> str:
     return hosting.url(settings.server.host, settings.server.port)
-
-
-def _holds(eager: bool) -> dict[str, Any]:
-    return {"hold": "eager" if eager else None}
 
 
 def _print_version(wanted: bool) -> None:
@@ -97,7 +77,7 @@ def serve(
     server = {"host": host, "port": port, "observe": observe or None, "log_format": log_format}
     flags: dict[str, dict[str, Any]] = {
         "upstream": {"url": upstream},
-        "rewrites": _holds(eager),
+        "rewrites": holds(eager),
         "state": {"file": state},
     }
     serve(load(config, server=server, **flags), record)
@@ -120,30 +100,11 @@ def run(
     """Launch an agent through a proxy of its own, then print a receipt."""
     from deepwarm.cli.run import RunOptions, run
 
-    settings, file = _for_an_agent(upstream, observe, eager, state, no_state, config)
+    settings, file = for_an_agent(upstream, observe, eager, state, no_state, config)
     raise typer.Exit(run(command, RunOptions(settings, file, model, off_peak)))
 
 
-def _for_an_agent(
-    upstream: str | None,
-    observe: bool,
-    eager: bool,
-    state: Path | None,
-    no_state: bool,
-    config: Path | None,
-) -> tuple[Settings, Path | None]:
-    """Return the settings and the state file of a proxy that serves one agent."""
-    server = {"host": "127.0.0.1", "observe": observe or None}
-    flags: dict[str, dict[str, Any]] = {
-        "upstream": {"url": upstream},
-        "rewrites": _holds(eager),
-        "state": {"file": state},
-    }
-    settings = load(config, server=server, **flags)
-    if state and no_state:
-        raise SetupError("give --state or --no-state, not both")
-    remembers = not no_state and (settings.state.remember or settings.state.file)
-    return settings, state_path(settings) if remembers else None
+add_task_commands(app)
 
 
 @app.command()
@@ -233,7 +194,7 @@ def replay(
     """Play recordings on the simulator, direct and proxied. Offline."""
     from deepwarm.cli.replay import Limits, replay
 
-    settings = load(config, rewrites=_holds(eager))
+    settings = load(config, rewrites=holds(eager))
     raise typer.Exit(replay(files, settings, tokenizer, Limits(max_rebilled, max_waste, proxied)))
 
 
@@ -263,8 +224,17 @@ def doctor(
 
 
 @app.command()
-def demo(tokenizer: Tokenizer = None) -> None:
+def demo(
+    what: Annotated[
+        Literal["task"] | None, Argument(metavar="[task]", help="Show a whole task instead.")
+    ] = None,
+    tokenizer: Tokenizer = None,
+) -> None:
     """Compare a scripted agent's bills, direct and proxied. Offline."""
+    if what:
+        from deepwarm.cli.demo_task import demo_task
+
+        raise typer.Exit(demo_task(tokenizer))
     from deepwarm.cli.demo import demo
 
     demo(tokenizer)

@@ -1,0 +1,57 @@
+"""`deepwarm demo task`: the real command, with a scripted agent, in a temporary repository."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from deepwarm.server import hosting
+from deepwarm.simulator import small_task
+from deepwarm.simulator.app import simulator_app
+from deepwarm.simulator.counter import Counter
+from deepwarm.simulator.deepseek import Simulator
+from deepwarm.tasks.git import Git
+
+_THE_USERS_OWN = ("DEEPWARM_", "DEEPSEEK_", "OPENAI_", "ANTHROPIC_", "GIT_")
+
+
+def demo_task(tokenizer: Path | None) -> int:
+    simulator = Simulator(small_task.script, Counter(tokenizer))
+    print("A scripted agent does a task on a simulated DeepSeek, in a temporary repository:\n")
+    print(f'  deepwarm task "{small_task.TASK}" --check "python test_prices.py" --pack -- AGENT\n')
+    with (
+        TemporaryDirectory(prefix="deepwarm-") as name,
+        hosting.in_background(simulator_app(simulator)) as upstream,
+    ):
+        folder = Path(name)
+        _keep_the_users_settings_out(folder)
+        git = _project(folder / "shop")
+        check = shlex.join([sys.executable, "test_prices.py"])
+        flags = ["--check", check, "--pack", "--no-state", "--upstream", upstream]
+        agent = [sys.executable, "-m", "deepwarm.simulator.small_agent", str(folder / "session")]
+        command = [sys.executable, "-m", "deepwarm", "task", small_task.TASK, *flags, "--", *agent]
+        done = subprocess.run(command, cwd=git.folder, stderr=subprocess.STDOUT, check=False)
+        print(f"\nThe branch now has these commits:\n\n{git('log', '--graph', '--format=%s')}\n")
+    print(f"The figures are simulated ({simulator.count.label}; no request left this machine).")
+    return done.returncode
+
+
+def _keep_the_users_settings_out(folder: Path) -> None:
+    for name in [name for name in os.environ if name.upper().startswith(_THE_USERS_OWN)]:
+        del os.environ[name]
+    (settings := folder / "gitconfig").write_text("[user]\nname = demo\nemail = demo@localhost\n")
+    os.environ.update(GIT_CONFIG_GLOBAL=str(settings), GIT_CONFIG_NOSYSTEM="1")
+    os.environ.update(XDG_CONFIG_HOME=str(folder), DEEPSEEK_API_KEY="sk-demo")
+
+
+def _project(root: Path) -> Git:
+    root.mkdir()
+    for name, text in small_task.FILES.items():
+        (root / name).write_text(text, encoding="utf-8")
+    git = Git(root)
+    git("init", "--initial-branch=main")
+    git("add", "--all")
+    git("commit", "--message=Add prices")
+    return git

@@ -1,0 +1,70 @@
+"""The flags that several commands share, and the settings that they stand for."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from deepwarm.cli.config import load, state_path
+from deepwarm.settings import Settings, SetupError
+
+Config = Annotated[
+    Path | None,
+    Option(envvar="DEEPWARM_CONFIG", metavar="FILE", help="Settings file (TOML)."),
+]
+Host = Annotated[
+    str | None, Option(metavar="HOST", help="The proxy's address.  [default: 127.0.0.1]")
+]
+Port = Annotated[str | None, Option(metavar="N", help="0 picks a free one.  [default: 8484]")]
+Upstream = Annotated[
+    str | None,
+    Option(metavar="URL", help="Where requests go.  [default: https://api.deepseek.com]"),
+]
+Observe = Annotated[bool, Option("--observe", help="Only measure: no rewrites and no guard.")]
+Eager = Annotated[
+    bool, Option("--eager", help="Hold more: the model still sees what the agent withdrew.")
+]
+State = Annotated[
+    Path | None, Option(metavar="FILE", help="Keep conversations and the ledger over a restart.")
+]
+UsersState = Annotated[
+    Path | None, Option(metavar="FILE", help="The state file.  [default: the user's own]")
+]
+NoState = Annotated[bool, Option("--no-state", help="Read and write no state file.")]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="The agent's model, such as deepseek-flash.")
+]
+OffPeak = Annotated[bool, Option("--off-peak", help="Wait for the cheaper hours, then start.")]
+Moment = Annotated[
+    str | None, Option(metavar="WHEN", help="2026-03-01, 2026-03-01T14:30, 7d or 12h.")
+]
+Tokenizer = Annotated[
+    Path | None, Option(metavar="FILE", help="A tokenizer.json. Without it, tokens are estimated.")
+]
+
+
+def holds(eager: bool) -> dict[str, Any]:
+    return {"hold": "eager" if eager else None}
+
+
+def for_an_agent(
+    upstream: str | None,
+    observe: bool,
+    eager: bool,
+    state: Path | None,
+    no_state: bool,
+    config: Path | None,
+    **sections: dict[str, Any],
+) -> tuple[Settings, Path | None]:
+    """Return the settings and the state file of a proxy that serves one agent."""
+    server = {"host": "127.0.0.1", "observe": observe or None}
+    flags: dict[str, dict[str, Any]] = {
+        "upstream": {"url": upstream},
+        "rewrites": holds(eager),
+        "state": {"file": state},
+    }
+    settings = load(config, server=server, **flags, **sections)
+    if state and no_state:
+        raise SetupError("give --state or --no-state, not both")
+    remembers = not no_state and (settings.state.remember or settings.state.file)
+    return settings, state_path(settings) if remembers else None

@@ -1,0 +1,96 @@
+"""The flags of `task` and `review`, which differ only in that a task has a text."""
+
+import math
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from deepwarm.cli import flags
+from deepwarm.settings import SetupError
+
+
+def add_task_commands(app: typer.Typer) -> None:
+    about = "Have an agent do a task, in passes, on a scratch branch."
+    _add(app, "task", about, "TASK -- AGENT", "The task in quotes, and the agent.")
+    about = "Have an agent look again at this branch's work, in passes."
+    _add(app, "review", about, "-- AGENT", "The agent and its arguments.")
+
+
+def _add(app: typer.Typer, name: str, about: str, usage: str, words_help: str) -> None:
+    @app.command(name, help=about)
+    def command(
+        words: Annotated[list[str], Argument(metavar=usage, help=words_help)],
+        check: Annotated[
+            list[str] | None, Option(metavar="COMMAND", help="Must pass. Give one for each check.")
+        ] = None,
+        fast_checks: Annotated[
+            bool, Option("--fast-checks", help="Run the affected tests before the checks.")
+        ] = False,
+        max_passes: Annotated[int | None, Option(metavar="N", help="[default: 4]")] = None,
+        budget: Annotated[
+            float | None, Option(metavar="AMOUNT", help="Stop once this much is spent.")
+        ] = None,
+        oracle: Annotated[
+            bool, Option("--oracle", help="A second model decides when the work is done.")
+        ] = False,
+        max_rounds: Annotated[
+            int | None, Option(metavar="N", help="The limit with --oracle.  [default: 5]")
+        ] = None,
+        pack: Annotated[
+            bool, Option("--pack", help="Send the likeliest files with the first prompt.")
+        ] = False,
+        json: Annotated[bool, Option("--json", help="Print the receipt on stdout.")] = False,
+        model: flags.Model = None,
+        off_peak: flags.OffPeak = False,
+        upstream: flags.Upstream = None,
+        observe: flags.Observe = False,
+        eager: flags.Eager = False,
+        state: flags.UsersState = None,
+        no_state: flags.NoState = False,
+        config: flags.Config = None,
+    ) -> None:
+        from deepwarm.cli.run import RunOptions
+        from deepwarm.cli.task import TaskOptions, task
+
+        text, agent = _task_and_agent(name, words)
+        if budget is not None and not 0 < budget < math.inf:
+            raise SetupError("--budget must be an amount above zero, such as 0.50")
+        if max_rounds is not None and not oracle:
+            raise SetupError(
+                "--max-rounds is the limit with --oracle; without it, use --max-passes"
+            )
+        # A round is a pass, so either flag limits a run that has an oracle.
+        rounds = min((n for n in (max_rounds, max_passes) if n is not None), default=None)
+        limits = {"task": {"max_passes": max_passes}, "oracle": {"max_rounds": rounds}}
+        settings, file = flags.for_an_agent(
+            upstream, observe, eager, state, no_state, config, **limits
+        )
+        wanted = TaskOptions(
+            text, check or [], fast_checks, budget, oracle, pack, json, _as_a_review(text)
+        )
+        raise typer.Exit(task(agent, wanted, RunOptions(settings, file, model, off_peak)))
+
+
+def _task_and_agent(command: str, words: list[str]) -> tuple[str | None, list[str]]:
+    text, agent = (words[0], words[1:]) if command == "task" else (None, words)
+    example = (
+        'deepwarm task "Fix the login" -- claude'
+        if text is not None
+        else "deepwarm review -- claude"
+    )
+    # A stray word before the dashes would be taken for the program to run.
+    after_dashes = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else len(agent)
+    if not agent or len(agent) > after_dashes or (text is not None and not text.strip()):
+        raise SetupError(f"the command has this form: {example}")
+    return text, agent
+
+
+def _as_a_review(text: str | None) -> str:
+    """Return the command line of a review with this run's flags, and so with its checks."""
+    arguments = sys.argv[2:]
+    if text in arguments:
+        arguments.remove(text)
+    return shlex.join(["deepwarm", "review", *arguments])

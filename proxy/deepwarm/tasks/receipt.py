@@ -1,0 +1,100 @@
+"""What a run did and cost. `--json` prints these fields, so they are only ever added to."""
+
+import json
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from deepwarm.ledger.text import money, percent, printable
+from deepwarm.settings import Currency
+from deepwarm.tasks.checks import Result
+from deepwarm.tasks.meter import Reading
+
+Stop = Literal[
+    "unchanged",
+    "max_passes",
+    "accepted",
+    "max_rounds",
+    "budget",
+    "cancelled",
+    "agent_failed",
+    "oracle_failed",
+    "git_failed",
+]
+_STOPS: dict[Stop, str] = {
+    "unchanged": "The last pass changed nothing.",
+    "max_passes": "That was the last pass that --max-passes allows.",
+    "accepted": "The oracle accepted the work.",
+    "max_rounds": "The work was not accepted within --max-rounds.",
+    "budget": "The budget is spent.",
+    "cancelled": "The run was cancelled.",
+    "agent_failed": "The agent failed.",
+    "oracle_failed": "The oracle failed.",
+    "git_failed": "Git failed.",
+}
+
+
+class Usage(Struct):
+    requests: int = 0
+    hit_rate: float | None = None
+    rebilled_tokens: int = 0
+    cost: float | None = 0
+    unpriced_requests: int = 0  # The cost leaves these out.
+
+    @staticmethod
+    def of(reading: Reading) -> "Usage":
+        return msgspec.convert(reading, Usage, from_attributes=True)
+
+
+class Pass(Struct):
+    files_changed: list[str] = []
+    checks: str = "not run"
+    check_results: list[Result] = []
+    usage: Usage = msgspec.field(default_factory=Usage)  # These are the agent's own requests.
+
+
+class Receipt(Struct):
+    currency: Currency
+    stop: Stop = "cancelled"
+    passes: list[Pass] = []
+    checks_passed: bool = False
+    delivered: bool = False
+    merged: bool = False
+    branch: str | None = None
+    total: Usage = msgspec.field(default_factory=Usage)  # This adds messages and the oracle.
+    problem: str | None = None
+    way_on: str | None = None
+    advice: str | None = None
+
+    def json(self) -> str:
+        # Unlike msgspec, this escapes a file's name that is not valid Unicode.
+        return json.dumps(msgspec.to_builtins(self), indent=2)
+
+    def text(self) -> str:
+        rows = [("Pass", "Files", "Checks", "Hit rate", "Cost")]
+        for number, done in enumerate(self.passes, 1):
+            rows.append(
+                self._row(str(number), f"{len(done.files_changed):,}", done.checks, done.usage)
+            )
+        rows.append(self._row("Total", "", "", self.total))
+        lines = ["{:<7}{:>5}  {:<18}{:>8}{:>12}".format(*row) for row in rows]
+        if others := self.total.requests - sum(done.usage.requests for done in self.passes):
+            lines.append(f"The total includes deepwarm's own requests: {others}.")
+        if unpriced := self.total.unpriced_requests:
+            lines.append(f"The cost leaves out requests with no usage or no price: {unpriced}.")
+        lines += ["", *filter(None, (self.advice, self._ending(), self.way_on))]
+        return "\n".join(map(printable, ["deepwarm: receipt for this run", *lines]))
+
+    def _row(
+        self, name: str, files: str, checks: str, usage: Usage
+    ) -> tuple[str, str, str, str, str]:
+        rate = percent(usage.hit_rate) if usage.requests else "-"
+        return name, files, checks, rate, money(usage.cost, self.currency)
+
+    def _ending(self) -> str:
+        if self.delivered:
+            outcome = "The work is merged." if self.merged else "There is no commit to merge."
+            return f"{_STOPS[self.stop]} {outcome if self.branch else 'The work is in place.'}"
+        because = f": {self.problem.rstrip('.')}" if self.problem else ""
+        return f"{_STOPS[self.stop]} Nothing was delivered{because}."
