@@ -40,13 +40,16 @@ class Repository:
 
     @classmethod
     def around(cls, folder: Path) -> Self | None:
+        """Return the repository that would keep this folder's files, if there is one."""
         try:
-            return cls(Path(Git(folder)("rev-parse", "--show-toplevel")))
+            root = Path(Git(folder)("rev-parse", "--show-toplevel"))
         except GitError:
             # A repository that git refuses must not be taken for a plain folder.
             if any((parent / ".git").exists() for parent in (folder, *folder.parents)):
                 raise
             return None
+        is_ignored = not root.samefile(folder) and Git(folder).maybe("check-ignore", str(folder))
+        return None if is_ignored else cls(root)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
