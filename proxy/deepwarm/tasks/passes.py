@@ -103,8 +103,7 @@ class Run:
         return prompt
 
     def _later_prompt(self, checks: str, request: str) -> str:
-        findings = prompts.Findings(self._refusal, checks)
-        return prompts.next_prompt(self.task, self.workspace.diff_command(), findings, request)
+        return prompts.next_prompt(self.task, self.workspace, self._refusal, checks, request)
 
     def _pass(self, number: int, prompt: str) -> tuple[Reply, Pass]:
         say("")
@@ -157,7 +156,7 @@ class Run:
     def _judge(self, oracle: Oracle, answer: str, checked: Checked) -> str | None:
         """Return the oracle's review, or None if it accepts the work."""
         tell("asking the oracle.")
-        news = prompts.news_for_the_oracle(self.workspace.changed_since(), checked.summary)
+        news = prompts.news_for_the_oracle(self.workspace, checked.summary)
         verdict = oracle.judge(answer, news)
         return None if verdict.accepted else verdict.feedback
 

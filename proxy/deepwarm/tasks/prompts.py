@@ -1,8 +1,7 @@
 """What the agent is told after its first pass, and what the oracle is told of a pass."""
 
-from dataclasses import dataclass
-
-from deepwarm.ledger.text import clipped
+from deepwarm.ledger.text import printable
+from deepwarm.tasks.workspace import Workspace
 
 REVIEW_TASK = "Review the work on this branch, and put right what is wrong with it."
 LOOK_AGAIN = (
@@ -11,33 +10,34 @@ LOOK_AGAIN = (
     "alone. If nothing needs fixing, change no file: that ends the run."
 )
 _REFUSAL_SHOWN = 4000
-_FILES_NAMED = 50
+_FILES_NAMED = 30
 
 
-@dataclass(frozen=True)
-class Findings:
-    """What stands between the work and its delivery, or is worth a look."""
-
-    refusal: str | None = None  # Git or a hook said this of the last commit.
-    checks: str = ""
-
-
-def next_prompt(task: str, diff_command: str | None, findings: Findings, request: str) -> str:
+def next_prompt(
+    task: str, workspace: Workspace, refusal: str | None, findings: str, request: str
+) -> str:
     """`request` is the user's template or the oracle's review, and is inserted as it stands."""
-    parts = [f"The task is:\n\n{task}"]
-    if diff_command:
-        parts.append(
-            f"This shows the work so far:\n\n{diff_command}\n\n"
-            "What you change is committed for you, so stay on this branch."
-        )
-    if findings.refusal:
-        parts.append(f"The work could not be committed:\n\n{findings.refusal[-_REFUSAL_SHOWN:]}")
-    return "\n\n".join(filter(None, (*parts, findings.checks, request)))
+    # The files are named too, as an agent that may only edit can't always run the command.
+    parts = [f"The task is:\n\n{task}", _changed_files(workspace)]
+    if command := workspace.diff_command():
+        parts.append(f"This command shows the work:\n\n{command}")
+        parts.append("What you change is committed for you, so stay on this branch.")
+    if refusal:
+        parts.append(f"The work could not be committed:\n\n{refusal[-_REFUSAL_SHOWN:]}")
+    return "\n\n".join(filter(None, (*parts, findings, request)))
 
 
-def news_for_the_oracle(changed: list[str], checks: str) -> str:
-    files = "\n".join(f"- {clipped(path, 200)}" for path in changed[:_FILES_NAMED])
-    if changed[_FILES_NAMED:]:
-        files += f"\n- and {len(changed) - _FILES_NAMED:,} more"
-    news = f"The work so far has changed these files:\n{files}" if changed else "No file changed."
-    return f"{news}\n\nThe user's checks: {checks}."
+def news_for_the_oracle(workspace: Workspace, checks: str) -> str:
+    return f"{_changed_files(workspace)}\n\nThe user's checks: {checks}."
+
+
+def _changed_files(workspace: Workspace) -> str:
+    changed = workspace.changed_since()
+    lines = [f"- {printable(path)}" for path in changed[:_FILES_NAMED]]
+    if more := len(changed) - len(lines):
+        lines.append(f"- and {more:,} more")
+    return (
+        "\n".join(["The work so far changes these files:", *lines])
+        if lines
+        else "No file has changed."
+    )
