@@ -5,14 +5,16 @@ of imports leads from it to a changed file (`python.py`, `javascript.py`). Impor
 patterns: that is far faster than parsing, and works on files with syntax errors. No code is run.
 """
 
+import os
 import re
+import stat
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from deepwarm.tasks.affected import javascript, names, python
-from deepwarm.tasks.tree import Tree, Unreadable
+from deepwarm.tasks.tree import MAX_FILE_BYTES, Tree
 
 MAX_SOURCES = 100_000
 _INSTALLED = re.compile(r"/(node_modules|site-packages)/")
@@ -34,13 +36,13 @@ def find_affected(root: Path, changed: Sequence[str]) -> Affected:
 
 
 def _search(tree: Tree, changed: list[str]) -> Affected:
-    paths = [path for path in tree.paths if not _INSTALLED.search("/" + path)]
+    paths = [path for path in tree.paths if not _INSTALLED.search(f"/{path}")]
     importers, gaps = _read_imports(tree, paths, changed)
     tests = set(filter(names.is_test, paths))
     closest_first = [*changed, *names.named_after(changed, tests), *_reach(changed, importers)]
     found = [path for path in dict.fromkeys(closest_first) if path in tests]
     # Git still lists a deleted file until the deletion is staged.
-    found = [path for path in found if (tree.root / path).is_file()]
+    found = [path for path in found if os.access(f"{tree.root}/{path}", os.F_OK)]
     capped = f"The search for affected tests was capped: {'; '.join(gaps)}." if gaps else ""
     return Affected(found, capped)
 
@@ -69,18 +71,33 @@ def _read_imports(
     importers = defaultdict(list)
     unread = []
     for path in sources[:MAX_SOURCES]:
-        try:
-            text = tree.text(path)
-        except Unreadable:
-            text = ""
-            if (tree.root / path).is_file():
-                unread.append(path)
-        for imported in languages[path[path.rindex(".") :]].of(path, text):
+        if (text := _source(f"{tree.root}/{path}")) is None:
+            unread.append(path)
+        for imported in languages[path[path.rindex(".") :]].of(path, text or ""):
             importers[imported].append(path)
     if unread:
         others = f" and {len(unread) - 1} more" if unread[1:] else ""
         gaps.append(f"it could not read the imports of {unread[0]!r}{others}")
     return importers, gaps
+
+
+def _source(file: str) -> str | None:
+    """Return a file's text, or None if it is too large or unreadable. Links count as empty.
+
+    `Tree.read` takes several times as long, to guard text that a model will see. None of this is.
+    """
+    try:
+        status = os.lstat(file)
+        if not stat.S_ISREG(status.st_mode):
+            return ""
+        if status.st_size > MAX_FILE_BYTES:
+            return None
+        with open(file, "rb", buffering=0) as opened:  # noqa: PTH123
+            return opened.read(status.st_size).decode(errors="replace").removeprefix("\ufeff")
+    except FileNotFoundError:
+        return ""
+    except OSError:
+        return None
 
 
 def _reach(changed: Iterable[str], importers: Mapping[str, list[str]]) -> list[str]:

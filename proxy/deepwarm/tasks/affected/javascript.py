@@ -17,7 +17,7 @@ _IMPORTS = [
 ]
 _COMPILED_SUFFIX = re.compile(r"(\.d)?\.[cm]?[jt]sx?$")
 _BUILD_FOLDER = re.compile(r"^(\./)?(dist|build|lib|out)/((esm?|cjs|types)/)?")
-# The first group keeps strings whole. The rest are the comments and commas that JSON forbids.
+# These match the comments and last commas that JSON forbids. The group keeps strings whole.
 _COMMENT = re.compile(r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/')
 _LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[\]}])')
 
@@ -35,8 +35,8 @@ class Imports:
             if path.endswith((*SUFFIXES, ".json")):
                 stem = path.rpartition(".")[0].removesuffix(".d")
                 self._by_stem.setdefault(stem, []).append(path)
-            if path.rpartition("/")[2] == "package.json":
-                self._add_package(path)
+        for path in sorted(path for path in paths if f"/{path}".endswith("/package.json")):
+            self._add_package(path)
         self._resolve = cache(self._resolve_uncached)
         self._aliases = cache(self._read_aliases)
         self._configs = cache(self._nearest_configs)
@@ -58,8 +58,7 @@ class Imports:
         return (
             self._by_stem.get(path)
             or self._by_stem.get(_COMPILED_SUFFIX.sub("", path))
-            or self._by_stem.get(f"{path}/index".removeprefix("./"))
-            or self._by_stem.get(f"{path}/src/index".removeprefix("./"), [])
+            or self._by_stem.get(f"{path}/index".removeprefix("./"), [])
         )
 
     def _resolve_uncached(self, configs: tuple[str, ...], name: str) -> list[str]:
@@ -100,8 +99,7 @@ class Imports:
     def _add_package(self, path: str) -> None:
         """A workspace package names its built files, so their sources are looked for too."""
         content = self._json(path)
-        if not isinstance(name := content.get("name"), str):
-            return
+        name = str(content.get("name", path))
         exports = _table(content.get("exports"))
         entries = [(key, value) for key, value in exports.items() if key.startswith(".")]
         entries = entries or [(".", content.get("exports"))]
@@ -112,6 +110,9 @@ class Imports:
             for target in _strings(value):
                 for each in (target, "src/" + _BUILD_FOLDER.sub("", target)):
                     aliases.setdefault(name + key[1:], []).append(join(parent(path), each))
+        # An import of the package's folder also leads to its entry.
+        entry = [file for target in aliases[name] for file in self._files(target)]
+        self._by_stem.setdefault(inside(parent(path), "index"), entry)
 
     def _json(self, path: str) -> dict[str, object]:
         try:

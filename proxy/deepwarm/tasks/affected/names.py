@@ -20,7 +20,7 @@ _TEST_NAME = re.compile(
 )
 # Here the folder makes a file a test, whatever its name is.
 _TEST_FOLDER = re.compile(
-    r"(^|/)(__tests__/(?!.*(fixture|mock|helper|util|setup)).+\.[cm]?[jt]sx?"
+    r"/(__tests__/(?!.*(fixture|mock|helper|util|setup)).+\.[cm]?[jt]sx?"
     r"|test/(?!.*(fixture|mock|helper|util|setup))[^/]+\.[cm]?js|tests/[^/]+\.rs|t/[^/]+\.t)$"
 )
 
@@ -29,7 +29,7 @@ def is_test(path: str) -> bool:
     stem, _, suffix = path.rpartition("/")[2].rpartition(".")
     if suffix.lower() not in _FAMILY or suffix == "pyi":
         return False
-    return bool(_TEST_NAME.fullmatch(stem) or _TEST_FOLDER.search(path))
+    return bool(_TEST_NAME.fullmatch(stem) or _TEST_FOLDER.search("/" + path))
 
 
 def named_after(changed: Iterable[str], tests: Iterable[str]) -> list[str]:

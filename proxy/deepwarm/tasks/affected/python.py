@@ -63,8 +63,11 @@ class Imports:
     def _absolute(self, folder: str, module: str) -> list[str]:
         """A module from a folder above the importer hides its namesakes in other projects."""
         projects = self._modules[module]
+        standard = module.partition(".")[0] in sys.stdlib_module_names
+        if len(projects) == 1 and not standard:
+            return next(iter(projects.values()))
         near = [path for above in upwards(folder) for path in projects.get(above, ())]
-        if near or module.partition(".")[0] in sys.stdlib_module_names:
+        if near or standard:
             return near
         return [path for paths in projects.values() for path in paths]
 
