@@ -99,7 +99,7 @@ def test_a_javascript_import_leads_to_its_module(find, source):
         "web/src/cart/index.ts": "import './look.css?inline'",
         "web/src/cart/look.css": "",
         "web/checks/one.test.ts": source,
-        "web/checks/two.test.ts": "import cart from 'cart'",
+        "web/checks/two.test.ts": "import cart from 'cart'\n/**\n * import '@/cart'\n */",
     }
     assert find(files, "web/src/cart/look.css") == Affected(["web/checks/one.test.ts"])
 

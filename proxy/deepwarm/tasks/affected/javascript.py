@@ -15,6 +15,7 @@ _IMPORTS = [
     re.compile(word + r"""\s*+(?:\(\s*+(?:/\*[^*]*\*/\s*)?)?["'`]([^"'`\s?][^"'`\n?]*)""")
     for word in ("from", "import", "require")
 ]
+_COMMENT_LINE = re.compile(r"[ \t]*(//|\*(?!/))")
 _COMPILED_SUFFIX = re.compile(r"(\.d)?\.[cm]?[jt]sx?$")
 _BUILD_FOLDER = re.compile(r"^(\./)?(dist|build|lib|out)/((esm?|cjs|types)/)?")
 # These match the comments and last commas that JSON forbids. The group keeps strings whole.
@@ -44,7 +45,12 @@ class Imports:
     def of(self, path: str, text: str) -> set[str]:
         folder = parent(path)
         found: set[str] = set()
-        for name in {name for pattern in _IMPORTS for name in pattern.findall(text)}:
+        for match in (match for pattern in _IMPORTS for match in pattern.finditer(text)):
+            # Documentation often shows an import of the whole package, which would reach all tests.
+            start = match.start()
+            if _COMMENT_LINE.match(text, text.rfind("\n", 0, start) + 1):
+                continue
+            name = match[1]
             if name[0] == ".":
                 found.update(self._files(f"./{folder}/{name}"))
             else:
