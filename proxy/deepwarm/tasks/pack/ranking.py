@@ -7,10 +7,12 @@ languages without spaces. Of a large tree, only a shortlist is searched for ever
 import heapq
 import math
 import re
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 
 from deepwarm.tasks.pack.history import Commit
 from deepwarm.tasks.tree import Tree, Unreadable
@@ -18,21 +20,22 @@ from deepwarm.tasks.tree import Tree, Unreadable
 Scores = Mapping[str, float]
 
 # Each signal is scaled so that its best file has 1. `benchmarks/pack.py` measures the result.
-WEIGHTS = {
-    "content": 4.0,
-    "name": 2.0,
-    "folder": 1.0,
-    "defines": 1.0,
+_WEIGHTS = {
+    "content": 3.5,
+    "name": 1.5,
+    "folder": 0.8,
+    "defines": 0.5,
     "similar_commits": 2.0,
     "changed_lately": 2.0,
-    "source": 1.0,
-    "size": 0.0,
+    "source": 1.3,
+    "changed_together": 0.8,
+    "same_stem": 2.0,
 }
-PARTNER_WEIGHTS = {"same_stem": 1.0, "changed_together": 1.0}
-SHORTLIST = 1500
-_SAMPLE = 500
-_RAREST = 5
-_LEADERS = 3
+_LEADERS = 3  # With no file named, this many of the best bring the files that changed with them.
+_SHORTLIST, _SAMPLE = 1500, 500
+_RARE_WORDS = 4
+_SCAN_SECONDS = 15
+_SEARCHED_CHARACTERS = 200_000
 LANGUAGES = {
     suffix: names.split()[0]
     for names in (
@@ -60,49 +63,45 @@ class Search:
     def __init__(self, tree: Tree, words: Sequence[str], commits: Sequence[Commit]) -> None:
         self._tree, self._words, self._commits = tree, words, commits
         self._read = cache(self._lower_case)
-        is_large = len(tree.paths) > SHORTLIST
+        is_large = len(tree.paths) > _SHORTLIST
         sample = tree.paths[:: max(len(tree.paths) // _SAMPLE, 1)] if is_large else tree.paths
-        self.rarity = _rarity(words, [self._read(path) for path in sample])
-        self._paths = list(filter(self._read, self._shortlist() if is_large else tree.paths))
+        texts = [self._read(path) for path in sample]
+        self._holders = {word: sum(word in text for text in texts) for word in words}
+        self.rarity = {word: _rarity(count, len(texts)) for word, count in self._holders.items()}
+        paths = self._shortlist() if is_large else tree.paths
+        self._texts = {path: text for path in paths if (text := self._read(path))}
 
     def ranked(self, named: Collection[str]) -> list[str]:
         """Return the files that have to do with the task or the named files, best first."""
-        signals = self.signals()
-        scores = _weighted(signals, WEIGHTS)
-        matching = {path for name in ("content", "name", "folder") for path in signals[name]}
-        leaders = named or heapq.nlargest(_LEADERS, sorted(matching), key=scores.__getitem__)
-        partners = _weighted(self.partners(leaders), PARTNER_WEIGHTS)
-        found = matching.union(partners, signals["similar_commits"]).difference(named)
-        return sorted(found, key=lambda path: (-scores[path] - partners[path], path))
+        signals = self._matching()
+        found = {path for scores in signals.values() for path in scores}
+        signals["changed_lately"] = self._votes(1 / (n + 10) for n in range(len(self._commits)))
+        signals["source"] = {path: 1 for path in found if language(path)}
+        leaders = set(named or heapq.nlargest(_LEADERS, sorted(found), key=_total(signals)))
+        stems = set(map(stem, named)) - {""}
+        partners = {
+            "same_stem": {path: 1 for path in self._tree.paths if stems and stem(path) in stems},
+            "changed_together": self._votes(len(leaders & set(c.paths)) for c in self._commits),
+        }
+        found = found.union(*partners.values()).intersection(self._tree.paths).difference(named)
+        return sorted(sorted(found), key=_total({**signals, **partners}), reverse=True)
 
-    def signals(self) -> dict[str, Scores]:
-        texts = {path: self._read(path) for path in self._paths}
+    def _matching(self) -> dict[str, Scores]:
+        """The signals that depend on the task's words."""
+        texts, words = self._texts, self._words
         average = sum(map(len, texts.values())) / max(len(texts), 1)
         content = {path: self._bm25(text, len(text) / average) for path, text in texts.items()}
         best = heapq.nlargest(100, content, key=content.__getitem__)
-        defined = {path: " ".join(DEFINITION.findall(texts[path])) for path in best}
-        subjects = _matches(self._words, {str(n): c.subject for n, c in enumerate(self._commits)})
-        signals = {
-            "content": content,
-            "name": _matches(self._words, {p: f"{stem(p)} {p.rpartition('/')[2]}" for p in texts}),
-            "folder": _matches(self._words, {p: p.rpartition("/")[0] for p in texts}),
-            "defines": _matches(self._words, defined),
-            "similar_commits": self._votes(
-                subjects[str(age)] ** 3 for age in range(len(self._commits))
-            ),
-            "changed_lately": self._votes(1 / (age + 10) for age in range(len(self._commits))),
-            "source": {path: 1 for path in texts if language(path)},
-            "size": {path: math.log(min(len(text), 50_000)) for path, text in texts.items()},
-        }
-        return {name: _scaled(scores) for name, scores in signals.items()}
-
-    def partners(self, leaders: Collection[str]) -> dict[str, Scores]:
-        """Score the tests and sources of some files, and what was changed along with them."""
-        stems = set(map(stem, leaders)) - {""}
-        shared = (len(set(commit.paths).intersection(leaders)) for commit in self._commits)
+        subjects = _matches(words, {str(n): c.subject for n, c in enumerate(self._commits)})
         return {
-            "same_stem": {path: 1 for path in self._tree.paths if stem(path) in stems},
-            "changed_together": _scaled(self._votes(shared)),
+            "content": {path: score for path, score in content.items() if score},
+            "name": _matches(words, {p: f"{stem(p)} {p.rpartition('/')[2]}" for p in texts}),
+            "folder": _matches(words, {p: p.rpartition("/")[0] for p in texts}),
+            "defines": _matches(words, {p: " ".join(DEFINITION.findall(texts[p])) for p in best}),
+            # The cube lets one commit that is much like the task outweigh many that share a word.
+            "similar_commits": self._votes(
+                subjects.get(str(n), 0) ** 3 for n in range(len(self._commits))
+            ),
         }
 
     def _bm25(self, text: str, length: float) -> float:
@@ -121,26 +120,30 @@ class Search:
     def _shortlist(self) -> list[str]:
         """Choose files by their paths, and by one pass over them all for the rarest words."""
         paths = self._tree.paths
-        rarest = heapq.nlargest(_RAREST, self.rarity, key=self.rarity.__getitem__)
-        encoded = [word.encode() for word in rarest]
-        mentions = {p: b" ".join(self._tree.mentions(p, encoded)).decode() for p in paths if rarest}
+        # A word that the sample lacks is the best clue or is in no file, so take some of each kind.
+        unseen = [word for word, count in self._holders.items() if not count]
+        seen = sorted(filter(self._holders.get, self._words), key=self._holders.__getitem__)
+        rare = unseen[:_RARE_WORDS] + seen[:_RARE_WORDS]
+        encoded = [word.encode() for word in rare]
+        deadline = time.monotonic() + _SCAN_SECONDS
+        in_time = takewhile(lambda _: rare and time.monotonic() < deadline, paths)
+        mentions = {p: b" ".join(self._tree.mentions(p, encoded)).decode() for p in in_time}
         signals = {
-            "content": _scaled(_matches(rarest, mentions)),
-            "name": _scaled(_matches(self._words, {path: path for path in paths})),
-            "changed_lately": _scaled(self._votes(1 for _ in self._commits)),
+            "content": _matches(rare, mentions),
+            "name": _matches(self._words, {path: path for path in paths}),
+            "changed_lately": self._votes(1 for _ in self._commits),
         }
-        return heapq.nlargest(SHORTLIST, paths, key=_weighted(signals, WEIGHTS).__getitem__)
+        return heapq.nlargest(_SHORTLIST, paths, key=_total(signals))
 
     def _lower_case(self, path: str) -> str:
         with suppress(Unreadable):
-            return self._tree.text(path).lower()
+            return self._tree.text(path)[:_SEARCHED_CHARACTERS].lower()
         return ""
 
 
-def _rarity(words: Iterable[str], texts: Collection[str]) -> dict[str, float]:
-    """Give each word its inverse document frequency."""
-    holders = {word: sum(word in text for text in texts) for word in words}
-    return {word: math.log((len(texts) + 1) / (count + 0.5)) for word, count in holders.items()}
+def _rarity(holders: int, texts: int) -> float:
+    """This is the inverse document frequency."""
+    return math.log((texts + 1) / (holders + 0.5))
 
 
 def _matches(words: Iterable[str], texts: Mapping[str, str]) -> Scores:
@@ -150,18 +153,15 @@ def _matches(words: Iterable[str], texts: Mapping[str, str]) -> Scores:
     for word in words:
         holders = [key for key, text in lowered.items() if word in text]
         for key in holders:
-            scores[key] += math.log((len(texts) + 1) / (len(holders) + 0.5))
+            scores[key] += _rarity(len(holders), len(texts))
     return scores
 
 
-def _scaled(scores: Scores) -> Scores:
-    best = max(scores.values(), default=0)
-    return {path: score / best for path, score in scores.items() if score > 0}
-
-
-def _weighted(signals: Mapping[str, Scores], weights: Scores) -> Scores:
+def _total(signals: Mapping[str, Scores]) -> Callable[[str], float]:
+    """Return a function that gives a path its weighted score."""
     total: dict[str, float] = defaultdict(float)
     for name, scores in signals.items():
+        best = max(scores.values(), default=0)
         for path, score in scores.items():
-            total[path] += weights[name] * score
-    return total
+            total[path] += _WEIGHTS[name] * score / best
+    return total.__getitem__
