@@ -1,6 +1,6 @@
 """How many of the files that a commit changed are in the pack for its message.
 
-python -m benchmarks.pack CLONE [CLONE ...] [--commits 60] [--tokens 12000]
+python -m benchmarks.pack CLONE [CLONE ...] [--commits 30] [--tokens 12000]
 python -m benchmarks.pack CLONE [CLONE ...] --files 50000
 """
 
@@ -25,12 +25,12 @@ from deepwarm.tasks.pack import Item, build_pack
 from deepwarm.tasks.pack.excerpts import File, fill
 from deepwarm.tasks.pack.items import FRAME_TOKENS, render
 from deepwarm.tasks.pack.ranking import Search, language
-from deepwarm.tasks.pack.words import search_words
+from deepwarm.tasks.pack.words import named_paths, search_words
 from deepwarm.tasks.tree import Tree, Unreadable
 
 MAX_CHANGED = 10
 TRAILER = re.compile(r"(?im)^[\w-]+-by:.*$")
-METHODS = ["Pack", "Keywords, whole files", "Keywords, excerpts"]
+METHODS = ["Pack", "Pack without history", "Keywords, whole files", "Keywords, excerpts"]
 
 
 @dataclass(frozen=True)
@@ -109,11 +109,13 @@ def packs(case: Case, budget: int) -> list[list[Item]]:
     """Return what each of the methods chooses."""
     tree = Tree.tracked(case.root)
     ranked = keyword_search(tree, case.task)
-    rarity = Search(tree, search_words(case.task), []).rarity
+    search = Search(tree, search_words(case.task), commits=[])
+    named = named_paths(case.task, tree.paths)
     return [
         build_pack(case.root, case.task, "task", [], Pack(tokens=budget), None).items,
+        list(fill(tree, [*named], search.ranked(named), search.rarity, lambda _: [], budget)),
         list(whole_files(tree, ranked, budget)),
-        list(fill(tree, [], ranked, rarity, lambda _: [], budget)),
+        list(fill(tree, [], ranked, search.rarity, lambda _: [], budget)),
     ]
 
 
@@ -136,7 +138,7 @@ def score(case: Case, items: Sequence[Item], count: Callable[[str], int]) -> Res
 def compare(clones: Sequence[Path], commits: int, budget: int) -> None:
     count = vocabulary()
     totals: dict[str, list[Result]] = defaultdict(list)
-    print(f"| Repository | From | Commits | {' | '.join(METHODS)} |\n|---|---|--:|--:|--:|--:|")
+    print(f"| Repository | From | Commits | {' | '.join(METHODS)} |\n|---|---|{'--:|' * 5}")
     for clone in clones:
         with closing(cases(clone)) as found:
             rows = [
@@ -194,7 +196,7 @@ def main() -> None:
     parser.add_argument(
         "clones", nargs="+", type=Path, help="These are only read, and may be bare."
     )
-    parser.add_argument("--commits", type=int, default=60, help="How many from each clone.")
+    parser.add_argument("--commits", type=int, default=30, help="How many from each clone.")
     parser.add_argument("--tokens", type=int, default=Pack().tokens)
     parser.add_argument("--files", type=int, help="Time a tree of this many files instead.")
     given = parser.parse_args()

@@ -1,9 +1,10 @@
 """The files of a work tree that may be shown to a model, and the one way to read them."""
 
+import io
 import os
 import stat
-import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -44,7 +45,7 @@ class Tree:
 
     def read(self, path: str) -> bytes:
         """Return a listed text file. A link is followed only to another listed file."""
-        file, data = self._load(path)
+        file, data = self._load(path, self._is_plain_folder)
         if secret := secret_in(Path(file).name, data):
             raise Unreadable(f"it holds {secret}")
         return data
@@ -52,29 +53,36 @@ class Tree:
     def text(self, path: str) -> str:
         return self.read(path).decode("utf-8-sig", errors="replace")
 
-    def mentions(self, path: str, words: Iterable[bytes]) -> list[bytes]:
-        """Return those of some lower-case words that a file has, or none if it can't be opened.
+    def mentions(self, words: Sequence[bytes]) -> Iterator[tuple[str, list[bytes]]]:
+        """Yield each text file's path, with those of some lower-case words that it has.
 
-        This is several times as fast as `read`, which may still refuse the file for a secret.
+        This is several times as fast as `read`, which may still refuse a file for a secret.
         So use it to choose which files to read, and never show its result.
         """
-        try:
-            data = self._load(path)[1].lower()
-        except Unreadable:
-            return []
-        return [word for word in words if word in data]
+        is_plain = cache(self._is_plain_folder)
+        for path in self.paths:
+            try:
+                data = self._load(path, is_plain)[1].lower()
+            except Unreadable:
+                continue
+            yield path, [word for word in words if word in data]
 
-    def _load(self, path: str) -> tuple[str, bytes]:
+    def _load(self, path: str, is_plain: Callable[[str], bool]) -> tuple[str, bytes]:
         if path not in self._listed:
             raise Unreadable("it is not in the work tree, or is ignored, or looks secret")
         try:
-            file, status = self._locate(path)
+            file = f"{self.root}/{path}"
+            status = os.lstat(file)
+            if stat.S_ISLNK(status.st_mode) or not is_plain(path.rpartition("/")[0]):
+                file = self._follow(path)
+                status = os.lstat(file)
             if not stat.S_ISREG(status.st_mode):
                 raise Unreadable("it is not a file")
             if status.st_size > MAX_FILE_BYTES:
                 raise Unreadable("it is over 1 MiB")
-            with open(file, "rb") as opened:  # noqa: PTH123 (A Path would double the time.)
-                data = opened.read(status.st_size)
+            # Without a Path and a buffer, a small file takes half the time.
+            with io.FileIO(file) as opened:
+                data = opened.readall()
         except OSError as error:
             raise Unreadable(error.strerror or str(error)) from None
         except RuntimeError:
@@ -83,22 +91,26 @@ class Tree:
             raise Unreadable("it is binary")
         return file, data
 
-    def _locate(self, path: str) -> tuple[str, os.stat_result]:
-        """Find where a path leads. Nothing is cached, as an agent may put a link anywhere."""
-        file = str(self.root)
-        for part in path.split("/"):
-            file = f"{file}/{part}"
-            status = os.lstat(file)
-            # A junction on Windows doesn't look like a link.
-            if stat.S_ISLNK(status.st_mode) or part == ".." or sys.platform == "win32":
-                break
-        else:
-            return file, status
+    def _is_plain_folder(self, folder: str) -> bool:
+        """Whether no link leads to a folder. An agent may put one anywhere, at any time."""
+        while folder:
+            status = os.lstat(f"{self.root}/{folder}")
+            folder, _, name = folder.rpartition("/")
+            # A junction on Windows is a link that only has this tag.
+            if (
+                stat.S_ISLNK(status.st_mode)
+                or getattr(status, "st_reparse_tag", False)
+                or name == ".."
+            ):
+                return False
+        return True
+
+    def _follow(self, path: str) -> str:
         target = (self.root / path).resolve()
         inside = target.is_relative_to(self.root)
         if not inside or target.relative_to(self.root).as_posix() not in self._listed:
             raise Unreadable("it is a link to a file that may not be read")
-        return str(target), target.stat()
+        return str(target)
 
 
 def in_a_repository(folder: Path) -> bool:

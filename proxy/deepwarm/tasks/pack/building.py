@@ -11,7 +11,7 @@ from deepwarm.tasks.pack.budgets import LearnedBudget, Sample, task_class
 from deepwarm.tasks.pack.excerpts import fill
 from deepwarm.tasks.pack.history import last_changed_lines, recent_commits
 from deepwarm.tasks.pack.items import FRAME_TOKENS, Item, render
-from deepwarm.tasks.pack.ranking import Search, stem
+from deepwarm.tasks.pack.ranking import Search, language, stem
 from deepwarm.tasks.pack.words import named_paths, search_words
 from deepwarm.tasks.tree import Tree, in_a_repository
 
@@ -95,7 +95,8 @@ def _build(
     tree = Tree.tracked(root) if in_a_repository(root) else Tree.visible(root)
     pack.tree_paths = frozenset(tree.paths)
     lines = named_paths(task, tree.paths)
-    named = [path for path in dict.fromkeys([*lines, *changed]) if path in pack.tree_paths]
+    source_first = sorted(changed, key=lambda path: not language(path))
+    named = [path for path in dict.fromkeys([*lines, *source_first]) if path in pack.tree_paths]
     if store and settings.learn and not store.resolve().is_relative_to(root):
         pack.learned = LearnedBudget(store, task_class(kind, bool(named), tree.paths), settings)
         pack.budget = pack.learned.tokens()
@@ -104,6 +105,8 @@ def _build(
         words = search_words(" ".join([task, *map(stem, changed)]))
         search = Search(tree, words, recent_commits(root))
         ranked, rarity = search.ranked(named), search.rarity
+        if search.ran_out_of_time:
+            pack.trouble.append("there was no time to search every file")
     except Exception as error:
         pack.trouble.append(f"the search failed ({_one_line(error)})")
         pack.learned, ranked, rarity = None, [], {}

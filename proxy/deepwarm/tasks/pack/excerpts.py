@@ -10,11 +10,11 @@ from deepwarm.tasks.pack.items import FRAME_TOKENS, HASH_DIGITS, Item, count_tok
 from deepwarm.tasks.pack.ranking import DEFINITION
 from deepwarm.tasks.tree import Tree, Unreadable
 
-_NAMED_SHARE = 0.8  # The rest of the budget is kept for the search, unless a whole file needs it.
+_NAMED_SHARE = 0.8  # The excerpts of a named file leave the rest of its room to the search.
 _BEST_TOKENS, _LEAST_TOKENS = 2400, 600  # What the best file found may take, and what any may.
 _WINDOW_LINES, _STEP_LINES = 40, 10
 _MIN_LINES = 10
-_MAX_MISFITS = 20
+_MAX_MISFIT_FILES, _MAX_MISFIT_WINDOWS = 20, 5
 
 
 def fill(
@@ -27,6 +27,9 @@ def fill(
 ) -> Iterator[Item]:
     """Yield items in order of importance. `focus` gives the lines of a file that surely matter."""
     left = budget - FRAME_TOKENS
+    # Of the named files that can have a share, the small ones go first and leave what they spare.
+    served = budget // _LEAST_TOKENS
+    named = [*sorted(named[:served], key=lambda path: _size(tree, path)), *named[served:]]
     misfits = 0
     for place, path in enumerate([*named, *ranked], -len(named)):
         # The named files have the places below 0, and share what is left equally.
@@ -42,8 +45,10 @@ def fill(
                 items = file.excerpts(room, rarity, focus(path))
         yield from items
         left -= sum(item.tokens for item in items)
-        misfits += place >= 0 and not items
-        if misfits > _MAX_MISFITS or left < FRAME_TOKENS / 2:
+        # Near the end of the budget, few files fit. It isn't worth trying them all.
+        if not items and (place >= 0 or left < _LEAST_TOKENS):
+            misfits += 1
+        if misfits > _MAX_MISFIT_FILES or left < FRAME_TOKENS / 2:
             return
 
 
@@ -76,7 +81,7 @@ class File:
             joined = _joined([*taken, (start, end)])
             if sum(part(*span).tokens for span in joined) <= room:
                 taken = joined
-            elif (misfits := misfits + 1) > _MAX_MISFITS / 4:
+            elif (misfits := misfits + 1) > _MAX_MISFIT_WINDOWS:
                 break
         return [part(*span) for span in taken]
 
@@ -111,6 +116,12 @@ class File:
             for at, start in enumerate(starts)
         }
         return sorted(windows, key=lambda start: -windows[start])
+
+
+def _size(tree: Tree, path: str) -> int:
+    with suppress(Unreadable):
+        return len(tree.read(path))
+    return 0
 
 
 def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ _OPENING = (
     "list. Read the file when you need more than its excerpt.\n"
 )
 _CLOSING = "{mark} end\n"
+_COUNTED_CHARACTERS = 200_000
 _COSTLIEST_MARK = "[[a1b2c3d4e5f6]]"
 _PIECE = re.compile(
     r"[A-Z]?[a-z]{1,8}|[A-Z]{1,2}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|[А-я]{1,2}|\s{2,16}| (?=\d)|[^ ]"
@@ -23,6 +24,8 @@ _UNBROKEN = re.compile(r"[A-Za-z0-9+]{32,}")
 
 def count_tokens(text: str) -> float:
     """Estimate from above. `tokens.estimate` samples, and is far too low for encoded data."""
+    if len(text) > _COUNTED_CHARACTERS:
+        return len(text.encode())
     encoded = sum(map(len, _UNBROKEN.findall(text)))
     # The characters that GB2312 lacks are rare ones and emoji, which take more than one token.
     rare = 0 if text.isascii() else text.encode("gb2312", "replace").count(b"?") - text.count("?")

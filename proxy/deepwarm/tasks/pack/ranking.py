@@ -32,9 +32,9 @@ _WEIGHTS = {
     "same_stem": 2.0,
 }
 _LEADERS = 3  # With no file named, this many of the best bring the files that changed with them.
-_SHORTLIST, _SAMPLE = 1500, 500
-_RARE_WORDS = 4
-_SCAN_SECONDS = 15
+_SHORTLIST, _SAMPLE = 1000, 400
+_RARE_WORDS = 3
+_SCAN_SECONDS = 20
 _SEARCHED_CHARACTERS = 200_000
 LANGUAGES = {
     suffix: names.split()[0]
@@ -63,6 +63,7 @@ class Search:
     def __init__(self, tree: Tree, words: Sequence[str], commits: Sequence[Commit]) -> None:
         self._tree, self._words, self._commits = tree, words, commits
         self._read = cache(self._lower_case)
+        self.ran_out_of_time = False
         is_large = len(tree.paths) > _SHORTLIST
         sample = tree.paths[:: max(len(tree.paths) // _SAMPLE, 1)] if is_large else tree.paths
         texts = [self._read(path) for path in sample]
@@ -124,10 +125,11 @@ class Search:
         unseen = [word for word, count in self._holders.items() if not count]
         seen = sorted(filter(self._holders.get, self._words), key=self._holders.__getitem__)
         rare = unseen[:_RARE_WORDS] + seen[:_RARE_WORDS]
-        encoded = [word.encode() for word in rare]
+        scan = self._tree.mentions([word.encode() for word in rare]) if rare else ()
         deadline = time.monotonic() + _SCAN_SECONDS
-        in_time = takewhile(lambda _: rare and time.monotonic() < deadline, paths)
-        mentions = {p: b" ".join(self._tree.mentions(p, encoded)).decode() for p in in_time}
+        in_time = takewhile(lambda _: time.monotonic() < deadline, scan)
+        mentions = {path: b" ".join(words).decode() for path, words in in_time}
+        self.ran_out_of_time = time.monotonic() >= deadline
         signals = {
             "content": _matches(rare, mentions),
             "name": _matches(self._words, {path: path for path in paths}),
