@@ -181,7 +181,7 @@ def time_a_large_tree(clones: Sequence[Path], files: int, budget: int) -> None:
             size += file.write_bytes(text.encode())
         git = Git(Path(folder))
         git("init", "--quiet")
-        git("add", "--force", ".")
+        git("add", "--force", "--intent-to-add", ".")
         seconds = []
         for task in tasks:
             start = time.perf_counter()
