@@ -145,6 +145,18 @@ def test_a_commit_in_a_submodule_is_delivered(with_submodule):
     assert project.sh("git rev-parse main:lib") == project.sh("git -C lib rev-parse HEAD")
 
 
+def test_a_submodule_that_main_moved_is_not_delivered_unchecked(with_submodule):
+    project = with_submodule
+    project.sh("git -C lib commit -q --allow-empty -m Newer; git commit -qam Bump")
+    project.sh("git branch bumped; git reset -q --hard HEAD~; git submodule -q update")
+    project.passes("touch b; git branch -f main bumped")
+
+    ended = project.task()
+
+    assert ended.status == 1 and "git submodule update" in ended.receipt["problem"]
+    assert project.is_tidy()
+
+
 def test_a_hooks_refusal_goes_to_the_next_pass(project):
     project.hook("pre-commit", "! grep -q TODO b || { echo No TODO, please; exit 1; }")
     project.passes("echo TODO > b", "echo done > b")
@@ -207,14 +219,103 @@ def test_work_that_the_agent_did_elsewhere_is_left_as_it_is(project):
     assert project.files("main") == ["a"] and project.sh("git status -s") == "?? d"
 
 
+def backup(project, ended):
+    ref = project.sh("git for-each-ref --format='%(refname)' refs/deepwarm")
+    assert any(ref in note for note in ended.receipt["notes"])
+    return ref
+
+
 def test_the_users_changes_outlive_an_agent_that_resets_them_away(project):
     project.sh("echo precious > b")
     project.passes("git reset -q --hard HEAD~")
 
+    assert "rewrote" in project.review().said
+    assert project.sh("git show main^2~:b") == "precious"
+
+
+def test_they_do_so_even_if_a_hook_refused_their_commit(project):
+    project.sh("echo precious | tee a > b")
+    project.hook("pre-commit", "exit 1")
+    project.passes("git reset -q --hard; git clean -qfd")
+
     ended = project.review()
 
-    kept = f"{ended.receipt['branch']}-before"
-    assert kept in ended.said and project.sh(f"git show {kept}:b") == "precious"
+    ref = backup(project, ended)
+    assert ended.status == 1 and project.sh(f"git show {ref}:a {ref}:b").split() == ["precious"] * 2
+
+
+def test_what_was_only_staged_is_backed_up(project):
+    project.sh("echo staged > a; git add a; echo later > a")
+
+    ref = backup(project, project.review())
+
+    assert project.sh(f"git show {ref}~:a main:a").split() == ["staged", "later"]
+
+
+def test_an_agent_that_amends_the_users_commit_has_its_change_put_on_top(project):
+    project.passes("touch b; git add b; git commit -q --amend -m Amended")
+
+    assert project.task().outcome == (0, "unchanged", True)
+    assert (project.subjects(), project.files("main")) == (
+        ["Written by Flash", "Start"],
+        ["a", "b"],
+    )
+
+
+def test_a_scratch_branch_that_was_renamed_is_the_users_own(project):
+    project.passes("touch b; exit 1")
+    project.task()
+    project.sh("git branch -m mine; touch c")
+
+    assert project.review().status == 0
+    assert (project.files("main"), project.files("mine")) == (["a"], ["a", "b", "c"])
+
+
+def test_files_that_were_ignored_are_not_committed_when_the_agent_drops_the_rule(project):
+    project.sh("printf 'local\\ndata/\\n' > .gitignore; git add .; git commit -qm Ignore")
+    project.sh("mkdir data; touch local data/db")
+    project.passes(
+        "echo build > .gitignore", "git checkout -q .gitignore; echo build >> .gitignore"
+    )
+
+    assert project.task().outcome == (0, "unchanged", True)
+    assert "data/db, local" in project.prompts[1]
+    assert set(project.sh("git log --name-only --format=").split()) == {".gitignore", "a"}
+
+
+@pytest.mark.parametrize("commit", ["", "git add .; git commit -qm Scaffold"])
+def test_a_repository_that_the_agent_made_is_not_delivered_as_an_empty_link(project, commit):
+    project.passes(f"mkdir app; cd app; git init -q; touch b; {commit}", "rm -rf app/.git")
+
+    assert project.task().outcome == (0, "unchanged", True)
+    assert "another repository" in project.prompts[1] and project.files("main") == ["a", "app/b"]
+
+
+def test_a_sparse_checkout_keeps_the_files_that_it_leaves_out(project):
+    project.sh("mkdir in out; touch in/x out/x; git add .; git commit -qm More")
+    project.sh("git sparse-checkout set in")
+    project.passes("mkdir new; touch new/x")
+
+    assert project.task().status == 0
+    assert project.files("main") == ["a", "in/x", "new/x", "out/x"]
+
+
+def test_a_hook_that_formats_gets_its_second_try(project):
+    project.hook("pre-commit", "grep -q tidy b || { echo tidy > b; exit 1; }")
+    project.passes("touch b")
+
+    assert project.task("--max-passes 1").status == 0
+    assert project.sh("git show main:b") == "tidy"
+
+
+def test_the_receipt_tells_of_a_stash_and_of_the_agents_commit_to_main(project):
+    on_main = f"git switch -q main; git branch -qD {SCRATCH}; git commit -q --allow-empty -m Mine"
+    project.passes("touch b", f"touch c; git stash -qu; {on_main}")
+
+    notes = " ".join(project.task().receipt["notes"])
+
+    assert "stashed" in notes and "committed to main" in notes
+    assert project.files(SCRATCH) == ["a", "b"]
 
 
 def test_the_agents_own_conflict_is_not_committed(project):
@@ -222,7 +323,7 @@ def test_the_agents_own_conflict_is_not_committed(project):
 
     ended = project.task()
 
-    assert ended.outcome == (1, "agent_failed", False) and "abort" in ended.receipt["way_on"]
+    assert ended.outcome == (1, "agent_failed", False) and "abort" in ended.receipt["next_step"]
     assert project.sh(f"git show {SCRATCH}:a") == "ours"
 
 
@@ -275,8 +376,9 @@ def is_running(pid):
 @pytest.mark.parametrize("second_run", ["task", "review"])
 def test_after_kill_9_a_second_run_goes_on_with_the_work(project, second_run):
     project.passes("touch b", f"touch c; {PAUSE}")
-    with project.paused_task() as (process, _):
+    with project.paused_task() as (process, agent):
         process.kill()
+        eventually(lambda: not is_running(agent))
 
     other = project.task(text="Something else")
     assert other.status == 2 and "did not finish" in other.said

@@ -65,14 +65,14 @@ def test_after_any_other_end_the_scratch_branch_has_the_work(project, snippet, f
 
     assert ended.outcome == (1, stop, False)
     assert (project.files("main"), project.files(SCRATCH)) == (["a"], ["a", "b"])
-    assert project.is_tidy() and flags in ended.receipt["way_on"]
+    assert project.is_tidy() and flags in ended.receipt["next_step"]
 
 
 def test_the_line_on_how_to_go_on_delivers_the_work_to_the_original_branch(project):
     project.passes("touch b; exit 1", "touch c")
-    way_on = project.task("--check 'test -f c'").receipt["way_on"]
+    next_step = project.task("--check 'test -f c'").receipt["next_step"]
 
-    project.sh('"$PYTHON" -m ' + way_on.partition("`")[2].rpartition("`")[0])
+    project.sh('"$PYTHON" -m ' + next_step.partition("`")[2].rpartition("`")[0])
 
     assert TASK in project.prompts[1]
     assert (project.files("main"), project.branches) == (["a", "b", "c"], ["main"])
@@ -104,9 +104,10 @@ def test_a_plain_message_serves_when_flash_fails(project):
 
 
 def test_flash_is_not_shown_a_secret(project):
-    project.passes("echo TOKEN=hunter2 > .env; echo visible > b")
+    project.sh("echo sk-hunter2abcdefghijklmnopqrstuvwxyz01234 > a; git commit -qam Oops")
+    project.passes("echo TOKEN=hunter2 > .env; echo visible > b; echo removed > a")
 
-    project.task()
+    assert "look secret" in project.task().said
 
     assert b"visible" in project.visits[0].body and b"hunter2" not in project.visits[0].body
 
@@ -207,6 +208,8 @@ def test_with_an_oracle_no_repository_is_needed(folder, around):
         ("touch new; git config status.showUntrackedFiles no", "", "clean work tree"),
         ("git rev-parse HEAD > .git/MERGE_HEAD", "", "a merge is under way"),
         ("rm -rf .git", "", "not a git repository"),
+        ("touch .git/index.lock", "", "index.lock exists"),
+        ("git init -q inner", "", "a repository of its own"),
         ("", "stray words", "has this form"),
         ("", "--budget nan", "above zero"),
         ("", "--max-passes 0", "max_passes"),

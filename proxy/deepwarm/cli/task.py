@@ -27,7 +27,7 @@ from deepwarm.tasks.receipt import Receipt
 from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.scratch import ScratchBranch
 from deepwarm.tasks.spending import Spending
-from deepwarm.tasks.starting import outset
+from deepwarm.tasks.starting import find_start
 from deepwarm.tasks.workspace import Workspace
 from deepwarm.terminal import quote, say, tell
 
@@ -48,10 +48,10 @@ class TaskOptions:
     review_command: str  # This would go on with the run, with the same flags.
 
 
-def task(words: list[str], wanted: TaskOptions, options: RunOptions) -> int:
+def task(words: list[str], flags: TaskOptions, options: RunOptions) -> int:
     try:
         with cancellable():
-            receipt = _run(words, wanted, options)
+            receipt = _run(words, flags, options)
     except CannotStart as error:
         tell(str(error))
         return error.status
@@ -60,22 +60,22 @@ def task(words: list[str], wanted: TaskOptions, options: RunOptions) -> int:
         receipt = Receipt(options.settings.prices.currency)
     else:
         say(f"\n{receipt.text()}")
-    if wanted.json:
+    if flags.json:
         print(receipt.json())
     if receipt.delivered:
         return 0
     return 128 + signal.SIGINT if receipt.stop == "cancelled" else _NOT_DELIVERED
 
 
-def _run(words: list[str], wanted: TaskOptions, options: RunOptions) -> Receipt:
+def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
     settings, here, key = options.settings, Path.cwd(), os.environ.get("DEEPSEEK_API_KEY")
     repository = Repository.around(here)
     # All that can be refused is refused now, before any wait and before any money is spent.
-    agent = Agent(recognise(words), in_repository=repository is not None)
-    checks = Checks(wanted.checks, settings.task, wanted.fast_checks, tell)
-    if wanted.oracle and not key and host_of(settings.upstream.url) == host_of(Upstream().url):
+    agent = Agent(recognise(words), here, in_repository=repository is not None)
+    checks = Checks(flags.checks, settings.task, flags.fast_checks, tell)
+    if flags.oracle and not key and host_of(settings.upstream.url) == host_of(Upstream().url):
         raise SetupError("set DEEPSEEK_API_KEY: the oracle needs it")
-    if repository is None and not (wanted.oracle and wanted.task):
+    if repository is None and not (flags.oracle and flags.task):
         raise SetupError("this is not a git repository, and only `task --oracle` works outside one")
     with ExitStack() as ending, ExitStack() as stack:
         if repository:
@@ -83,14 +83,14 @@ def _run(words: list[str], wanted: TaskOptions, options: RunOptions) -> Receipt:
             if options.state and repository.would_commit(options.state):
                 raise SetupError(f"{options.state} would be committed: name another with --state")
             stack.enter_context(repository.locked())
-            outset(repository, wanted.task)
+            find_start(repository, flags.task)
         proxy = stack.enter_context(proxy_for(words, options))
         token = settings.server.token and settings.server.token.get_secret_value()
         client = stack.enter_context(Client(proxy.url, key, token or None))
         with proxy.launch(proxy.command.arguments):
             pass  # A launch that would be refused must say so before there is a branch.
-        workspace, text = _workspace(repository, wanted.task, here)
-        spending = Spending(Meter(client), wanted.budget)
+        workspace, text = _workspace(repository, flags.task, here)
+        spending = Spending(Meter(client), flags.budget)
         run = Run(
             task=text,
             workspace=workspace,
@@ -101,18 +101,18 @@ def _run(words: list[str], wanted: TaskOptions, options: RunOptions) -> Receipt:
             spending=spending,
             receipt=Receipt(settings.prices.currency, branch=workspace.branch),
             template=settings.task.review_prompt or prompts.LOOK_AGAIN,
-            limit=settings.oracle.max_rounds if wanted.oracle else settings.task.max_passes,
-            review_command=wanted.review_command,
-            is_review=wanted.task is None,
+            limit=settings.oracle.max_rounds if flags.oracle else settings.task.max_passes,
+            review_command=flags.review_command,
+            is_review=flags.task is None,
         )
-        if wanted.oracle:
+        if flags.oracle:
             run.oracle = Oracle(client, workspace.root, settings.oracle, text, spending.is_spent)
-        if wanted.pack:
+        if flags.pack:
             store = state_path(Settings()).with_name("pack-budgets.json") if options.state else None
             run.make_pack = lambda changed: build_pack(
                 workspace.root,
                 text,
-                "task" if wanted.task else "review",
+                "task" if flags.task else "review",
                 changed,
                 settings.pack,
                 store,
@@ -132,8 +132,8 @@ def _workspace(
     """Return the workspace and the task. The tree may have changed while the run waited."""
     if repository is None:
         return Folder(here), task or ""
-    start = outset(repository, task)
+    start = find_start(repository, task)
     if start.existing:
         tell("this work is there already:")
         quote(start.existing, " ")
-    return ScratchBranch(repository, start), start.origin.task or prompts.REVIEW_TASK
+    return ScratchBranch(repository, start), start.original.task or prompts.REVIEW_TASK

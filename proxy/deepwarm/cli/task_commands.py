@@ -68,10 +68,10 @@ def _add(app: typer.Typer, name: str, about: str, usage: str, words_help: str) -
         settings, file = flags.for_an_agent(
             upstream, observe, eager, state, no_state, config, **limits
         )
-        wanted = TaskOptions(
+        chosen = TaskOptions(
             text, check or [], fast_checks, budget, oracle, pack, json, _as_a_review(text)
         )
-        raise typer.Exit(task(agent, wanted, RunOptions(settings, file, model, off_peak)))
+        raise typer.Exit(task(agent, chosen, RunOptions(settings, file, model, off_peak)))
 
 
 def _task_and_agent(command: str, words: list[str]) -> tuple[str | None, list[str]]:

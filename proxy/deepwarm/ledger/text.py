@@ -22,6 +22,11 @@ def clipped(text: str, limit: int) -> str:
     return text if left <= 0 else f"{text[:limit]}… [{left:,} more characters]"
 
 
+def first_few(names: list[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if names[3:] else ""
+    return ", ".join(names[:3]) + more
+
+
 def money(amount: float | None, currency: Currency) -> str:
     if amount is None:
         return "unknown"

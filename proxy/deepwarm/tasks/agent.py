@@ -1,5 +1,6 @@
 """Give the user's agent one prompt after another, and take its answers."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -28,8 +29,8 @@ class Reply(NamedTuple):
 
 
 class Agent:
-    def __init__(self, command: Command, in_repository: bool) -> None:
-        self._command, self._in_repository = command, in_repository
+    def __init__(self, command: Command, folder: Path, in_repository: bool) -> None:
+        self._command, self._folder, self._in_repository = command, folder, in_repository
         # Users who place the prompt themselves get their own command, even for a known agent.
         self._takes_argument = any(PROMPT in word for word in command.arguments)
         self._headless = None if self._takes_argument else command.recipe.headless
@@ -48,12 +49,13 @@ class Agent:
         """Run one pass. What the agent prints is shown as it comes."""
         title, session = self._command.title, self._session or str(uuid.uuid4())
         try:
+            os.chdir(self._folder)  # Git may have removed this folder and made it again.
             with launch(self._arguments(session)) as start:
                 answer_file = start.scratch / "answer.txt"
                 status, printed = self._run(start, prompt, answer_file, must_stop)
                 written = _text(answer_file.read_bytes()) if answer_file.exists() else None
         except OSError as error:
-            return Reply(failure=f"{title} could not be run: {error.strerror}")
+            return Reply(failure=f"{title} could not be run: {error}")
         except SetupError as error:
             return Reply(failure=str(error))
         answer, failure = printed, ""
@@ -106,7 +108,7 @@ class Agent:
                 return must_stop()
 
             try:
-                status = supervise(words, Path.cwd(), start.env, stdin, stdout, stderr, watch)
+                status = supervise(words, self._folder, start.env, stdin, stdout, stderr, watch)
             finally:
                 for file in shown:
                     quote(_text(file.read()), _MARGIN)

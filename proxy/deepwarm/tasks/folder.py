@@ -15,6 +15,7 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.notes: list[str] = []
         self._listings: list[_Listing] = []
 
     def begin(self) -> None:
@@ -29,6 +30,9 @@ class Folder:
         return sorted({path for path, *_ in self._listings[int(snapshot or 0)] ^ self._list()})
 
     def diff_command(self) -> None:
+        return None
+
+    def save_existing(self, describe: Describe) -> None:
         return None
 
     def save(self, describe: Describe, seconds: float | None = None) -> None:

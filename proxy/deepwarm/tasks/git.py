@@ -25,8 +25,8 @@ class Git:
 
     def __call__(self, *arguments: str, stdin: str = "", seconds: float | None = None) -> str:
         """Return git's output, without its last line break."""
-        # Signing a commit may need the terminal. Other commands are kept away from its Ctrl-C.
-        at_terminal = arguments[0] in ("commit", "commit-tree")
+        # Hooks and signing may ask at the terminal. Other commands are kept away from its Ctrl-C.
+        at_terminal = arguments[0] in ("commit", "commit-tree") and os.isatty(0)
         env = {**os.environ, **self.env}
         try:
             done = run_to_end(

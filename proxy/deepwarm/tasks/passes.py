@@ -16,8 +16,9 @@ from deepwarm.tasks.interrupts import uninterrupted
 from deepwarm.tasks.oracle import Oracle, Stopped
 from deepwarm.tasks.pack import ContextPack
 from deepwarm.tasks.receipt import Pass, Receipt, Stop, Usage
+from deepwarm.tasks.secret_files import secret_in
 from deepwarm.tasks.spending import Spending
-from deepwarm.tasks.workspace import Derailed, NotDelivered, Workspace
+from deepwarm.tasks.workspace import CannotGoOn, Describe, NotDelivered, Refused, Workspace
 from deepwarm.terminal import quote, say, tell
 
 _FINISHED = ("unchanged", "max_passes", "accepted")
@@ -57,7 +58,7 @@ class Run:
             receipt.stop = receipt.stop if receipt.delivered else "cancelled"
         except Stopped:
             receipt.stop = "budget"
-        except Derailed as error:
+        except CannotGoOn as error:
             receipt.stop, receipt.problem = "agent_failed", str(error)
         except NoAnswer as error:
             receipt.stop, receipt.problem = "oracle_failed", str(error)
@@ -66,6 +67,7 @@ class Run:
         with uninterrupted():
             if not receipt.delivered:
                 self._leave()
+            receipt.notes += self.workspace.notes
             receipt.total = Usage.of(self.spending.so_far())
         return receipt
 
@@ -76,7 +78,7 @@ class Run:
             if reply.failure or reply.was_stopped:
                 self.receipt.problem = reply.failure or None
                 return "agent_failed" if reply.failure else "budget"
-            self._save(f"Pass {number}")
+            self._save(self.workspace.save, f"Pass {number}")
             checked = self._check()
             request = self.template
             if self.oracle is None:
@@ -96,7 +98,7 @@ class Run:
     def _first_prompt(self) -> str:
         prompt, existing = self.task, self.workspace.changed_since()
         if self.is_review or existing:
-            self._save("Work before the review")
+            self._save(self.workspace.save_existing, "Work before the review")
             prompt = self._later_prompt("", self.template)
         if self.make_pack:
             self._pack = self.make_pack(existing)
@@ -124,16 +126,20 @@ class Run:
             if done.files_changed:
                 self.receipt.checks_passed = False
 
-    def _save(self, stage: str) -> None:
+    def _save(self, save: Callable[[Describe], None], stage: str) -> None:
         def describe(diff: str) -> str:
             about = self.task
-            if self._refusal:  # A hook may have refused the message itself.
+            # A hook may have refused the message itself. But a secret scanner quotes what it found.
+            if self._refusal and not secret_in(".env", self._refusal.encode(errors="replace")):
                 about = f"{clipped(about, 1000)}\n\nThe last commit was refused: {self._refusal}"
             written = None if self.spending.is_spent() else self.write_message(about, diff)
             return written or self._plain_message(stage)
 
-        self._refusal = self.workspace.save(describe)
-        if self._refusal:
+        try:
+            save(describe)
+            self._refusal = None
+        except Refused as error:
+            self._refusal = str(error)
             tell("the work could not be committed.")
             quote(self._refusal, "|")
 
@@ -143,7 +149,7 @@ class Run:
     def _check(self) -> Checked:
         """Run the checks, unless their last run still says all there is to say about this tree."""
         workspace, checked = self.workspace, self._checked
-        if checked is None or workspace.snapshot() != self._checked_tree or _may_change(checked):
+        if checked is None or workspace.snapshot() != self._checked_tree or _worth_a_rerun(checked):
             self.receipt.checks_passed = False
             changed = workspace.changed_since()
             checked = self.checks.run(workspace.root, self.folder, changed, workspace.snapshot)
@@ -162,6 +168,9 @@ class Run:
 
     def _deliver(self) -> None:
         receipt, changed = self.receipt, self.workspace.changed_since()
+        if self._refusal:
+            receipt.problem = f"the commit was refused: {' '.join(self._refusal.split())[-400:]}"
+            return
         if not receipt.checks_passed:
             receipt.problem = "the checks did not pass"
             return
@@ -171,20 +180,21 @@ class Run:
             receipt.problem = str(error)
             return
         receipt.delivered = True
-        if self._pack and self._checked:
-            receipt.advice = self._pack.learn(changed, self._checked.tests)
+        tests = self._checked.tests if self._checked else []
+        if self._pack and (advice := self._pack.learn(changed, tests)):
+            receipt.notes.append(advice)
 
     def _leave(self) -> None:
         """Commit what can be committed, so that the scratch branch holds it."""
-        with suppress(Derailed, GitError):
+        with suppress(CannotGoOn, GitError, Refused):
             if self.receipt.passes and not (self._refusal and self.receipt.stop in _FINISHED):
                 message = self._plain_message("Unfinished")
                 self.workspace.save(lambda _: message, _LAST_COMMIT_SECONDS)
         with suppress(GitError):
-            self.receipt.way_on = self.workspace.leave(self.review_command)
+            self.receipt.next_step = self.workspace.leave(self.review_command)
 
 
-def _may_change(checked: Checked) -> bool:
+def _worth_a_rerun(checked: Checked) -> bool:
     """A failure may have been mended outside the tree. A check's own changes earn no second try."""
     outcomes = {result.outcome for result in checked.results}
     return not checked.passed and "changed_tree" not in outcomes

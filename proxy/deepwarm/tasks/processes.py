@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -53,13 +53,34 @@ def supervise(
     """
     child = _start(words, folder, env, stdin, stdout, stderr, at_terminal=False)
     try:
-        while not must_stop():
-            with suppress(subprocess.TimeoutExpired):
-                status = child.wait(_POLL_SECONDS)
-                return 128 - status if status < 0 else status
-        return None
+        with _guarded(child):
+            while not must_stop():
+                with suppress(subprocess.TimeoutExpired):
+                    status = child.wait(_POLL_SECONDS)
+                    return 128 - status if status < 0 else status
+            return None
     finally:
         _end(child)
+
+
+@contextmanager
+def _guarded(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    """If deepwarm is killed outright, a pipe closes, and a small guard then ends the program."""
+    if sys.platform == "win32":
+        yield
+        return
+    script = f'read _; kill -s TERM -- "-$1" && sleep {_GRACE_SECONDS} && kill -s KILL -- "-$1"'
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script, "deepwarm-guard", str(child.pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def _start(

@@ -64,8 +64,8 @@ class Receipt(Struct):
     branch: str | None = None
     total: Usage = msgspec.field(default_factory=Usage)  # This adds messages and the oracle.
     problem: str | None = None
-    way_on: str | None = None
-    advice: str | None = None
+    next_step: str | None = None
+    notes: list[str] = []
 
     def json(self) -> str:
         # Unlike msgspec, this escapes a file's name that is not valid Unicode.
@@ -83,7 +83,7 @@ class Receipt(Struct):
             lines.append(f"The total includes deepwarm's own requests: {others}.")
         if unpriced := self.total.unpriced_requests:
             lines.append(f"The cost leaves out requests with no usage or no price: {unpriced}.")
-        lines += ["", *filter(None, (self.advice, self._ending(), self.way_on))]
+        lines += ["", *filter(None, (*self.notes, self._ending(), self.next_step))]
         return "\n".join(map(printable, ["deepwarm: receipt for this run", *lines]))
 
     def _row(

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from deepwarm.settings import SetupError
 from deepwarm.tasks.git import Git, GitError
+from deepwarm.tasks.tree import in_a_repository
 from deepwarm.terminal import tell
 
 _OLDEST_GIT = (2, 38)  # This brought `merge-tree --write-tree`.
@@ -31,7 +32,7 @@ class Content(NamedTuple):
     """All that is in a work tree and not ignored, whether or not it is committed."""
 
     tree: str
-    submodules: frozenset[tuple[str, str]]  # Each has uncommitted changes, which the text names.
+    submodules: frozenset[tuple[str, str]]  # These have uncommitted changes, which the text names.
 
 
 class Repository:
@@ -48,8 +49,7 @@ class Repository:
             if any((parent / ".git").exists() for parent in (folder, *folder.parents)):
                 raise
             return None
-        is_ignored = not root.samefile(folder) and Git(folder).maybe("check-ignore", str(folder))
-        return None if is_ignored else cls(root)
+        return cls(root) if in_a_repository(folder) else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -126,6 +126,11 @@ class Repository:
         everything = ("--untracked-files=all", "--ignore-submodules=none", "--no-renames")
         return [line[3:] for line in self.git.paths("status", "--porcelain", *everything)]
 
+    def nested_repositories(self) -> list[str]:
+        """List the repositories inside this one that are neither submodules nor ignored."""
+        untracked = self.git.paths("ls-files", "--others", "--exclude-standard")
+        return [path for path in untracked if path.endswith("/")]
+
     def would_commit(self, file: Path) -> bool:
         file = file.resolve()
         if not file.is_relative_to(self.root) or ".git" in file.parts:
@@ -140,9 +145,10 @@ class Repository:
             with suppress(FileNotFoundError):
                 shutil.copy2(self.git_path("index"), index)
             git = Git(self.root, {"GIT_INDEX_FILE": str(index)})
-            git("add", "--all")
+            git.maybe("add", "--all", "--sparse", "--ignore-errors")  # A commit will tell of them.
             tree = git("write-tree")
             left = git.paths("diff-files", "--name-only", "--ignore-submodules=none")
+            left += git.paths("ls-files", "--others", "--exclude-standard")
         inner = (path for path in left if (self.root / path / ".git").exists())
         return Content(
             tree, frozenset((p, repr(Repository(self.root / p).content())) for p in inner)

@@ -3,33 +3,33 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from deepwarm.tasks.delivery import deliver, return_to_origin
-from deepwarm.tasks.git import Git, GitError
+from deepwarm.tasks.agent_moves import AgentMoves
+from deepwarm.tasks.committing import Committer
+from deepwarm.tasks.delivery import deliver, go_back
+from deepwarm.tasks.git import GitError
 from deepwarm.tasks.repository import Content, Repository
-from deepwarm.tasks.starting import Outset, few
-from deepwarm.tasks.tree import Tree, Unreadable
-from deepwarm.tasks.workspace import Derailed, Describe, NotDelivered
+from deepwarm.tasks.starting import StartingPoint
+from deepwarm.tasks.workspace import Describe, NotDelivered, Refused
 from deepwarm.terminal import tell
-
-_FILES_DESCRIBED = 50
 
 
 class ScratchBranch:
-    def __init__(self, repository: Repository, outset: Outset) -> None:
-        self._repository, self._origin, self._name = repository, outset.origin, outset.scratch
+    def __init__(self, repository: Repository, start: StartingPoint) -> None:
+        self._repository, self._original, self._name = repository, start.original, start.scratch
         self.root = repository.root
-        self.branch: str | None = outset.scratch
+        self.branch: str | None = start.scratch
+        self.notes: list[str] = []
         self._contents: dict[str, Content] = {}
-        self._tip = repository.head()  # This is where the branch was last seen.
-        everyones = ("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes")
-        self._tips_at_first = repository.git(*everyones).split()
+        self._moves = AgentMoves(repository, self._name, self._original.branch, self._note)
+        self._committer = Committer(repository, self._note)
+        self._has_backup = False
 
     def begin(self) -> None:
         self._repository.stand_in_for_a_missing_author()
-        self._origin.store(self._repository, self._name)
+        self._original.store(self._repository, self._name)
         if self._repository.branch() != self._name:
             self._repository.start_branch(self._name)
-        tell(f"working on {self._name}, which goes back to {self._origin.name} when it is done.")
+        tell(f"working on {self._name}, which goes back to {self._original.name} when it is done.")
 
     def snapshot(self) -> str:
         content = self._repository.content()
@@ -38,91 +38,76 @@ class ScratchBranch:
 
     def changed_since(self, snapshot: str | None = None) -> list[str]:
         repository = self._repository
-        base = Content(repository.tree_of(self._origin.base), frozenset())
+        base = Content(repository.tree_of(self._original.base), frozenset())
         old = self._contents[snapshot] if snapshot else base
         return repository.differences(old, repository.content())
 
     def diff_command(self) -> str:
-        base = self._origin.base or self._repository.tree_of(None)
-        return f"git diff {base[:12] if self._origin.base else base}"
+        base = self._original.base
+        return f"git diff {base[:12] if base else self._repository.tree_of(None)}"
 
-    def save(self, describe: Describe, seconds: float | None = None) -> str | None:
-        repository, git = self._repository, self._repository.git
-        self._follow_the_agent()
+    def save_existing(self, describe: Describe) -> None:
+        """What this commit does not keep of the user's work, a backup must: the agent is next."""
+        git = self._repository.git
+        staged, unstaged = (git.paths("diff", "--name-only", *only) for only in (["--cached"], []))
+        if set(staged) & set(unstaged):
+            self._back_up()
         try:
-            git("add", "--all")
-            if staged := git.paths("diff", "--cached", "--name-only", "--ignore-submodules=dirty"):
-                message = describe(self._staged_diff(staged))
-                plainly = ("--quiet", "--cleanup=whitespace", "--file=-")
-                git("commit", *plainly, stdin=message, seconds=seconds)
-        except GitError as error:
-            return error.output.strip() or "A hook refused it, and gave no reason."
-        self._tip = repository.head()
-        if left := repository.uncommitted():
-            return f"These are inside a submodule, or a hook changed them afterwards: {few(left)}"
-        return None
+            self.save(describe)
+        except Refused:
+            self._back_up()
+            raise
+
+    def save(self, describe: Describe, seconds: float | None = None) -> None:
+        self._moves.follow()
+        try:
+            self._committer.commit_all(describe, seconds)
+        finally:
+            self._moves.tip = self._repository.head()
 
     def deliver(self, checks_pass: Callable[[], bool]) -> bool:
-        if self._repository.branch() != self._name or self._repository.uncommitted():
+        repository = self._repository
+        if repository.branch() != self._name or repository.uncommitted():
             raise NotDelivered("not all of the work could be committed")
-        return deliver(self._repository, self._name, self._origin, checks_pass)
+        if self._has_backup and repository.head() == self._original.commit:
+            raise NotDelivered("the agent discarded the changes that it was to review")
+        return deliver(repository, self._name, self._original, checks_pass)
 
-    def leave(self, review: str) -> str:
-        repository, origin = self._repository, self._origin
+    def leave(self, review: str) -> str | None:
+        repository, original = self._repository, self._original
+        if repository.branch() != self._name and repository.tip(self._name) is None:
+            return None  # The run was cancelled before it had a branch.
         if operation := repository.unfinished_operation():
             return f"Finish or abort the {operation}. Then, on {self._name}, run `{review}`."
-        if repository.branch() != self._name:
-            if repository.tip(self._name) is None:
-                return f"{origin.name} is as it was."
-            return f"To go on, run `git switch {self._name}`, and then `{review}`."
         dirty = repository.uncommitted()
-        if not dirty and repository.head() == origin.commit:
+        if repository.branch() == self._name and not dirty and repository.head() == original.commit:
             with suppress(GitError):
-                return_to_origin(repository, self._name, origin)
-                return f"Nothing was changed, and you are back on {origin.name}."
+                go_back(repository, self._name, original)
+                return f"There was no commit to keep, and you are back on {original.name}."
+        original.store(
+            repository, self._name
+        )  # It went with the branch, if the agent deleted that.
+        if repository.branch() != self._name:
+            return f"To go on, run `git switch {self._name}`, and then `{review}`."
         state = ", partly uncommitted" if dirty else ""
         return f"You are on {self._name}, which has the work{state}. To go on, run `{review}`."
 
-    def _staged_diff(self, paths: list[str]) -> str:
-        """A model sees this, so a file that it may not read is only named."""
-        tree, readable = Tree(self.root, paths), []
-        for path in paths[:_FILES_DESCRIBED]:
-            with suppress(Unreadable):
-                tree.read(path)
-                readable.append(path)
-        git = Git(self.root, {"GIT_LITERAL_PATHSPECS": "1"})
-        diff = ("diff", "--cached", "--no-color", "--no-ext-diff", "--no-textconv")
-        summary = git(*diff, f"--stat-count={_FILES_DESCRIBED}", "--stat")
-        return f"{summary}\n\n{git(*diff, '--', *readable) if readable else ''}"
-
-    def _follow_the_agent(self) -> None:
-        """An agent may commit, switch or reset by itself. Get back to the scratch branch."""
-        repository = self._repository
-        if operation := repository.unfinished_operation():
-            raise Derailed(f"the agent left a {operation} half done")
-        if repository.branch() != self._name:
-            self._come_back(repository.branch() or "a detached HEAD")
-        if self._tip != self._origin.commit and not repository.is_ancestor(
-            self._tip, repository.head()
-        ):
-            kept = repository.free_branch_name(f"{self._name}-before")
-            repository.git("branch", kept, str(self._tip))
-            tell(f"the agent rewrote earlier commits. They are kept on {kept}.")
-        self._tip = repository.head()
-
-    def _come_back(self, place: str) -> None:
-        repository, head = self._repository, self._repository.head()
-        tip = repository.tip(self._name) or self._tip
-        agents_own = repository.commits(head, tip, *self._tips_at_first)
-        if repository.is_ancestor(tip, head) and agents_own == repository.commits(head, tip):
-            repository.start_branch(self._name)
-        elif not agents_own:
-            with suppress(GitError):
-                repository.switch(self._name)
-        if repository.branch() != self._name:
-            raise Derailed(
-                f"the agent went to {place}, and its work there does not fit {self._name}; "
-                "it is left as it is"
+    def _back_up(self) -> None:
+        """Keep the index and the files as two commits. They are on no branch, so no hook is due."""
+        if self._has_backup:
+            return
+        repository, commit = self._repository, self._repository.head()
+        trees = {"Staged": repository.git("write-tree"), "Files": repository.content().tree}
+        for name, tree in trees.items():
+            options = ["--no-gpg-sign", "-m", f"{name} before {self._name}"]
+            commit = repository.git(
+                "commit-tree", *options, *(["-p", commit] if commit else []), tree
             )
-        moved = ", and committed there" if agents_own else ""
-        tell(f"the agent went to {place}{moved}. The work goes on from {self._name}.")
+        ref = f"refs/deepwarm/backup-{str(commit)[:12]}"
+        repository.git("update-ref", ref, str(commit))
+        self._has_backup = True
+        self._note(f"Your uncommitted files are backed up as {ref}, and the index as its parent.")
+
+    def _note(self, news: str) -> None:
+        if news not in self.notes:
+            self.notes.append(news)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
+from deepwarm.ledger.text import first_few
 from deepwarm.settings import SetupError
 from deepwarm.tasks.repository import Repository
 
@@ -17,7 +18,7 @@ _LISTED = 20
 
 
 @dataclass(frozen=True)
-class Origin:
+class OriginalBranch:
     """Where a scratch branch came from. Git keeps this with the branch, and deletes it with it."""
 
     branch: str | None  # It is None for a detached HEAD.
@@ -30,63 +31,76 @@ class Origin:
         return self.branch or "the detached HEAD"
 
     def store(self, repository: Repository, scratch: str) -> None:
-        stored = json.dumps(asdict(replace(self, task=self.task[:_TASK_KEPT])))
+        stored = json.dumps({scratch: asdict(replace(self, task=self.task[:_TASK_KEPT]))})
         repository.git("config", f"branch.{scratch}.deepwarm", stored)
 
     @classmethod
     def of(cls, repository: Repository, scratch: str | None) -> Self | None:
-        with suppress(TypeError, ValueError):
+        """A branch that was renamed has taken this along, but is now the user's own."""
+        with suppress(KeyError, TypeError, ValueError):
             stored = repository.git.maybe("config", f"branch.{scratch}.deepwarm")
-            return cls(**json.loads(stored or "null"))
+            return cls(**json.loads(stored or "{}")[scratch])
         return None
 
 
 @dataclass(frozen=True)
-class Outset:
-    origin: Origin
+class StartingPoint:
+    original: OriginalBranch
     scratch: str
     existing: str = ""  # This lists the work that is already there.
 
 
-def outset(repository: Repository, task: str | None) -> Outset:
+def find_start(repository: Repository, task: str | None) -> StartingPoint:
     """Work out where a task starts, or without one a review. Nothing is changed."""
     if operation := repository.unfinished_operation():
         raise SetupError(f"a {operation} is under way in this work tree: finish or abort it first")
+    if (lock := repository.git_path("index.lock")).exists():
+        raise SetupError(f"{lock} exists: if no git command is running, remove it")
+    if nested := repository.nested_repositories():
+        raise SetupError(f"{first_few(nested)} is a repository of its own: have git ignore it")
     branch, head, dirty = repository.branch(), repository.head(), repository.uncommitted()
-    if branch and (earlier := Origin.of(repository, branch)):
+    if branch and (earlier := OriginalBranch.of(repository, branch)):
         return _going_on(repository, branch, earlier, task, dirty)
     if task is None:
         base = head if dirty else _before_own_commits(repository, branch, head)
         scratch = repository.free_branch_name(PREFIX + _slug(f"review {branch or ''}"))
-        return Outset(Origin(branch, head, base), scratch, _existing(repository, base, dirty))
+        return StartingPoint(
+            OriginalBranch(branch, head, base), scratch, _existing(repository, base, dirty)
+        )
     if dirty:
         raise SetupError(
-            f"a task needs a clean work tree, and there are uncommitted changes ({few(dirty)}): "
+            f"a task needs a clean work tree, and these are uncommitted ({first_few(dirty)}): "
             "commit them, or have them looked at with `deepwarm review`"
         )
-    return Outset(
-        Origin(branch, head, head, task), repository.free_branch_name(PREFIX + _slug(task))
+    return StartingPoint(
+        OriginalBranch(branch, head, head, task), repository.free_branch_name(PREFIX + _slug(task))
     )
 
 
 def _going_on(
-    repository: Repository, scratch: str, origin: Origin, task: str | None, dirty: list[str]
-) -> Outset:
+    repository: Repository,
+    scratch: str,
+    original: OriginalBranch,
+    task: str | None,
+    dirty: list[str],
+) -> StartingPoint:
     head = repository.head()
-    has_work = bool(dirty) or head != origin.base
-    if task is not None and task[:_TASK_KEPT] != origin.task and has_work:
-        way_back = origin.branch or f"--detach {origin.commit}"
+    tip = repository.tip(original.branch) if original.branch else None
+    if tip and repository.is_ancestor(tip, head):  # The user may have merged or rebased by hand.
+        original = replace(
+            original, commit=tip, base=tip if original.base == original.commit else original.base
+        )
+    has_work = bool(dirty) or head != original.base
+    way_back = original.branch or f"--detach {original.commit}"
+    if task is not None and task[:_TASK_KEPT] != original.task and has_work:
         raise SetupError(
             f"{scratch} holds the work of a run that did not finish: "
             f"go on with `deepwarm review`, or commit it and leave it with `git switch {way_back}`"
         )
-    tip = repository.tip(origin.branch) if origin.branch else None
-    if tip and repository.is_ancestor(tip, head):  # The user may have merged or rebased by hand.
-        origin = replace(
-            origin, commit=tip, base=tip if origin.base == origin.commit else origin.base
-        )
-    existing = _existing(repository, origin.base, dirty) if has_work or task is None else ""
-    return Outset(replace(origin, task=task or origin.task), scratch, existing)
+    if task is None and not has_work:
+        raise SetupError(f"there is nothing to review on {scratch}: run `git switch {way_back}`")
+    existing = _existing(repository, original.base, dirty) if has_work else ""
+    return StartingPoint(replace(original, task=task or original.task), scratch, existing)
 
 
 def _before_own_commits(repository: Repository, branch: str | None, head: str | None) -> str | None:
@@ -126,8 +140,3 @@ def _existing(repository: Repository, base: str | None, dirty: list[str]) -> str
 def _slug(text: str) -> str:
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text[:1000]).lower())
     return "-".join(words)[:_SLUG_LENGTH].rstrip("-") or "task"
-
-
-def few(paths: list[str]) -> str:
-    more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
-    return ", ".join(paths[:3]) + more

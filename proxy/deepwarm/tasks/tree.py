@@ -114,7 +114,11 @@ class Tree:
 
 
 def in_a_repository(folder: Path) -> bool:
-    return Git(folder).maybe("rev-parse", "--is-inside-work-tree") == "true"
+    """A folder that the repository around it ignores is not in it."""
+    git = Git(folder)
+    if (prefix := git.maybe("rev-parse", "--show-prefix")) is None:
+        return False
+    return not (prefix and git.maybe("check-ignore", str(folder.resolve())))
 
 
 def walk(root: Path) -> list[str]:
