@@ -60,6 +60,14 @@ def build(root: Path, files: int) -> None:
     print(f"{len(contents):,} files, {sum(map(len, contents.values())) / 1e6:.0f} MB")
 
 
+def seconds_to_read(root: Path) -> float:
+    """The floor is to list the files with git, and read each once."""
+    began = time.perf_counter()
+    for path in Git(root).paths("ls-files"):
+        (root / path).read_bytes()
+    return time.perf_counter() - began
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=50_000)
@@ -68,15 +76,16 @@ def main() -> None:
     changes = {"Python": [python], "TypeScript": [typescript], "Both": [python, typescript]}
     with TemporaryDirectory() as folder:
         build(Path(folder), files)
-        print("\n| Changed | Affected tests | Seconds | CPU seconds |\n|---|---|---|---|")
+        print("\n| Changed | Affected tests | Seconds | x reading every file |\n|---|---|---|---|")
         for name, changed in changes.items():
-            wall, cpu = [], []
+            wall, floor = [], []
             for _ in range(ROUNDS):
-                began, used = time.perf_counter(), time.process_time()
+                began = time.perf_counter()
                 affected = find_affected(Path(folder), changed)
                 wall.append(time.perf_counter() - began)
-                cpu.append(time.process_time() - used)
-            print(f"| {name} | {len(affected.tests):,} | {median(wall):.1f} | {median(cpu):.1f} |")
+                floor.append(seconds_to_read(Path(folder)))
+            ratio = median(wall) / median(floor)
+            print(f"| {name} | {len(affected.tests):,} | {median(wall):.1f} | {ratio:.1f} x |")
 
 
 if __name__ == "__main__":

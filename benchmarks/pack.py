@@ -18,6 +18,7 @@ from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from benchmarks.affected import seconds_to_read
 from benchmarks.recordings import vocabulary
 from deepwarm.settings import Pack
 from deepwarm.tasks.git import Git
@@ -188,7 +189,9 @@ def time_a_large_tree(clones: Sequence[Path], files: int, budget: int) -> None:
             pack = build_pack(Path(folder), task, "task", [], Pack(tokens=budget), None)
             seconds.append(time.perf_counter() - start)
             print(f"{seconds[-1]:.1f} s. {pack.summary}", flush=True)
+        ratio = median(seconds) / median(seconds_to_read(Path(folder)) for _ in range(3))
     print(f"{files:,} files, {size / 1e6:.0f} MB: the median is {median(seconds):.1f} s.")
+    print(f"That is {ratio:.1f} times as long as reading every file.")
 
 
 def main() -> None:
