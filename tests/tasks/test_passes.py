@@ -202,6 +202,13 @@ def test_with_an_oracle_no_repository_is_needed(folder, around):
     assert folder.sh("ls -A") == "notes"
 
 
+def test_a_checks_ignored_output_does_not_count_outside_a_repository_either(folder):
+    folder.sh("echo cache > .gitignore")
+    folder.answer = oracle_that_says(None)
+
+    assert folder.task("--oracle --check 'touch cache'").outcome == (0, "accepted", False)
+
+
 @pytest.mark.parametrize(
     ("before", "flags", "reason"),
     [

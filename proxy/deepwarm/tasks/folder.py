@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from deepwarm.tasks.tree import walk
+from deepwarm.tasks.tree import Tree
 from deepwarm.tasks.workspace import Describe
 
 _Listing = frozenset[tuple[str, int, int]]  # Each file has its path, size and time of change.
@@ -46,7 +46,7 @@ class Folder:
 
     def _list(self) -> _Listing:
         found = set()
-        for path in walk(self.root):
+        for path in Tree.visible(self.root).paths:
             with suppress(OSError):
                 status = (self.root / path).lstat()
                 found.add((path, status.st_size, status.st_mtime_ns))

@@ -7,7 +7,7 @@ REVIEW_TASK = "Review the work on this branch, and put right what is wrong with 
 LOOK_AGAIN = (
     "Read the work as a careful reviewer would. Look for bugs, for parts of the task that are "
     "missing, and for changes that it does not need. Fix what matters, and leave matters of taste "
-    "alone. If nothing needs fixing, change no file: that ends the run."
+    "alone. If nothing needs fixing, change no file."
 )
 _REFUSAL_SHOWN = 4000
 _FILES_NAMED = 30
