@@ -55,7 +55,14 @@ def test_the_codex_setting_leaves_the_settings_below_it_as_they_were(capsys):
 def test_every_setting_says_what_flash_saves(name, capsys):
     connect(name, URL)
 
-    assert re.search(r"# .*lead with deepseek-flash.* \d\d% less", capsys.readouterr().out)
+    assert re.search(r"# .*lead with deepseek-flash.* \d\d% less", "".join(capsys.readouterr()))
+
+
+@pytest.mark.parametrize("name", ["pi", "opencode", "nanobot"])
+def test_all_after_the_first_line_of_a_json_setting_is_json(name, capsys):
+    connect(name, URL)
+
+    assert URL in str(json.loads(capsys.readouterr().out.partition("\n")[2]))
 
 
 def test_powershell_is_the_syntax_on_windows_or_on_request(capsys, monkeypatch):

@@ -45,7 +45,10 @@ def connect(
     print("\n\n".join(_described(known, url, powershell) for known in chosen))
     if agent is None:
         print(f"\n# Name a framework for its own setting: {', '.join(f.name for f in FRAMEWORKS)}.")
-    print(f"\n# {flash_saving(prices or Prices(), time.time())}")
+    # A script may write all after the first line to a file, and JSON has no comments.
+    is_json = len(chosen) == 1 and chosen[0].setting.startswith("{")
+    advice = flash_saving(prices or Prices(), time.time())
+    print(f"\n# {advice}", file=sys.stderr if is_json else sys.stdout)
 
 
 def _described(agent: Agent, url: str, powershell: bool) -> str:
