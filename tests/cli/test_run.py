@@ -149,7 +149,9 @@ def test_when_no_request_came_the_reason_is_the_agents_own_and_no_file_is_left(t
 
 @posix
 def test_ctrl_c_reaches_the_agent_and_the_proxy_serves_on():
-    code = "import time\ntry: print(flush=True); time.sleep(20)\nexcept KeyboardInterrupt: ask()"
+    # Python misses a signal that comes just before a sleep until that sleep ends.
+    naps = "[time.sleep(0.1) for _ in range(200)]"
+    code = f"import time\ntry: print(flush=True); {naps}\nexcept KeyboardInterrupt: ask()"
     with upstream() as (url, visits), started(code, url) as process:
         os.killpg(process.pid, signal.SIGINT)
 
