@@ -23,6 +23,11 @@ def quote(text: str, margin: str) -> None:
         say(f"{margin} {printable(line.expandtabs(4))}".rstrip())
 
 
+def shell_status(status: int) -> int:
+    """Give a child's status as a shell would, also if a signal ended it."""
+    return 128 - status if status < 0 else status
+
+
 @contextmanager
 def handling(names: tuple[str, ...], handle: Callable[[int], None]) -> Iterator[None]:
     numbers = (getattr(signal, name) for name in names if hasattr(signal, name))

@@ -24,7 +24,7 @@ from deepwarm.server import hosting
 from deepwarm.server.app import App
 from deepwarm.server.tuning import tune
 from deepwarm.settings import Settings, SetupError
-from deepwarm.terminal import handling, say, tell
+from deepwarm.terminal import handling, say, shell_status, tell
 
 # The terminal sends these to the agent too, so passing them on would deliver them twice.
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
@@ -170,4 +170,4 @@ def _attend(words: list[str], env: dict[str, str]) -> int:
         for number in early:
             deliver(number)
         status = child.wait()
-    return 128 - status if status < 0 else status
+    return shell_status(status)

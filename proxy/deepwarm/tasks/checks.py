@@ -19,6 +19,7 @@ from typing import IO, Literal
 import msgspec
 
 from deepwarm import settings
+from deepwarm.ledger.text import printable
 from deepwarm.settings import SetupError
 from deepwarm.tasks.affected import Affected, find_affected
 from deepwarm.tasks.processes import supervise
@@ -140,7 +141,7 @@ class Checks:
                 self._tell(f"One command can take only {len(files)} of {len(tests)} tests.")
             if files:
                 shown = files if len(files) <= 6 else [*files[:5], f"and {len(files) - 5} more"]
-                text = _plain(shlex.join(_fill(runner.command, shown)))
+                text = printable(shlex.join(_fill(runner.command, shown)))
                 commands.append(Command(text, _fill(runner.command, files), fast=True))
         return commands
 
@@ -208,7 +209,7 @@ def _parse(text: str, tell: Callable[[str], None]) -> Command:
         del words[0]
     if not words or not words[0]:
         raise SetupError(f"--check {text!r} names no program")
-    return Command(_plain(text), words, env)
+    return Command(printable(text), words, env)
 
 
 def _matches(path: str, patterns: Sequence[str]) -> bool:
@@ -251,15 +252,10 @@ def _fenced(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def _plain(text: str) -> str:
-    """A file's name may hold line breaks, and bytes that neither JSON nor a prompt can carry."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
 def _name_tests(tests: Sequence[str]) -> str:
     if not tests:
         return ""
-    lines = [f"- {_plain(test)}" for test in tests[:_MAX_NAMED_TESTS]]
+    lines = [f"- {printable(test)}" for test in tests[:_MAX_NAMED_TESTS]]
     if len(tests) > len(lines):
         lines.append(f"- and {len(tests) - len(lines)} more")
     heading = "By imports and names, the changes may affect these tests (closest first):"

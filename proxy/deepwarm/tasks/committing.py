@@ -34,7 +34,7 @@ class Committer:
 
     def _commit_all(self, describe: Describe, seconds: float | None) -> None:
         git = self._repository.git
-        self._check_new_files(git.paths("ls-files", "--others", "--exclude-standard"))
+        self._check_new_files(git.untracked())
         try:
             git("add", "--all", "--sparse")
             if staged := git.paths("diff", "--cached", "--name-only", "--ignore-submodules=dirty"):

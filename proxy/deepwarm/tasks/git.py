@@ -48,3 +48,7 @@ class Git:
     def paths(self, command: str, *arguments: str) -> list[str]:
         """Return the paths that a command lists."""
         return self(command, "-z", *arguments).split("\0")[:-1]
+
+    def untracked(self) -> list[str]:
+        """List the new files that are not ignored. A nested repository is listed as `folder/`."""
+        return self.paths("ls-files", "--others", "--exclude-standard")

@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from deepwarm.terminal import shell_status
+
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 5  # A program has this long to end by itself, once it has been asked to.
 
@@ -56,8 +58,7 @@ def supervise(
         with _guarded(child):
             while not must_stop():
                 with suppress(subprocess.TimeoutExpired):
-                    status = child.wait(_POLL_SECONDS)
-                    return 128 - status if status < 0 else status
+                    return shell_status(child.wait(_POLL_SECONDS))
             return None
     finally:
         _end(child)

@@ -128,8 +128,7 @@ class Repository:
 
     def nested_repositories(self) -> list[str]:
         """List the repositories inside this one that are neither submodules nor ignored."""
-        untracked = self.git.paths("ls-files", "--others", "--exclude-standard")
-        return [path for path in untracked if path.endswith("/")]
+        return [path for path in self.git.untracked() if path.endswith("/")]
 
     def would_commit(self, file: Path) -> bool:
         file = file.resolve()
@@ -148,7 +147,7 @@ class Repository:
             git.maybe("add", "--all", "--sparse", "--ignore-errors")  # A commit will tell of them.
             tree = git("write-tree")
             left = git.paths("diff-files", "--name-only", "--ignore-submodules=none")
-            left += git.paths("ls-files", "--others", "--exclude-standard")
+            left += git.untracked()
         inner = (path for path in left if (self.root / path / ".git").exists())
         return Content(
             tree, frozenset((p, repr(Repository(self.root / p).content())) for p in inner)

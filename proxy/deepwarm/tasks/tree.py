@@ -39,8 +39,7 @@ class Tree:
         """The files that are not ignored. A `.gitignore` counts outside a repository too."""
         if not in_a_repository(root):
             return cls(root, _without_ignored(root, walk(root)))
-        new = Git(root).paths("ls-files", "--others", "--exclude-standard")
-        # A nested repository is listed as its folder.
+        new = Git(root).untracked()
         return cls(root, [*cls.tracked(root).paths, *(p for p in new if not p.endswith("/"))])
 
     def read(self, path: str) -> bytes:
