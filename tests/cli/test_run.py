@@ -187,15 +187,17 @@ def test_a_file_that_is_no_program_is_126(tmp_path):
     assert done.stderr.endswith("Permission denied\n")
 
 
-def test_one_proxy_serves_several_runs_of_the_agent_and_gives_one_receipt(capfd):
+def test_one_proxy_serves_several_runs_of_the_agent_and_gives_one_receipt(capfd, tmp_path):
+    mark = repr(str(tmp_path / "has-run"))
+    agent = fake(f"ask(); sys.exit(4) if os.path.exists({mark}) else os.mkdir({mark})")
     with upstream() as (url, visits):
         options = RunOptions(Settings(upstream={"url": url}), state=None)
-        with proxy_for(fake("ask()"), options) as proxy:
+        with proxy_for(agent, options) as proxy:
             statuses = [proxy.run_agent(), proxy.run_agent()]
     proxy.print_receipt(statuses[-1])
 
     said = capfd.readouterr().err
-    assert (statuses, len(visits)) == ([0, 0], 2)
+    assert (statuses, len(visits)) == ([0, 4], 2)
     assert said.count("chooses the model") == 1 and "(160 hit" in said
 
 
