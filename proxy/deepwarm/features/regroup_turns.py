@@ -3,14 +3,15 @@
 Only the grouping is taken from the conversation. Every word and call is the request's own.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
 
 from msgspec.structs import replace
 
 from deepwarm.dialects import Dialect
 from deepwarm.dialects.turns import turn_from
 from deepwarm.feature import Feature, Request
+from deepwarm.history.match import Match
 from deepwarm.history.step import Step
 from deepwarm.history.turns import fingerprint
 from deepwarm.prompt import Call, Message, Prompt
@@ -29,13 +30,7 @@ class RegroupTurns(Feature):
         newest = next(prompt.latest_turns(), None)
         if newest is None or (match and match.consumed > newest):
             return None
-        # A fork that was made since knows only the earlier turns, so it comes last.
-        made = {call.id for call in prompt.messages[newest].calls[-1:]}
-        steps = (
-            step
-            for guess in _guesses(prompt, newest)
-            for step in sorted(ending_in(guess), key=lambda step: made.isdisjoint(_last_ids(step)))
-        )
+        steps = _steps_that_made(prompt, newest, ending_in, match)
         for step in [*islice(steps, _MAX_STEPS), *([match.parent] if match else [])]:
             messages = _regrouped(request.incoming.dialect, prompt.messages, _turns_by_call(step))
             if messages != prompt.messages:
@@ -43,10 +38,33 @@ class RegroupTurns(Feature):
         return None
 
 
+def _steps_that_made(
+    prompt: Prompt, newest: int, ending_in: Callable[[Prompt], list[Step]], match: Match | None
+) -> Iterator[Step]:
+    """The steps that may know the model's own grouping, with the likeliest first.
+
+    The best match for the client's grouping is a poor guide. It may be a branch that went upstream
+    in that grouping, and which branch wins changes once the request itself has become a step.
+    """
+    turn = prompt.messages[newest]
+    if turn.calls:
+        found: Iterable[list[Step]] = map(ending_in, _guesses(prompt, newest))
+    elif match:
+        # A reply such as "Done." ends many conversations, so only the matched one is searched.
+        steps = ending_in(replace(prompt, messages=prompt.messages[: newest + 1]))
+        conversation = match.parent.lineage.conversation
+        found = [[step for step in steps if step.lineage.conversation == conversation]]
+    else:
+        return
+    for steps in found:
+        # A retry takes the grouping of its first try. A fork without the newest turn comes last.
+        yield from sorted(steps, key=lambda step: (step.client != prompt, not _has(step, turn)))
+
+
 def _guesses(prompt: Prompt, newest: int) -> Iterator[Prompt]:
     """Histories that end in what may have been the model's latest turn."""
     calls: tuple[Call, ...] = ()
-    for message in reversed(prompt.messages[: newest + 1]) if prompt.messages[newest].calls else ():
+    for message in reversed(prompt.messages[: newest + 1]):
         if message.role not in ("assistant", "tool") or len(calls) >= _MAX_CALLS:
             break
         calls = message.calls + calls
@@ -55,8 +73,12 @@ def _guesses(prompt: Prompt, newest: int) -> Iterator[Prompt]:
         yield replace(prompt, messages=(*prompt.messages[:newest], turn))
 
 
-def _last_ids(step: Step) -> list[str]:
-    return [call.id for call in step.reply.message.calls] if step.reply.message else []
+def _has(step: Step, turn: Message) -> bool:
+    """Whether the model wrote the end of a client's turn in a step, or on the way to that step."""
+    written = filter(None, chain([step.reply.message], (s.model for s in reversed(step.slots))))
+    if turn.calls:
+        return any(call.id == turn.calls[-1].id for own in written for call in own.calls)
+    return fingerprint(turn) in map(fingerprint, written)
 
 
 def _turns_by_call(step: Step) -> dict[str, Message]:
