@@ -1,7 +1,6 @@
 """Find out what the user has installed and chosen. Nothing here changes a file."""
 
 import re
-import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from string import Template
 from urllib.parse import urlsplit
 
 from deepwarm.agents.parts import Default, Environment, ModelChoice, Saved
+from deepwarm.agents.programs import located
 
 _PATIENCE = 120  # A runner such as npx may first have to download the agent.
 
@@ -33,7 +33,7 @@ def output_of(words: list[str], env: Environment) -> str:
     """Return what a command prints, or nothing if it fails."""
     try:
         return subprocess.run(
-            [shutil.which(words[0]) or words[0], *words[1:]],
+            [located(words[0]), *words[1:]],
             env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -7,13 +7,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deepwarm.agents.choices import project
 from deepwarm.agents.launch import Command, model_for, pointed_at, recognise, with_keys
 from deepwarm.agents.parts import Start
+from deepwarm.agents.programs import located, searching_only_path
 from deepwarm.cli.prices import model_line, wait_for_off_peak
 from deepwarm.cli.receipt import Receipt
 from deepwarm.cli.running import running
@@ -113,7 +114,7 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
     settings, state = options.settings, options.state
     _located(words[0])
     command = recognise(words)
-    env = with_keys(command, os.environ, settings)
+    env = searching_only_path(with_keys(command, os.environ, settings))
     if options.model is not None:
         options = replace(options, model=model_for(command, options.model))
     logging.getLogger().addHandler(logging.NullHandler())  # the terminal is the agent's
@@ -143,11 +144,13 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
 
 
 def _located(name: str) -> str:
-    # Unlike Popen, `which` finds the .cmd files that npm installs on Windows.
-    program = shutil.which(name) or name
-    if not (os.path.dirname(program) and os.path.exists(program)):  # noqa: PTH110, PTH120
-        raise CannotStart(name, "no such program", _NOT_FOUND)
-    return program
+    with suppress(FileNotFoundError):
+        program = located(name)
+        # A file that can't be run is let through, so that the system says what is wrong with it.
+        is_a_file = os.path.dirname(program) and os.path.exists(program)  # noqa: PTH110, PTH120
+        if is_a_file or shutil.which(program):
+            return program
+    raise CannotStart(name, "no such program", _NOT_FOUND)
 
 
 def _project() -> str:

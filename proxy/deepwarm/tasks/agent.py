@@ -1,7 +1,6 @@
 """Give the user's agent one prompt after another, and take its answers."""
 
 import os
-import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -13,6 +12,7 @@ import msgspec
 from deepwarm.agents.choices import is_chosen
 from deepwarm.agents.launch import Command
 from deepwarm.agents.parts import Start
+from deepwarm.agents.programs import located
 from deepwarm.settings import SetupError
 from deepwarm.tasks.processes import supervise
 from deepwarm.terminal import quote
@@ -38,7 +38,9 @@ class Agent:
         self._refuse_what_cannot_work()
 
     def _refuse_what_cannot_work(self) -> None:
-        title, program = self._command.title, shutil.which(self._command.program[0]) or ""
+        title, program = self._command.title, ""
+        with suppress(FileNotFoundError):  # The launch reports a missing program.
+            program = located(self._command.program[0], self._folder)
         if self._takes_argument and program.lower().endswith((".cmd", ".bat")):
             raise SetupError(f"a shell would read {PROMPT} for {title}: let it read stdin instead")
         for word in self._command.arguments:

@@ -1,7 +1,6 @@
 """Run other programs, and leave none of them running after an interruption."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from deepwarm.agents.programs import located
 from deepwarm.terminal import shell_status
 
 _POLL_SECONDS = 0.1
@@ -93,13 +93,11 @@ def _start(
     stderr: IO[bytes],
     at_terminal: bool,
 ) -> subprocess.Popen[bytes]:
-    # Unlike Popen, `which` finds the .cmd files that npm installs on Windows.
-    program = shutil.which(words[0]) if sys.platform == "win32" else None
     with TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)
         return subprocess.Popen(
-            [program or words[0], *words[1:]],
+            [located(words[0], folder), *words[1:]],
             cwd=folder,
             env=env,
             stdin=given,
@@ -113,7 +111,8 @@ def _end(child: subprocess.Popen[bytes]) -> None:
     """End a program and its process group. It is asked first, so that git removes its locks."""
     if sys.platform == "win32":
         if child.poll() is None:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True)
+            taskkill = Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
+            subprocess.run([taskkill, "/T", "/F", "/PID", str(child.pid)], capture_output=True)
         child.wait()
         return
     try:
