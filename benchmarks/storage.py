@@ -23,7 +23,7 @@ from benchmarks.speed.servers import Server, start
 from deepwarm.core import Core
 from deepwarm.dialects import chat
 from deepwarm.features import FEATURES
-from deepwarm.ledger.breaks import ADVICE, Break
+from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import CacheEffect, Entry, Figures, Handling, Origin, Outcome
 from deepwarm.ledger.tariffs import Tariffs, cost
 from deepwarm.prompt import Usage
@@ -33,7 +33,7 @@ from deepwarm.simulator.deepseek import Response
 from deepwarm.simulator.driver import play
 from deepwarm.storage import keeping
 from deepwarm.storage.entries import write_entries
-from deepwarm.storage.file import open_state, transaction
+from deepwarm.storage.file import checkpoint, open_state, transaction
 
 SPAN = 29 * 86_400
 AT_ONCE = 10  # This many conversations take turns at any time.
@@ -51,7 +51,7 @@ def entries(rows: int, conversations: int) -> Iterator[Entry]:
         model, usage = MODELS[name % 2], Usage(rng.randrange(10**5), rng.randrange(3000), 300)
         kind, broke = rng.choice(("system-prompt", "tool-schema", "conversation-history")), None
         if rng.random() < 1 / 30:
-            broke = Break(kind, None, "message 1", "Old.", "New.", ADVICE[kind], 5, 20_000, 0.01)
+            broke = Break(kind, None, "message 1", "Old.", "New.", "Advice.", 5, 20_000, 0.01)
         yield Entry(
             at=at,
             model=model,
@@ -73,6 +73,7 @@ def fill(file: Path, rows: int, conversations: int) -> None:
         while batch := list(islice(made, 50_000)):
             with transaction(database):
                 write_entries(database, batch, "benchmark")
+            checkpoint(database, file)
     core = Core(Settings(), FEATURES)
     with keeping(core, file, sys.exit):
         for number in range(conversations):

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 
@@ -14,7 +14,12 @@ from deepwarm.storage import format2
 VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"dpwm")
 _BUSY_SECONDS = 10
-_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4194304"
+_LOG_BYTES = 4 << 20
+# SQLite's automatic checkpoints are not safe in a shared file. See `checkpoint`.
+_PRAGMAS = (
+    "PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 0; "
+    f"PRAGMA journal_size_limit = {_LOG_BYTES}"
+)
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -96,6 +101,20 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
         database.close()
         _upgrade(copy, version, None)
         return copy
+
+
+def checkpoint(database: sqlite3.Connection, path: Path) -> None:
+    """Copy the write-ahead log into the file once it is long, while nobody can write.
+
+    Before 3.51.3, SQLite can lose commits if one connection starts the log anew just as another
+    begins a checkpoint (its "WAL-reset bug"). Only a writer starts the log anew, so holding the
+    write lock rules that out, whichever SQLite the other processes have. Readers don't wait.
+    SQLite's checkpoint at the last close is safe too, because it locks the whole file.
+    """
+    if Path(f"{path.resolve()}-wal").stat().st_size > _LOG_BYTES:
+        # A connection can't run a checkpoint inside its own transaction, so a second one does.
+        with transaction(database), closing(connect(path)) as second:
+            second.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def meta(database: sqlite3.Connection, key: str) -> object:

@@ -72,7 +72,8 @@ def forget(database: sqlite3.Connection, figures_too: bool) -> int:
         (count,) = database.execute("SELECT count(*) FROM histories").fetchone()
         for table in PROMPT_TABLES + EXCERPT_TABLES + (FIGURE_TABLES if figures_too else ()):
             database.execute(f"DELETE FROM {table}")
-    # Until this is done, the log and the file's old pages still have the text.
+    # Until this is done, the log and the file's old pages still have the text. This kind of
+    # checkpoint takes the write lock by itself, which `file.checkpoint` explains the need for.
     if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
         raise sqlite3.OperationalError("it is being read, so some text may be left: try again")
     return int(count)

@@ -17,7 +17,7 @@ from deepwarm.ledger.entries import Entry
 from deepwarm.settings import State
 from deepwarm.storage import retention
 from deepwarm.storage.entries import correct_entry, write_entries
-from deepwarm.storage.file import transaction
+from deepwarm.storage.file import checkpoint, transaction
 from deepwarm.storage.format2 import insert
 from deepwarm.storage.steps import write_step
 
@@ -136,6 +136,7 @@ class Writer:
             self.warn_once(
                 f"{self._path} has reached state.max_mb, so the oldest in it is dropped."
             )
+        checkpoint(self._database, self._path)
 
     def _write_entries(self, now: float) -> None:
         corrections = self._corrections[:]
