@@ -12,7 +12,8 @@ services:
       DEEPWARM_STATE__FILE: /data/state.db
       # The daily budget and the reports go by this zone's calendar.
       TZ: ${TZ:-UTC}
-      # Set this to see prompt excerpts on the dashboard, at /?token=...
+      # Without one, each start makes a token, and this prints the dashboard's link:
+      #   docker compose -f config/compose.yaml exec deepwarm deepwarm stats --link
       DEEPWARM_SERVER__TOKEN: ${DEEPWARM_SERVER__TOKEN:-}
     volumes:
       - state:/data

@@ -98,14 +98,22 @@ def upstream(handle=Visit.answer, tls=None):
 
 @contextmanager
 def proxy(url, **settings):
-    """Yields a client of a proxy in this process."""
+    """Yields a client of a proxy in this process. It reads /stats with the token that was made."""
     settings["upstream"] = {"url": url} | settings.get("upstream", {})
+    app = App(Settings.model_validate(settings), clock=lambda: PEAK)
+
+    def as_the_owner(request):
+        if request.url.path.startswith("/stats") and app.access.made_token:
+            request.headers.setdefault("authorization", f"Bearer {app.access.made_token}")
+        return request
+
     with (
-        hosting.in_background(
-            App(Settings.model_validate(settings), clock=lambda: PEAK)
-        ) as address,
-        httpx.Client(base_url=address, trust_env=False, timeout=PATIENCE) as client,
+        hosting.in_background(app) as address,
+        httpx.Client(
+            base_url=address, auth=as_the_owner, trust_env=False, timeout=PATIENCE
+        ) as client,
     ):
+        client.app = app
         yield client
 
 

@@ -7,6 +7,7 @@ import msgspec
 from deepwarm.core import Core
 from deepwarm.feature import Feature
 from deepwarm.ledger import text
+from deepwarm.ledger.public import public
 from deepwarm.ledger.report import Selection, ledger_report
 from deepwarm.ledger.schema import Report
 
@@ -24,7 +25,8 @@ def report(core: Core, selection: Selection, now: float) -> Report:
     features = [feature for feature in core.runner.features if feature.has_section()]
     common = ledger_report(selection, core.tariffs, core.settings, now)
     sections = {feature.name: feature.report(selection.of(feature.name)) for feature in features}
-    return report_type(features)(**msgspec.structs.asdict(common), **sections)
+    whole = report_type(features)(**msgspec.structs.asdict(common), **sections)
+    return whole if selection.view.excerpts else public(whole)
 
 
 def overview(found: Report, features: Features) -> str:

@@ -96,7 +96,7 @@ def test_remembering_can_be_turned_off(how, tmp_path, monkeypatch):
     with upstream() as (url, _):
         done = run(*fake("ask()"), url=url, flags=["--no-state"] if how == "flag" else [])
 
-    assert ("(80 hit" in done.stderr, (tmp_path / "state").exists()) == (True, False)
+    assert ("(80 hit" in done.stderr, list(tmp_path.rglob("state.db*"))) == (True, [])
 
 
 def test_with_a_state_file_that_cannot_be_used_it_says_so_and_works_from_memory(tmp_path):

@@ -50,11 +50,28 @@ def test_a_token_guards_the_proxys_pages_and_nothing_else():
         assert client.post(CHAT, json=HELLO).status_code == 200
 
 
-@pytest.mark.parametrize(
-    ("server", "quoted"),
-    [({}, True), ({"host": "0.0.0.0"}, False), ({"host": "0.0.0.0", "token": "t"}, True)],
-)
-def test_beyond_loopback_prompts_are_quoted_only_behind_a_token(server, quoted):
-    with through(server=server) as (client, _):
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+@pytest.mark.parametrize("chosen", [None, "s3cret"])
+def test_prompts_are_quoted_only_to_the_token(host, chosen):
+    with through(server={"host": host, "token": chosen}) as (client, _):
         client.post(CHAT, json=HELLO)
-        assert ("Hello." in client.get("/stats?token=t").text) is quoted
+        token = chosen or client.app.access.made_token
+        offers = ("", "token=", "token=wrong", f"token={token[:-1]}", f"token={token}")
+        pages = [client.get(f"/stats?{offer}", auth=None) for offer in offers]
+    assert ["Hello." in page.text for page in pages] == [False] * 4 + [True]
+    assert [page.status_code for page in pages] == [401 if chosen else 200] * 4 + [200]
+
+
+@pytest.mark.parametrize("chosen", [None, "s3cret"])
+def test_the_token_does_not_follow_a_mistyped_path_upstream(chosen):
+    with through(server={"token": chosen}) as (client, visits):
+        token = chosen or client.app.access.made_token
+        assert client.get(f"/stat?token={token}").status_code == 404
+        assert client.get("/stats/", headers={"authorization": f"Bearer {token}"}).is_client_error
+        assert visits == []
+        assert client.get("/models?token=another").status_code == 200
+
+
+def test_an_api_key_that_is_also_the_token_passes():
+    with through(server={"token": "sk-both"}) as (client, _):
+        assert client.post(CHAT, json=HELLO, headers={"authorization": "Bearer sk-both"}).is_success

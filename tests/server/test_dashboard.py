@@ -8,7 +8,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from deepwarm.ledger.entries import Entry, Outcome
+from deepwarm.cli.dashboard_link import link
+from deepwarm.ledger.entries import Entry, Origin, Outcome
 from deepwarm.prompt import Usage
 from deepwarm.server import hosting
 from deepwarm.server.app import App
@@ -32,7 +33,7 @@ def show(browser):
     """Gives a page with the dashboard on it, and the proxy behind that."""
     troubles = []
 
-    def show(query="", **settings):
+    def show(fragment="", token=None, **settings):
         settings["upstream"] = {"url": f"http://127.0.0.1:{free_port()}"}
         app, proxy = App(Settings.model_validate(settings), clock=lambda: PEAK), Proxy()
         proxy.core, proxy.url = app.core, stack.enter_context(hosting.in_background(app))
@@ -43,7 +44,8 @@ def show(browser):
             lambda told: re.search("status of (401|503)", told.text) or troubles.append(told.text),
         )
         page.on("request", lambda sent: sent.url.startswith(proxy.url) or troubles.append(sent))
-        page.goto(f"{proxy.url}/{query}")
+        proxy.link = link(proxy.url, app.access.made_token)
+        page.goto(link(proxy.url, app.access.made_token if token is None else token) + fragment)
         return page, proxy
 
     expect.set_options(timeout=20_000)
@@ -179,7 +181,7 @@ def test_going_back_finds_the_same_place_and_a_page_past_the_end_is_the_last(sho
         go_back()
         expect(row).to_be_in_viewport()
         assert row.bounding_box() == where
-    page.goto(f"{proxy.url}/#page=99")
+    page.goto(f"{proxy.link}#page=99")
     expect(page.locator(".row h3").last).to_have_text("Task 0")
     expect(page.get_by_role("status")).to_contain_text("page 2 of 2")
 
@@ -253,12 +255,41 @@ def test_a_chart_is_one_tab_stop_and_keeps_its_place(show):
 
 
 def test_a_token_is_asked_for_and_may_have_a_plus(show):
-    page, proxy = show("?token=wrong", server={"token": "a+b"})
+    page, proxy = show(token="wrong", server={"token": "a+b"})
     expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
     page.get_by_label("Token").fill("a+b")
     page.keyboard.press("Enter")
     expect(page.locator("#empty")).to_be_visible()
     assert httpx.get(f"{proxy.url}/?token=a+b", trust_env=False).status_code == 200
+
+
+def test_a_right_link_is_accepted_after_a_wrong_token_was_typed(show):
+    page, proxy = show(server={"token": "right"})
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
+    page.goto(link(proxy.url, "right"))
+    expect(page.locator("#empty")).to_be_visible()
+
+
+@pytest.mark.parametrize("token", ["", "from-an-earlier-start"])
+def test_without_the_token_it_shows_figures_and_says_how_to_see_the_text(show, token):
+    page, proxy = show(token=token)
+    proxy.origin = Origin("/home/me/secret-shop")
+    agent = Agent(prompt="A secret rule.", proxy=proxy)
+    agent.ask(f"A secret task. {LONG}")
+    agent.system = "Another secret rule."
+    agent.ask()
+    notice, port = page.locator("#figures-only"), proxy.url.rpartition(":")[2]
+    expect(notice).to_contain_text(f"deepwarm stats --link --port {port}")
+    assert ("earlier start" in notice.inner_text()) is bool(token)
+    expect(page.locator("#breaks .notice")).to_contain_text("tokens billed again")
+    expect(page.locator(".row")).to_contain_text("2 requests sent")
+    assert "secret" not in page.locator("main").inner_text()
+    page.goto(proxy.link)
+    for words in ("A secret task.", "Another secret rule.", "secret-shop"):
+        expect(page.locator("main")).to_contain_text(words)
+    expect(notice).to_have_count(0)
 
 
 def test_a_frozen_proxy_is_noticed(show):

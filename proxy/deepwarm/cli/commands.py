@@ -135,16 +135,23 @@ def stats(
     watch: Annotated[bool, Option("--watch", help="Refresh every two seconds.")] = False,
     json: Annotated[bool, Option("--json", help="Print /stats as it is.")] = False,
     line: Annotated[bool, Option("--line", help="Print one line, for a status bar.")] = False,
+    link: Annotated[
+        bool, Option("--link", help="Print the dashboard's link, with its token.")
+    ] = False,
     host: Host = None,
     port: Port = None,
     config: Config = None,
 ) -> None:
     """Show a running proxy's figures."""
-    from deepwarm.cli.stats import stats
+    from deepwarm.cli.stats import print_link, stats
 
     if json and line:
         raise SetupError("give --json or --line, not both")
+    if link and (json or line or watch):
+        raise SetupError("give --link without --json, --line or --watch")
     settings = load(config, server={"host": host, "port": port})
+    if link:
+        return print_link(_url(settings), settings)
     stats(_url(settings), settings, "json" if json else "line" if line else "text", watch)
 
 

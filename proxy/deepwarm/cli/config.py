@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, NamedTuple, get_origin
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
@@ -55,13 +55,32 @@ def load(file: Path | None = None, **flags: Layer) -> Settings:
     return settings
 
 
+class StateFile(NamedTuple):
+    path: Path
+    keeps_prompts: bool = True  # Otherwise it is there for a budget, and gets only figures.
+
+
+def state_file(settings: Settings, remembers: bool) -> StateFile | None:
+    """The file that a proxy uses. A budget needs one, or a restart would begin it at zero."""
+    if settings.state.file or remembers:
+        return StateFile(state_path(settings))
+    has_budget = settings.budget.day or settings.budget.conversation
+    return StateFile(users_folder() / "state.db", keeps_prompts=False) if has_budget else None
+
+
 def state_path(settings: Settings) -> Path:
     """The state file that the settings name, or else the user's own."""
+    return expanded(settings.state.file or users_folder() / "state.db")
+
+
+def users_folder() -> Path:
+    """If the user has no home, this begins with a `~` that `expanded` refuses."""
     from platformdirs import user_state_path
 
-    return expanded(
-        settings.state.file or user_state_path("deepwarm", appauthor=False) / "state.db"
-    )
+    try:
+        return user_state_path("deepwarm", appauthor=False)
+    except RuntimeError:  # Only newer versions of platformdirs raise this.
+        return Path("~/.local/state/deepwarm")
 
 
 def _check_models(settings: Settings) -> None:

@@ -43,7 +43,8 @@ def _keep_the_users_settings_out(folder: Path) -> None:
         del os.environ[name]
     (settings := folder / "gitconfig").write_text("[user]\nname = demo\nemail = demo@localhost\n")
     os.environ.update(GIT_CONFIG_GLOBAL=str(settings), GIT_CONFIG_NOSYSTEM="1")
-    os.environ.update(XDG_CONFIG_HOME=str(folder), DEEPSEEK_API_KEY="sk-demo")
+    os.environ.update(XDG_CONFIG_HOME=str(folder), XDG_STATE_HOME=str(folder))
+    os.environ.update(DEEPSEEK_API_KEY="sk-demo")
 
 
 def _project(root: Path) -> Git:

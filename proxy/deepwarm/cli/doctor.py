@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Callable
 from datetime import date
 
 import msgspec
 
-from deepwarm.cli.stats import fetch
+from deepwarm.cli.dashboard_link import link_for
+from deepwarm.cli.fetch import fetch
 from deepwarm.core import Core
 from deepwarm.features import FEATURES
 from deepwarm.ledger.tariffs import CHECKED
@@ -72,12 +74,13 @@ def _port(settings: Settings) -> str:
         hosting.listen(host, port).close()
     except SetupError as busy:
         try:
-            ours = b'"deepwarm"' in fetch(hosting.url(host, port), "/healthz", settings)
+            page = fetch(hosting.url(host, port), "/healthz")
         except SetupError:
-            ours = False
-        if not ours:
             raise busy from None
-        return f"deepwarm is serving on {host}:{port}"
+        if b'"deepwarm"' not in page.body:
+            raise busy from None
+        dashboard = link_for(sys.stdout, page.address, page.made_token)
+        return f"deepwarm is serving on {host}:{port}, with its dashboard at {dashboard}"
     return f"{host}:{port} is free"
 
 

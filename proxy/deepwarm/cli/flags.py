@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from deepwarm.cli.config import load, state_path
+from deepwarm.cli.config import StateFile, load, state_file
 from deepwarm.settings import Settings, SetupError
 
 Config = Annotated[
@@ -55,7 +55,7 @@ def for_an_agent(
     no_state: bool,
     config: Path | None,
     **sections: dict[str, Any],
-) -> tuple[Settings, Path | None]:
+) -> tuple[Settings, StateFile | None]:
     """Return the settings and the state file of a proxy that serves one agent."""
     server = {"host": "127.0.0.1", "observe": observe or None}
     flags: dict[str, dict[str, Any]] = {
@@ -66,5 +66,4 @@ def for_an_agent(
     settings = load(config, server=server, **flags, **sections)
     if state and no_state:
         raise SetupError("give --state or --no-state, not both")
-    remembers = not no_state and (settings.state.remember or settings.state.file)
-    return settings, state_path(settings) if remembers else None
+    return settings, None if no_state else state_file(settings, settings.state.remember)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,8 @@ from deepwarm.agents.choices import project
 from deepwarm.agents.launch import Command, model_for, pointed_at, recognise, with_keys
 from deepwarm.agents.parts import Start
 from deepwarm.agents.programs import located, searching_only_path
+from deepwarm.cli.config import StateFile
+from deepwarm.cli.dashboard_link import link_for, sharing_token
 from deepwarm.cli.prices import model_line, wait_for_off_peak
 from deepwarm.cli.receipt import Receipt
 from deepwarm.cli.running import running
@@ -38,7 +41,7 @@ class RunOptions:
     """What the flags of `run` ask for."""
 
     settings: Settings
-    state: Path | None
+    state: StateFile | None
     model: str | None = None
     off_peak: bool = False
 
@@ -119,7 +122,7 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
         options = replace(options, model=model_for(command, options.model))
     logging.getLogger().addHandler(logging.NullHandler())  # the terminal is the agent's
     warnings: list[str] = []
-    is_new = state is not None and not os.path.exists(state)  # noqa: PTH110
+    is_new = state is not None and not os.path.exists(state.path)  # noqa: PTH110
 
     def forget_state(problem: str) -> None:
         nonlocal is_new
@@ -129,13 +132,15 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
     with (
         running(settings, warnings.append, state, if_state_fails=forget_state) as app,
         hosting.in_background(app) as url,
+        sharing_token(url, app.access.made_token, tell),
     ):
         tune()
-        if is_new:
-            tell(f"prompts and figures are kept in {state}; see --no-state.")
+        if state and is_new:
+            kept = "prompts and figures" if state.keeps_prompts else "for the budget, figures"
+            tell(f"{kept} are kept in {state.path}; see --no-state.")
         app.relay.origin = Origin(_project(), printable(Path(command.title).name))
         receipt = Receipt(app.core, app.relay.current_run)
-        tell(f"the dashboard is at {url}/")
+        tell(f"the dashboard is at {link_for(sys.stderr, url, app.access.made_token)}")
         if options.off_peak:
             with pointed_at(url, command, env, settings, options.model):
                 pass  # What would refuse the launch must say so now, and not hours later.

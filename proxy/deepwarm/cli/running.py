@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from deepwarm.cli.config import StateFile
 from deepwarm.server.app import App
-from deepwarm.settings import Settings, SetupError
+from deepwarm.settings import Settings, SetupError, expanded
 
 Say = Callable[[str], None]
 
@@ -14,7 +15,7 @@ Say = Callable[[str], None]
 def running(
     settings: Settings,
     warn: Say,
-    state: Path | None,
+    state: StateFile | None,
     record: Path | None = None,
     if_state_fails: Say | None = None,
 ) -> Iterator[App]:
@@ -28,14 +29,16 @@ def running(
             from deepwarm.storage import keeping
 
             try:
-                stack.enter_context(keeping(app.core, state, warn))
+                stack.enter_context(
+                    keeping(app.core, expanded(state.path), warn, state.keeps_prompts)
+                )
             except SetupError as error:
                 if if_state_fails is None:
                     raise
                 if_state_fails(str(error))
                 state = None
         for feature in app.core.runner.features:
-            if feature.needs_state_file and not state:
+            if feature.needs_state_file and not (state and state.keeps_prompts):
                 raise SetupError(feature.needs_state_file)
         if record:
             from deepwarm.server.recorder import recording_to

@@ -6,37 +6,52 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from deepwarm import __version__
+from deepwarm.cli.config import state_file
+from deepwarm.cli.dashboard_link import link_for, sharing_token
 from deepwarm.cli.running import running
+from deepwarm.ledger.text import printable
 from deepwarm.server import hosting
 from deepwarm.server.log import Log
 from deepwarm.server.tuning import tune
-from deepwarm.settings import Settings, expanded
+from deepwarm.settings import Settings
 
 
 def serve(settings: Settings, record: Path | None) -> None:
-    state = settings.state.file and expanded(settings.state.file)
+    state, notices = state_file(settings, remembers=False), list[str]()
+    is_for_a_budget = state is not None and not state.keeps_prompts
+    if state and is_for_a_budget:
+        notices.append(f"the budget's figures, and no prompts, are kept in {state.path}.")
+
+    def forget_state(problem: str) -> None:
+        notices[:] = [f"{problem}. The budget counts only from this start; see --state."]
+
     with (
         hosting.listen(settings.server.host, settings.server.port) as listener,
         closing(Log(settings, sys.stdout)) as log,
-        running(settings, log.say, state, record) as app,
+        running(settings, log.say, state, record, forget_state if is_for_a_budget else None) as app,
+        sharing_token(
+            url := hosting.url(*listener.getsockname()[:2]), app.access.made_token, notices.append
+        ),
     ):
         app.relay.listeners.append(log.request)
         logging.getLogger().addHandler(log)
         server = hosting.server(app, settings.server.shutdown_seconds)
         server.stop_on_signals()
-        _announce(settings, hosting.url(settings.server.host, listener.getsockname()[1]), log)
+        _announce(settings, url, app.access.made_token, log)
+        for notice in notices:
+            log.say(printable(notice))
         _allow_many_connections()
         tune()
         server.run([listener])
 
 
-def _announce(settings: Settings, url: str, log: Log) -> None:
+def _announce(settings: Settings, url: str, token: str, log: Log) -> None:
     doing = "observing" if settings.server.observe else "forwarding to"
     title = f"deepwarm {__version__}, {doing} {settings.upstream.url}"
     if settings.server.log_format == "json":
         return log.say(title, base_url=f"{url}/v1")
     print(f"{title}\n  Base URL     {url}/v1\n  Claude Code  {url}/anthropic")
-    print(f"  Dashboard    {url}/\n")
+    print(f"  Dashboard    {link_for(sys.stdout, url, token)}\n")
 
 
 def _allow_many_connections() -> None:

@@ -4,30 +4,42 @@ import json
 import sys
 import time
 from contextlib import suppress
-from http.client import HTTPException
 from typing import Literal
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
 
 import msgspec
 
+from deepwarm.cli.dashboard_link import link, link_for
+from deepwarm.cli.fetch import fetch
 from deepwarm.features import FEATURES
 from deepwarm.ledger.text import status_line
 from deepwarm.reporting import overview, report_type
 from deepwarm.settings import Settings, SetupError
+from deepwarm.terminal import tell
 
 Form = Literal["text", "json", "line"]
 _WATCH_SECONDS = 2
 _CLEAR = "\x1b[H\x1b[2J"
+_NO_TOKEN = (
+    "the proxy's token was not found. Only the user who started it has that, and in a container "
+    "only a command inside it; otherwise set server.token."
+)
 
 
 def stats(url: str, settings: Settings, form: Form, watch: bool) -> None:
     if not watch:
-        return print(_render(fetch(url, "/stats", settings), form, url))
+        page = fetch(url, "/stats", settings.server.token)
+        print(_render(page.body, form, url))
+        if form == "text" and page.hides_excerpts:
+            tell(f"these are figures only, because {_NO_TOKEN}")
+        elif form == "text":
+            tell(f"the dashboard is at {link_for(sys.stderr, page.address, page.made_token)}")
+        return
     with suppress(KeyboardInterrupt):
         while True:
             try:
-                text = _render(fetch(url, "/stats", settings), form, url, one_line=True)
+                text = _render(
+                    fetch(url, "/stats", settings.server.token).body, form, url, one_line=True
+                )
             except SetupError as error:
                 text = json.dumps({"error": str(error)}) if form == "json" else str(error)
             clear = _CLEAR if form == "text" and sys.stdout.isatty() else ""
@@ -35,18 +47,12 @@ def stats(url: str, settings: Settings, form: Form, watch: bool) -> None:
             time.sleep(_WATCH_SECONDS)
 
 
-def fetch(url: str, path: str, settings: Settings) -> bytes:
-    token = settings.server.token
-    headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
-    try:
-        request = Request(url + path, headers=headers)
-        with build_opener(ProxyHandler({})).open(request, timeout=5) as reply:
-            return bytes(reply.read())
-    except HTTPError as error:
-        hint = "; set DEEPWARM_SERVER__TOKEN" if error.code == 401 else ""
-        raise SetupError(f"{url}{path} answered {error.code}{hint}") from None
-    except (OSError, ValueError, HTTPException):
-        raise SetupError(f"no proxy answers at {url}; start one with `deepwarm serve`") from None
+def print_link(url: str, settings: Settings) -> None:
+    page = fetch(url, "/stats?run=current", settings.server.token)
+    _render(page.body, "line", url)  # This refuses any other program that has the port.
+    if page.hides_excerpts:
+        raise SetupError(_NO_TOKEN)
+    print(link(page.address, page.made_token))
 
 
 def _render(body: bytes, form: Form, url: str, one_line: bool = False) -> str:

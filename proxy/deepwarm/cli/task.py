@@ -80,8 +80,8 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
     with ExitStack() as ending, ExitStack() as stack:
         if repository:
             repository.check_git()
-            if options.state and repository.would_commit(options.state):
-                raise SetupError(f"{options.state} would be committed: name another with --state")
+            if options.state and repository.would_commit(file := options.state.path):
+                raise SetupError(f"{file} would be committed: name another with --state")
             stack.enter_context(repository.locked())
             find_start(repository, flags.task)
         proxy = stack.enter_context(proxy_for(words, options))
@@ -108,7 +108,8 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
         if flags.oracle:
             run.oracle = Oracle(client, workspace.root, settings.oracle, text, spending.is_spent)
         if flags.pack:
-            store = state_path(Settings()).with_name("pack-budgets.json") if options.state else None
+            remembers = options.state and options.state.keeps_prompts
+            store = state_path(Settings()).with_name("pack-budgets.json") if remembers else None
             run.make_pack = lambda changed: build_pack(
                 workspace.root,
                 text,

@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from deepwarm.ledger.advice import advice
 from deepwarm.ledger.breaks import Break
+from deepwarm.ledger.public import public
 from deepwarm.ledger.tariffs import Cost
 from deepwarm.prompt import Usage
 
@@ -137,10 +138,9 @@ class Entry(Struct, frozen=True):
         return structs.replace(self, cache=structs.replace(self.cache, broke=broke))
 
     def without_excerpts(self) -> "Entry":
-        broke = self.cache.broke and structs.replace(self.cache.broke, before="", after="")
+        broke = self.cache.broke and public(self.cache.broke)
         changes, holds = (
-            tuple(structs.replace(one, text="") for one in alterations)
-            for alterations in (self.handling.changes, self.handling.holds)
+            tuple(map(public, of)) for of in (self.handling.changes, self.handling.holds)
         )
         handling = structs.replace(self.handling, note="", changes=changes, holds=holds)
         cache = structs.replace(self.cache, broke=broke)

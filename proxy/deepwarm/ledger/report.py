@@ -111,13 +111,13 @@ def under(prefix: str, figures: Mapping[str, _T]) -> dict[str, _T]:
 
 def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, now: float) -> Report:
     view, accounts, entries, complete, unlisted = selection
-    broken = filter(None, (break_report(entry, view.excerpts) for entry in reversed(entries)))
+    broken = filter(None, (break_report(entry, True) for entry in reversed(entries)))
     newest_first = reversed(accounts.conversations.items())
     found = [(name, row) for name, row in newest_first if view.finds(name, row.title, row.model)]
     rows = found[view.offset :][:PAGE]
     trouble = trouble_in(entries[-LATEST:], now)
     answered = (e.at for e in reversed(entries) if e.outcome.accepted and not e.outcome.fault)
-    history = [request_report(e, view.excerpts) for e in entries] if view.has_history else None
+    history = [request_report(e, True) for e in entries] if view.has_history else None
     return Report(
         version=__version__,
         currency=settings.prices.currency,
@@ -143,10 +143,10 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
             preventable=_tally(_sum(accounts.preventable.values())),
             preventable_by=preventable_by(accounts),
         ),
-        conversations=[_conversation(name, row, view) for name, row in rows],
+        conversations=[_conversation(name, row) for name, row in rows],
         conversation_count=len(found) + unlisted,
         other_models=[name for name in accounts.models if not _is_in_the_table(name, settings)],
-        trouble=[request_report(entry, view.excerpts) for entry in trouble],
+        trouble=[request_report(entry, True) for entry in trouble],
         last_answered_at=next(map(moment, answered), None),
         history=history,
     )
@@ -221,11 +221,11 @@ def _tally(tally: Tally) -> BreakFigures:
     return BreakFigures(tally.count, tally.rebilled_tokens, round(tally.cost, 10))
 
 
-def _conversation(name: str, row: Conversation, view: View) -> ConversationFigures:
+def _conversation(name: str, row: Conversation) -> ConversationFigures:
     return ConversationFigures(
         **structs.asdict(figures_of(row.totals)),
         id=name,
-        title=row.title if view.excerpts else None,
+        title=row.title,
         model=row.model,
         first_at=moment(row.first_at),
         last_at=moment(row.last_at),

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.history import break_report
+from deepwarm.ledger.public import public
 from deepwarm.ledger.schema import Spend, SpendingReport
 from deepwarm.ledger.totals import day_of
 from deepwarm.settings import Settings
@@ -57,14 +58,15 @@ class Spending:
             projects[project or "unknown"].add(spent)
         wasted = attrgetter("wasted")
         costliest = nlargest(COSTLIEST, filter(wasted, self.breaks), key=wasted)
-        return SpendingReport(
+        whole = SpendingReport(
             currency=settings.prices.currency,
             today=day_of(now),
             budget=settings.budget.model_dump(),
             days={day: _spend(spent) for day, spent in days.items()},
             projects={project: _spend(spent) for project, spent in projects.items()},
-            costliest_breaks=[*filter(None, (break_report(e, excerpts) for e in costliest))],
+            costliest_breaks=[*filter(None, (break_report(e, True) for e in costliest))],
         )
+        return whole if excerpts else public(whole)
 
 
 def _spend(spent: Spent) -> Spend:

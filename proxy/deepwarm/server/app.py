@@ -26,21 +26,22 @@ class App:
         self.core.start()
         self._upstream = Upstream(settings.upstream)
         self.relay = Relay(self.core, self._upstream, clock)
-        self._access = Access(settings.server)
+        self.access = Access(settings.server)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._live(receive, send)
         request = HttpRequest(scope, receive, send)
         try:
-            self._access.check(request)
+            self.access.check(request)
             if request.path == "/healthz":
                 await request.respond(200, "application/json", _HEALTHY)
             elif request.path in _PAGES:
                 await self.relay.booked()
                 pages = await asyncio.to_thread(lambda: self._pages)
-                await pages(scope, receive, send)
+                await pages({**scope, "has_token": self.access.has_token(request)}, receive, send)
             else:
+                self.access.check_for_upstream(request)
                 await self.relay.serve(request)
         except Refused as refusal:
             await request.refuse(refusal)
@@ -53,7 +54,7 @@ class App:
         """FastAPI would be a third of the start's time, and only these pages need it."""
         from deepwarm.server.pages import pages
 
-        return pages(self.core, self.relay.current_run, self._access, self._clock)
+        return pages(self.core, self.relay.current_run, self.access, self._clock)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()

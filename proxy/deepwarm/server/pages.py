@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
-from fastapi import Depends, FastAPI, Header, HTTPException, Query, Response
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from deepwarm.core import Core
@@ -24,12 +24,11 @@ _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 def pages(
     core: Core, current_run: CurrentRun, access: Access, clock: Callable[[], float]
 ) -> FastAPI:
-    async def is_admitted(token: str = "", authorization: Annotated[str, Header()] = "") -> bool:
-        # In a query, a plus that was not escaped has been read as a space.
-        return access.admits(token, token.replace(" ", "+"), authorization.removeprefix("Bearer "))
+    def is_admitted(request: Request) -> bool:
+        return _has_token(request) or not access.guards_figures
 
-    async def check_token(admitted: Annotated[bool, Depends(is_admitted)]) -> None:
-        if not admitted:
+    async def check_token(request: Request) -> None:
+        if not is_admitted(request):
             advice = "This page needs server.token: as a Bearer token, or as ?token=."
             raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
 
@@ -44,6 +43,7 @@ def pages(
     # FastAPI runs those that are not `async` in threads, as they may read the state file.
     @app.get("/stats", dependencies=guarded)
     def stats(
+        request: Request,
         format: Literal["json", "text"] = "json",
         run: Literal["current"] | None = None,
         conversation: str | None = None,
@@ -54,16 +54,18 @@ def pages(
         offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     ) -> Response:
         span = _seconds(since), _seconds(until)
-        view = View(conversation, *span, access.shows_excerpts, model, search, offset)
+        view = View(conversation, *span, _has_token(request), model, search, offset)
         found = report(core, of_the_current_run(view) if run else core.ledger.select(view), clock())
+        # The dashboard and `deepwarm stats` learn from this header that their token is missing.
+        headers = _HEADERS | {"x-deepwarm-excerpts": "shown" if view.excerpts else "hidden"}
         if format == "text":
-            return PlainTextResponse(overview(found, features), headers=_HEADERS)
-        return _json(found)
+            return PlainTextResponse(overview(found, features), headers=headers)
+        return _json(found, headers)
 
     @app.get("/stats/spending", dependencies=guarded)
-    def spending(days: Annotated[int, Query(ge=1, le=3660)] = 30) -> Response:
+    def spending(request: Request, days: Annotated[int, Query(ge=1, le=3660)] = 30) -> Response:
         since, _ = day_bounds((now := clock()) - (days - 1) * _DAY)
-        return _json(core.ledger.spending(since).report(core.settings, now, access.shows_excerpts))
+        return _json(core.ledger.spending(since).report(core.settings, now, _has_token(request)))
 
     @app.get("/stats/schema", dependencies=guarded)
     async def schema() -> Response:
@@ -76,9 +78,9 @@ def pages(
         return Response(exposition(core), media_type="text/plain; version=0.0.4")
 
     @app.api_route("/", methods=["GET", "HEAD"])
-    async def dashboard(admitted: Annotated[bool, Depends(is_admitted)]) -> Response:
+    async def dashboard(request: Request) -> Response:
         """The page holds no figures, so without the token it is served too, and asks for it."""
-        html, policy = page(tuple(features))
+        (html, policy), admitted = page(tuple(features)), is_admitted(request)
         extra = {"content-security-policy": policy, "referrer-policy": "no-referrer"}
         extra |= {} if admitted else {"www-authenticate": "Bearer"}
         return HTMLResponse(html, 200 if admitted else 401, _HEADERS | extra)
@@ -86,9 +88,13 @@ def pages(
     return app
 
 
-def _json(value: object) -> Response:
+def _has_token(request: Request) -> bool:
+    return bool(request.scope["has_token"])
+
+
+def _json(value: object, headers: dict[str, str] = _HEADERS) -> Response:
     body = msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
-    return Response(body, media_type="application/json", headers=_HEADERS)
+    return Response(body, media_type="application/json", headers=headers)
 
 
 def _seconds(moment: datetime | None) -> float | None:

@@ -12,19 +12,27 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from deepwarm.core import Core
-from deepwarm.storage.archive import StoredLedger, StoredSteps
+from deepwarm.storage.archive import BudgetLedger, StoredLedger, StoredLessons, StoredSteps
 from deepwarm.storage.file import Reader, connect, open_state
 from deepwarm.storage.writer import Writer
 
 
 @contextmanager
-def keeping(core: Core, path: Path, warn: Callable[[str], None]) -> Iterator[None]:
-    """Back a core with a state file until the block ends. Raises `SetupError` if it can't."""
+def keeping(
+    core: Core, path: Path, warn: Callable[[str], None], prompts: bool = True
+) -> Iterator[None]:
+    """Back a core with a state file until the block ends. Raises `SetupError` if it can't.
+
+    Without `prompts`, the file gets only what the budgets need.
+    """
     with (
         closing(open_state(path, core.settings.prices.currency)) as database,
         closing(Reader(connect(path))) as reader,
         closing(Writer(database, path, core.settings.state, warn)) as writer,
     ):
-        core.archive = StoredSteps(reader, writer)
-        core.ledger = StoredLedger(path, reader, writer)
+        if prompts:
+            core.archive = StoredSteps(reader, writer)
+        elif core.settings.budget.conversation:
+            core.archive = StoredLessons(reader, writer)
+        core.ledger = (StoredLedger if prompts else BudgetLedger)(path, reader, writer)
         yield

@@ -30,15 +30,11 @@ _HAS_KEY = "a conversation quotes the API key, so it isn't stored, and may miss 
 _UNREADABLE = (sqlite3.Error, SetupError, *format2.DAMAGE)
 
 
-class StoredSteps(Archive):
+class StoredLessons(Archive):
+    """Hashes only. After a restart, a conversation is known by them, and its spending goes on."""
+
     def __init__(self, reader: Reader, writer: Writer) -> None:
         self._reader, self._writer = reader, writer
-
-    def keep(self, step: Step, parent: Step | None, dialect: Dialect) -> None:
-        if step.lineage.has_key:
-            self._writer.warn_once(_HAS_KEY)
-        else:
-            self._writer.add_step(step, parent, dialect)
 
     def keep_lesson(self, key: Key, lesson: bytes, at: float) -> None:
         self._writer.add_lesson(key, lesson, at)
@@ -49,6 +45,14 @@ class StoredSteps(Archive):
             (lesson,) = database.execute(query, key).fetchone() or (None,)
             return lesson if isinstance(lesson, bytes) else None
         return None
+
+
+class StoredSteps(StoredLessons):
+    def keep(self, step: Step, parent: Step | None, dialect: Dialect) -> None:
+        if step.lineage.has_key:
+            self._writer.warn_once(_HAS_KEY)
+        else:
+            self._writer.add_step(step, parent, dialect)
 
     def load(self, step: str) -> Step | None:
         with suppress(*_UNREADABLE), self._reader.snapshot() as database:
@@ -93,33 +97,16 @@ def _anchored(database: sqlite3.Connection, scope: str, anchors: list[Anchor]) -
     return under(exact) + under(near) or under(reply_alone)
 
 
-class StoredLedger(Ledger):
-    """The figures of all processes, and with them this one's entries that are still unwritten."""
+class _SharedSpending(Ledger):
+    """What all processes have spent, and with it this one's entries that are still unwritten."""
 
     def __init__(self, path: Path, reader: Reader, writer: Writer) -> None:
         super().__init__()
         self._path, self._reader, self._writer = path, reader, writer
 
-    def record(self, entry: Entry) -> None:
-        super().record(entry)
-        self._writer.add_entry(entry)
-
     def correct(self, conversation: str, at: float) -> Entry | None:
         self._writer.add_correction(conversation, at)
         return super().correct(conversation, at)
-
-    def select(self, view: View) -> Selection:
-        try:
-            # It has a connection of its own, so that no request waits for it.
-            with closing(connect(self._path)) as database, transaction(database, "DEFERRED"):
-                unwritten = self._writer.missing_from(database)
-                selection = queries.select(database, view)
-        except _UNREADABLE:
-            return super().select(view)._replace(complete=False)
-        for entry in filter(view.covers, unwritten):
-            selection.accounts.add(entry)
-            selection.entries.append(entry)
-        return selection
 
     def spending(self, since: float) -> Spending:
         try:
@@ -150,6 +137,40 @@ class StoredLedger(Ledger):
                 return _cost(ours) + queries.spent_in(database, conversation)
         except _UNREADABLE:
             return super().spent_in(conversation)
+
+
+class StoredLedger(_SharedSpending):
+    """Whole entries are stored, and `/stats` covers all processes."""
+
+    def record(self, entry: Entry) -> None:
+        super().record(entry)
+        self._writer.add_entry(entry)
+
+    def select(self, view: View) -> Selection:
+        try:
+            # It has a connection of its own, so that no request waits for it.
+            with closing(connect(self._path)) as database, transaction(database, "DEFERRED"):
+                unwritten = self._writer.missing_from(database)
+                selection = queries.select(database, view)
+        except _UNREADABLE:
+            return super().select(view)._replace(complete=False)
+        for entry in filter(view.covers, unwritten):
+            selection.accounts.add(entry)
+            selection.entries.append(entry)
+        return selection
+
+
+class BudgetLedger(_SharedSpending):
+    """Only figures are stored. `/stats` and the excerpts are this process's, from memory."""
+
+    def record(self, entry: Entry) -> None:
+        super().record(entry)
+        self._writer.add_entry(entry.without_excerpts())
+
+    def spending(self, since: float) -> Spending:
+        found = super().spending(since)
+        found.breaks = Ledger.spending(self, since).breaks
+        return found
 
 
 def _cost(entries: list[Entry]) -> float:

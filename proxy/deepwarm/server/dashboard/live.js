@@ -3,7 +3,12 @@
 const REFRESH_MS = 1500;
 const PATIENCE_MS = 5000;
 
-const storedToken = () => sessionStorage.token ?? new URLSearchParams(location.search).get("token");
+const storedToken = () => new URLSearchParams(location.search).get("token") ?? sessionStorage.token;
+
+function storeToken(token) {
+  sessionStorage.token = token;
+  history.replaceState(null, "", location.pathname + location.hash);
+}
 
 // Asks for a page of figures again and again. A `problem` is "token", "silent" or a status.
 function useFigures(path, query, everyMs = REFRESH_MS) {
@@ -16,7 +21,7 @@ function useFigures(path, query, everyMs = REFRESH_MS) {
     async function refresh() {
       const news = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) })
         .then(async (reply) => reply.ok
-          ? { figures: await reply.json(), problem: null, url }
+          ? { figures: await reply.json(), problem: null, url, hidesText: reply.headers.get("x-deepwarm-excerpts") === "hidden" }
           : { problem: reply.status === 401 ? "token" : reply.status })
         .catch(() => ({ problem: "silent" }));
       if (!isWanted) return;

@@ -45,7 +45,7 @@ const complaintOf = (problem) => (problem === "silent" ? "The proxy is not answe
 function TokenForm({ onToken }) {
   const onSubmit = (event) => {
     event.preventDefault();
-    sessionStorage.token = event.target.elements.token.value.trim();
+    storeToken(event.target.elements.token.value.trim());
     onToken({});
   };
   return html`
@@ -56,11 +56,18 @@ function TokenForm({ onToken }) {
     </form>`;
 }
 
+const FiguresOnly = () => html`
+  <p id="figures-only" class="card">
+    <strong>This page shows figures only.</strong> Other users of the machine can open it too, so titles, excerpts and
+    ${" "}project names need the token in its link. ${storedToken() && "This link's token is wrong, or from an earlier start. "}
+    To get the link, run <code>deepwarm stats --link --port ${location.port || 80}</code> where the proxy runs.
+  </p>`;
+
 function View({ route, amend, left }) {
   const { conversation, model, search } = route, isOne = conversation || model;
   const [, redraw] = useState();
   const query = isOne ? { conversation, model } : { search, offset: (pageOf(route) - 1) * PAGE };
-  const { figures: report, problem, url, isCurrent } = useFigures("stats", query);
+  const { figures: report, problem, url, isCurrent, hidesText } = useFigures("stats", query);
   const isPastTheEnd = !isOne && isCurrent && pageOf(route) > pagesOf(report);
   useEffect(() => { if (isPastTheEnd) amend({ page: pagesOf(report) }); }, [isPastTheEnd]);
   return html`
@@ -72,6 +79,7 @@ function View({ route, amend, left }) {
     </header>
     ${problem && problem !== "token" && html`<p id="offline" role="alert">${complaintOf(problem)}${report && ", so these figures may be old"}.</p>`}
     <main>
+      ${hidesText && html`<${FiguresOnly} />`}
       ${problem === "token" ? html`<${TokenForm} onToken=${redraw} />`
         : report && html`<${isOne ? Conversation : Overview} ...${{ report, url, route, amend, left }} back=${left.address} />`}
     </main>

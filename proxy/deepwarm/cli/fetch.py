@@ -1,0 +1,39 @@
+"""Ask a running proxy for one of its own pages."""
+
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
+from typing import NamedTuple
+
+from pydantic import SecretStr
+
+from deepwarm.cli.dashboard_link import shared_token
+from deepwarm.server import hosting
+from deepwarm.settings import SetupError
+
+
+class Page(NamedTuple):
+    body: bytes
+    address: str  # This is where the connection went, in numbers.
+    made_token: str  # It is empty unless this user's proxy made one for that address.
+    hides_excerpts: bool
+
+
+def fetch(url: str, path: str, chosen_token: SecretStr | None = None) -> Page:
+    """No redirect is followed and no HTTP proxy is used, so a token goes only to this address."""
+    try:
+        with closing(HTTPConnection(url.removeprefix("http://"), timeout=5)) as connection:
+            connection.connect()
+            # `localhost` has two addresses, and another user's program may listen on the other.
+            address = hosting.url(*connection.sock.getpeername()[:2])
+            made = shared_token(address)
+            token = made or (chosen_token and chosen_token.get_secret_value())
+            headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
+            connection.request("GET", path, headers=headers)
+            reply = connection.getresponse()
+            body = reply.read()
+    except (OSError, ValueError, HTTPException):
+        raise SetupError(f"no proxy answers at {url}; start one with `deepwarm serve`") from None
+    if reply.status != 200:
+        hint = "; set DEEPWARM_SERVER__TOKEN" if reply.status == 401 else ""
+        raise SetupError(f"{url}{path} answered {reply.status}{hint}")
+    return Page(body, address, made, reply.getheader("x-deepwarm-excerpts") == "hidden")
