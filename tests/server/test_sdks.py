@@ -85,11 +85,21 @@ def script(prompt):
 
 @SDKS
 @pytest.mark.parametrize("stream", [False, True])
-def test_an_sdk_finishes_a_conversation_and_is_stopped_in_a_loop(converse, stream):
+@pytest.mark.parametrize("mode", ["error", "stop"])
+def test_an_sdk_finishes_a_conversation_and_is_stopped_in_a_loop(converse, stream, mode):
     simulator = Simulator(script)
-    with hosting.in_background(simulator_app(simulator, lambda: PEAK)) as url, proxy(url) as client:
+    with (
+        hosting.in_background(simulator_app(simulator, lambda: PEAK)) as url,
+        proxy(url, guard={"mode": mode}) as client,
+    ):
         assert converse(client.base_url, stream, "The file's text.") == "All read."
-        assert converse(client.base_url, stream, "Error: not found").startswith("[loop guard]")
+        if mode == "stop":
+            assert converse(client.base_url, stream, "Error: not found").startswith("[loop guard]")
+        else:
+            with pytest.raises(
+                (openai.APIStatusError, anthropic.APIStatusError), match="loop guard"
+            ):
+                converse(client.base_url, stream, "Error: not found")
         stats = client.get("/stats").json()
     bill = simulator.bill
     assert (bill.requests, bill.refused, bill.rebilled_tokens) == (7, 0, 0)
