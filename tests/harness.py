@@ -90,6 +90,13 @@ class Sent:
         return self.dialect.read(self.body).messages
 
     @property
+    def note(self):
+        """What the model has been told since its last turn."""
+        turns = [at for at, message in enumerate(self.messages) if message.role == "assistant"]
+        newest = self.messages[turns[-1] if turns else 0 :]
+        return "\n".join(message.text for message in newest if message.text.startswith(NOTE))
+
+    @property
     def broke(self):
         return self.entry.cache.broke
 

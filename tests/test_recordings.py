@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="no recordings; set 
 # Tokens re-billed: sent directly, at most by default, and at most with eager holds.
 REBILLED = {
     "agno-work": (55_862, 27_000, 0),
-    "agnostate-work": (69_983, 17_000, 3_000),
+    "agnostate-work": (69_983, 69_983, 3_000),
     "aider-work": (30_057, 30_057, 30_057),
     "claudecode-autocompact": (11_768, 12_100, 12_100),
     "claudecode-long": (266_317, 266_317, 0),
@@ -30,10 +30,12 @@ REBILLED = {
     "codex-modes": (22_642, 100, 100),
     "codex-poll": (0, 0, 0),
     "codex-work": (0, 0, 0),
+    "copilot-work": (110_783, 78_000, 600),
     "dsh-long": (0, 0, 0),
     "dsh-work": (0, 0, 0),
     "gptme-work": (75_889, 2_300, 2_300),
     "langchain-work": (12_263, 0, 0),
+    "mastra-work": (135_659, 135_659, 600),
     "minisweagent-work": (0, 0, 0),
     "nanobot-work": (48_808, 0, 0),
     "opencode-modes": (221_961, 166_500, 54_000),
@@ -44,6 +46,7 @@ REBILLED = {
     "qwen-modes": (109_138, 109_138, 109_138),
     "qwen-work": (99_419, 23_300, 23_300),
     "smolcode-work": (2_288, 2_600, 2_600),
+    "vercelai-work": (0, 300, 300),
 }
 HONEST = [name for name in REBILLED if not name.endswith("autocompact")]
 LOOPERS = ["claudecode", "codex", "dsh", "langchain", "minisweagent", "opencode", "pi", "qwen"]
@@ -69,6 +72,14 @@ def test_history_is_not_paid_for_twice(name, hold):
     assert not any(
         entry.handling.failed or entry.handling.skipped_because for entry in found.entries
     )
+
+
+@pytest.mark.parametrize(("name", "limit"), [("agnostate-work", 17_000), ("mastra-work", 46_000)])
+def test_the_suggested_marks_win_back_what_the_default_breaks(name, limit):
+    marks = {broke.mark for broke in breaks(played(name).entries)} - {None}
+    settings = Settings(rewrites={"volatile": sorted(marks)})
+    found = compare(recording.read(FOLDER / f"{name}.jsonl.xz"), settings, counter())
+    assert found.proxied.rebilled_tokens <= limit
 
 
 def breaks(entries):

@@ -120,8 +120,10 @@ class Core:
             self._rehearsals[hold] = Runner(settings, list(map(type, self.runner.features)))
         if request.skipped_because:
             request = self._matched(replace(request, skipped_because=""))
+        if not ((match := request.match) and match.proven and match.unedited):
+            return False
         holds = self._rehearsals[hold].rehearse(request)
-        return bool(holds and (holds.claims or request.recast_by))
+        return holds.kept == len(match.current) and bool(holds.claims or request.recast_by)
 
     def _matched(self, request: Request) -> Request:
         if request.prompt is None:

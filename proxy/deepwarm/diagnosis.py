@@ -18,6 +18,7 @@ from deepwarm.ledger.churn import Change, changes
 from deepwarm.ledger.entries import CacheEffect
 from deepwarm.ledger.layout import compare
 from deepwarm.ledger.savings import Served
+from deepwarm.marking import suggest
 from deepwarm.prompt import Prompt
 
 _COLD_SECONDS = 600  # After a shorter pause, a miss is not put down to the cache's expiry.
@@ -70,7 +71,8 @@ class Diagnosis:
         request = self.draft.request
         if match is request.match and match.proven and not request.skipped_because:
             return list(self.draft.holds.unclaimed)
-        found = Differences(match, self.draft.client, self.draft.model, match.parent.state.offers)
+        draft, offers = self.draft, match.parent.state.offers
+        found = Differences(match, draft.client, draft.model, offers, request.incoming.at)
         return [*found.within(len(match.current)), *found.end()]
 
     def _changed(self, step: Continuation, change: Change, *others: Change) -> Break:
@@ -85,11 +87,25 @@ class Diagnosis:
             cause = "mode-switch"
         elif not self._is_rewritten and match.latest.upstream != match.latest.client:
             cause = "not-rewritten"
+        elif holds.released_because and not holds.unclaimed:
+            cause = holds.released_because
         elif holds.found and not holds.unclaimed and holds.kept < len(match.current):
             cause = "hold-released"
         else:
             cause = change.cause
-        return self._break(replace(change, cause=cause), expected, self._held_by(cause, not others))
+        broke = self._break(
+            replace(change, cause=cause), expected, self._held_by(cause, not others)
+        )
+        return broke if expected or broke.held_by == "default" else self._with_a_mark(broke, match)
+
+    def _with_a_mark(self, broke: Break, match: Match) -> Break:
+        request = self.draft.request
+        if request.skipped_because not in ("", "observe") or self._is_cold_after(_EXPIRED_SECONDS):
+            return broke
+        if (found := suggest(request, self._unheld(match), self.core.runner)) is None:
+            return broke
+        saved = broke.rebilled_tokens and max(broke.rebilled_tokens - found.still_missed, 0)
+        return replace(broke, mark=found.mark, mark_saves=beyond_hits(saved, request.rates))
 
     def _altered(self, step: Continuation) -> Break | None:
         change = step.altered_reply()

@@ -1,6 +1,6 @@
 """A request on its way upstream: the kept slots of its parent, then a tail that may be edited."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -8,23 +8,13 @@ from typing import Any, NamedTuple, Self
 from msgspec import structs
 
 from deepwarm.history.differences import LOSSES, Difference
+from deepwarm.history.notes import place_for_a_note
 from deepwarm.history.step import FeatureState, Slot, as_sent
 from deepwarm.history.toolsets import ToolChange
 from deepwarm.models import Model
 from deepwarm.prompt import Message, Prompt, Tool
 from deepwarm.reading.calls import Pair, pair_calls
 from deepwarm.request import Request
-
-_NOTE = (
-    "<context-update>\n"
-    "This is the agent's updated context, not a message from the user. "
-    "Where it differs from earlier context, this is what is true now.\n\n"
-    "{}\n</context-update>"
-)
-
-
-def note(news: Iterable[str]) -> Message:
-    return Message("user", _NOTE.format("\n\n".join(news)))
 
 
 class Held(NamedTuple):
@@ -50,13 +40,15 @@ class Edit(NamedTuple):
 class Holds(NamedTuple):
     kept: int = 0  # This many of the parent's slots go upstream as they did before.
     unedited: int = 0  # This many come before the first deliberate change.
-    note: Slot | None = None
+    note: Slot | None = None  # It stands before the person's newest words.
     features: tuple[str, ...] = ()
     unclaimed: tuple[Difference, ...] = ()  # The first of these is the break.
     found: tuple[Difference, ...] = ()  # These are all the differences, before any was released.
     claims: tuple[Held, ...] = ()
     tools: tuple[Tool, ...] | None = None  # These go upstream in place of the client's.
     tools_held_by: str = ""
+    closing: Slot | None = None  # This note loads tools, which the API takes after the user's turn.
+    released_because: str = ""  # This is the break's cause, if deepwarm let go of a hold by itself.
 
     @property
     def intact(self) -> int:
@@ -123,6 +115,8 @@ class Draft:
         written = match.left.written() if match and match.left and is_whole else {}
         start = len(self.client.messages) - len(messages)
         self.tail += [Slot(m, (m,), written.get(at)) for at, m in enumerate(messages, start)]
+        if any(difference.kind in ("context", "tools") for difference in self.holds.unclaimed):
+            self.tail = list(map(_without_unproven_reasoning, self.tail))
         return self
 
     @property
@@ -136,7 +130,12 @@ class Draft:
 
     @property
     def slots(self) -> tuple[Slot, ...]:
-        return (*self.kept, *self.tail, *filter(None, [self.holds.note]))
+        tail = list(self.tail)
+        if self.holds.note:
+            tail.insert(
+                max(place_for_a_note(self.client.messages) - self.start, 0), self.holds.note
+            )
+        return (*self.kept, *tail, *filter(None, [self.holds.closing]))
 
     @property
     def start(self) -> int:
@@ -180,3 +179,13 @@ class Draft:
         else:
             slot = self.tail[index]
             self.tail[index] = structs.replace(slot, memory=slot.memory | {feature: value})
+
+
+def _without_unproven_reasoning(slot: Slot) -> Slot:
+    """Under other context, a request may be another person's who was served the same answer.
+
+    Only a call's id proves that a turn is their own.
+    """
+    if not (slot.client and slot.model) or slot.model.calls:
+        return slot
+    return structs.replace(slot, model=slot.model.but(reasoning=slot.client.reasoning))

@@ -7,28 +7,45 @@ the notes after it, so an earlier change may need a new one. That repeats until 
 from collections.abc import Sequence
 from itertools import chain
 
-from deepwarm.draft import Draft, Held, Holds, note
+from deepwarm.draft import Draft, Held, Holds
 from deepwarm.feature import Claim, Feature
 from deepwarm.history.differences import LOSSES, Difference, Differences
 from deepwarm.history.match import Match
+from deepwarm.history.notes import has_the_tag, note
 from deepwarm.history.step import TOOLS, Memory, Slot
 from deepwarm.prompt import Message, Prompt
 from deepwarm.reading.calls import pair_calls
+from deepwarm.reading.edits import digest
+from deepwarm.reading.facts import outline
+from deepwarm.settings import Rewrites
 from deepwarm.tokens import estimate
 
 _CAPPED = "capped"  # A note without news has this as false in its memory.
 _TOLD_BY = "told_by"  # A note has under this the feature that held each slot.
+RULES = "holding"  # A step's memory has under this the `rules_of` the settings that it was held by.
 _Claims = dict[str, list[Claim]]  # By feature.
 
 
-def hold(draft: Draft, match: Match, features: Sequence[Feature], max_note_tokens: int) -> Holds:
-    differences = Differences(match, draft.client, draft.model, draft.state.offers)
+def rules_of(settings: Rewrites) -> str:
+    """A hash of the settings that decide what may be held."""
+    marks = ([mark.pattern for mark in kind] for kind in (settings.volatile, settings.never_hold))
+    return digest(repr((settings.hold, settings.freeze_timestamps, *marks)))
+
+
+def hold(draft: Draft, match: Match, features: Sequence[Feature], settings: Rewrites) -> Holds:
+    at = draft.request.incoming.at
+    differences = Differences(match, draft.client, draft.model, draft.state.offers, at)
     kept = len(match.current)
     found = differences.within(kept)
     claims, unclaimed = _claim(draft, features, found, kept)
     breaks = (*unclaimed, *differences.end())
     unedited = min((d.slot for d in breaks if d.kind in LOSSES), default=kept)
-    limit = unedited
+    limit, because = unedited, ""
+    if match.parent.state.memory.get(RULES) != rules_of(settings):
+        unfit = _held_by_other_rules(draft, features, differences)
+        if unfit and min(unfit) < limit:
+            # Whatever was held may be quoted in the reasoning after it.
+            limit, unedited, because = min(unfit), min(unfit), "rules-changed"
     while True:
         limit = _whole_batches(match, draft.client, limit)
         if limit < max(draft.client.lead, match.parent.slots[0].needs if limit else 0):
@@ -40,8 +57,10 @@ def hold(draft: Draft, match: Match, features: Sequence[Feature], max_note_token
         limits = [difference.slot for difference in unclaimed]
         if not (_may_hold_context(match, unedited) or draft.is_a_retry):
             limits += [claim.difference.slot for claim in held if claim.difference.kind != "turn"]
-        if not limits:
-            limits = _room_for_the_note(match, kept, held, max_note_tokens)
+        if not limits and (limits := _posing_as_a_note(draft, match, kept, held)):
+            because = "note-tag"
+        if not limits and (limits := _room_for_the_note(match, kept, held, settings)):
+            because = "hold-released"
         if not limits:
             break
         limit = max(min(limits), 0)
@@ -55,8 +74,19 @@ def hold(draft: Draft, match: Match, features: Sequence[Feature], max_note_token
     )
     # What was claimed and then let go of is as lost as what nobody claimed.
     unedited = min([unedited, *(d.slot for d in found if d.kind in LOSSES and d.slot >= kept)])
+    loading = [claim for claim in held if any(not message.text for message in claim.messages)]
     return Holds(
-        kept, unedited, _note(held, still_held), acting, breaks, tuple(found), still_held, tools, by
+        kept=kept,
+        unedited=unedited,
+        note=_note([claim for claim in held if claim not in loading], still_held),
+        features=acting,
+        unclaimed=breaks,
+        found=tuple(found),
+        claims=still_held,
+        tools=tools,
+        tools_held_by=by,
+        closing=_note(loading, still_held),
+        released_because=because,
     )
 
 
@@ -99,12 +129,39 @@ def _may_hold_context(match: Match, unedited: int) -> bool:
     return reply_is_next or any(slot.model for slot in slots[:unedited])
 
 
-def _room_for_the_note(match: Match, kept: int, held: list[Claim], max_tokens: int) -> list[int]:
+def _held_by_other_rules(
+    draft: Draft, features: Sequence[Feature], differences: Differences
+) -> list[int]:
+    """The slots that another release or other settings have held, and that today's would not."""
+    match = differences.match
+    _, unfit = _claim(draft, features, list(differences.already_told()), len(match.current))
+    slots = [difference.slot for difference in unfit if difference.slot < len(match.current)]
+    for slot in match.parent.slots[: draft.client.lead] if match.parent.slots[0].needs else ():
+        if slot.client:  # A pointer may stand only for facts and marked text, and only with tools.
+            rules = outline("\n".join(match.marks.volatile.unmarked_lines(slot.client.text))).rules
+            parts = (part for rule in rules for part in rule.split("…"))
+            if not (draft.client.tools and all(part in slot.upstream[0].text for part in parts)):
+                slots.append(0)
+    return slots
+
+
+def _posing_as_a_note(draft: Draft, match: Match, kept: int, held: list[Claim]) -> list[int]:
+    """The slots that need a note, if the model couldn't tell that from the client's own text."""
+    slots = match.parent.slots
+    notes = (slots[at] for at in match.absent if at < kept and not slots[at].client)
+    told = [index for slot in notes if slot.upstream[0].text for index in slot.told or ()]
+    told += [c.difference.slot for c in held if c.news or any(m.text for m in c.messages)]
+    told += [0] if kept and slots[0].needs else []
+    return told if told and has_the_tag(draft.client) else []
+
+
+def _room_for_the_note(match: Match, kept: int, held: list[Claim], settings: Rewrites) -> list[int]:
     """The slot to release, if the notes would pass their cap. The latest one costs least."""
     news = [text for claim in held for text in claim.news]
     slots = (match.parent.slots[at] for at in match.absent if at < kept)
     notes = [slot for slot in slots if slot.told and slot.memory.get(_CAPPED, True)]
-    if not news or estimate("".join([n.upstream[0].text for n in notes] + news)) <= max_tokens:
+    texts = [slot.upstream[0].text for slot in notes] + news
+    if not news or estimate("".join(texts)) <= settings.hold_max_note_tokens:
         return []
     with_news = [claim.difference.slot for claim in held if claim.news]
     return [max(with_news + [index for slot in notes for index in slot.told or ()])]

@@ -13,7 +13,7 @@ from deepwarm.draft import Draft, Edit, Holds, Snapshot
 from deepwarm.feature import Answer, Feature
 from deepwarm.history.lessons import Key
 from deepwarm.history.step import Offer, Step
-from deepwarm.holding import hold
+from deepwarm.holding import RULES, hold, rules_of
 from deepwarm.ledger.breaks import Expected
 from deepwarm.ledger.entries import Figures
 from deepwarm.ledger.ledger import Ledger
@@ -32,7 +32,7 @@ class Runner:
         self._enabled = [feature for feature in self.features if feature.enabled]
         self._live = [feature for feature in self._enabled if not feature.dry_run]
         self._preparing = [f for f in self._enabled if type(f).prepare is not Feature.prepare]
-        self._max_note_tokens = settings.rewrites.hold_max_note_tokens
+        self._rewrites, self._rules = settings.rewrites, rules_of(settings.rewrites)
 
     def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Request:
         for feature in self._live:
@@ -50,7 +50,8 @@ class Runner:
         live = _unless_refused(self._live, draft)
         draft.state = replace(draft.state, offers=_offers(live, draft))
         if request.match and request.match.proven:
-            draft.holds = hold(draft, request.match, live, self._max_note_tokens)
+            draft.holds = hold(draft, request.match, live, self._rewrites)
+        draft.remember(RULES, self._rules)
         prepared = []
         for feature in _unless_refused(self._preparing, draft):
             if (yield from self._prepare(feature, draft)):
@@ -59,19 +60,17 @@ class Runner:
         draft.applied = tuple(dict.fromkeys([*draft.applied, *prepared]))
         return draft
 
-    def rehearse(self, request: Request) -> Holds | None:
-        """The holds that would keep a request's whole prefix, had they been on from the start."""
+    def rehearse(self, request: Request) -> Holds:
+        """The holds that a request with a proven parent would get, had they always been on."""
         match = request.match
-        if not (match and match.proven and match.unedited):
-            return None
+        assert match
         parent = match.parent
         offers = _offers(self._live, Draft.of(request)) | parent.state.offers
         parent = replace(parent, state=replace(parent.state, offers=offers))
         match = dataclasses.replace(match, parent=parent)
         draft = Draft.of(replace(request, match=match))
         draft.state = replace(draft.state, offers=offers)
-        holds = hold(draft, match, self._live, self._max_note_tokens)
-        return holds if holds.kept == len(match.current) else None
+        return hold(draft, match, self._live, self._rewrites)
 
     def _prepare(self, feature: Feature, draft: Draft) -> Generator[Question, Reply, bool]:
         target = draft.copy() if feature.dry_run else draft

@@ -113,7 +113,7 @@ def model(reads_notes):
         notes = "\n".join(text for text in texts if NOTE in text and reads_notes)
         question = [text for text in texts if NOTE not in text][-1]
         listed = {tool.name for tool in prompt.tools}
-        if "door code" in question:
+        if "next delivery" in question:
             return says(re.findall(r"code is (\d+)", texts[0] + notes)[-1])
         if "Weigh" in question and "weigh_box" in listed:
             return calls(call("weigh_box"))

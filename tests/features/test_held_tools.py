@@ -54,7 +54,7 @@ def test_a_summary_request_is_tried_warm(dialect, how):
     forbid_tools(agent, how)
     sent = agent.ask("Sum it up.")
     assert agent.stayed_warm
-    assert "No tool can be called" in sent.messages[-1].text
+    assert "No tool can be called" in sent.note
     assert sent.entry.cache.broke is None
 
 
@@ -105,7 +105,7 @@ def test_a_conversation_goes_on_after_a_summary_with_its_tools_or_without():
     agent.ask("Sum it up.")
     assert not listed(agent.fork().ask("And in short?"))
     agent.tools = dict(TOOLS)
-    assert "can be called again: read, shell" in agent.ask().messages[-1].text
+    assert "can be called again: read, shell" in agent.ask().note
     assert agent.stayed_warm
 
 
@@ -117,7 +117,7 @@ def test_a_rewind_to_just_after_a_summary_says_again_that_the_tools_are_back(dia
     agent.ask()
     agent.ask()
     del agent.history[length:]
-    assert "can be called again" in agent.ask("Another way.").messages[-1].text
+    assert "can be called again" in agent.ask("Another way.").note
 
 
 def test_a_summary_request_leaves_the_conversation_as_it_was():
@@ -167,7 +167,7 @@ def test_a_late_tool_is_called_through_the_dispatcher(dialect, stream, arguments
     made = Call("call_late", NAME, json.dumps({"name": "stock", "arguments": arguments}))
     sent = agent.ask(reply=calls(made))
     assert agent.stayed_warm
-    assert '"sku"' in sent.messages[-1].text
+    assert '"sku"' in sent.note
     assert [(c.name, json.loads(c.arguments)) for c in sent.reply.calls] == [
         ("stock", {"sku": "7"})
     ]
@@ -220,7 +220,7 @@ def test_a_search_result_may_refer_to_a_late_tool_on_pro():
 def test_the_agent_never_gets_a_call_to_a_tool_that_it_withdrew(dialect, through):
     agent = well_under_way(dialect, hold="eager")
     del agent.tools["shell"]
-    assert "can't be called now: shell" in agent.ask(reply=calls()).messages[-1].text
+    assert "can't be called now: shell" in agent.ask(reply=calls()).note
     assert agent.stayed_warm
     asked = answering(
         agent,
@@ -249,7 +249,7 @@ def test_a_tool_that_is_changed_and_changed_back_is_told_both_times(dialect):
     agent = well_under_way(dialect, hold="eager")
     for schema, told in ((STOCK, "sku"), (PATH, "limit")):
         agent.tools["read"] = schema
-        assert told in agent.ask().messages[-1].text
+        assert told in agent.ask().note
         assert agent.stayed_warm
 
 

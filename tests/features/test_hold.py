@@ -19,19 +19,46 @@ def test_a_new_date_is_held_and_told_once(dialect):
     second, third = agent.ask(), agent.ask()
     assert second.extends(first)
     assert third.extends(second)
-    assert "2026-03-02" in second.messages[-1].text
+    assert "2026-03-02" in second.note
     assert second.actions == "freeze_timestamps"
     assert third.prompt.count(NOTE) == 1
 
 
-def test_a_time_of_day_waits_for_the_next_user_turn_but_midnight_does_not(dialect):
-    agent = Agent(dialect, dated("2026-03-01 23:50"))
+def test_a_clock_is_told_again_once_it_has_moved_five_minutes(dialect):
+    agent, told = Agent(dialect, dated("2026-03-01 23:45")), []
     agent.ask(reply=calls())
-    agent.system = dated("2026-03-01 23:55")
-    assert NOTE not in agent.give("text").prompt
-    assert "23:55" in agent.ask(reply=calls()).messages[-1].text
-    agent.system = dated("2026-03-02 00:01")
-    assert "2026-03-02" in agent.give("text").messages[-1].text
+    for time in ("01 23:47", "01 23:49", "01 23:51", "01 23:55", "01 23:59", "02 00:01"):
+        agent.system = dated(f"2026-03-{time}")
+        told += [time] * (time in agent.give("text", calls()).note)
+        assert agent.stayed_warm
+    assert told == ["01 23:51", "01 23:59", "02 00:01"]
+
+
+@pytest.mark.parametrize("asked", ["last", "earlier"])
+def test_a_question_that_is_asked_again_hours_later_has_the_time_before_it(dialect, asked):
+    agent = Agent(dialect, dated("2026-03-01 09:00"))
+    first = agent.work(LONG)
+    for _ in range(1 if asked == "last" else 3):
+        agent.ask("Is it five yet?")
+    del agent.history[6:]
+    agent.system = dated("2026-03-01 19:00")
+    sent = agent.send()
+    assert ("19:00" in sent.note, sent.messages[-1].text) == (True, "Is it five yet?")
+    assert (sent.extends(first), sent.broke) == (True, None)
+    agent.ask()
+    assert agent.stayed_warm
+
+
+def test_the_note_stands_before_the_persons_words_and_after_a_tools_results(dialect):
+    agent = Agent(dialect, dated("2026-03-01"))
+    agent.ask(reply=calls())
+    agent.system = dated("2026-03-02")
+    assert agent.give("text", calls()).messages[-1].text.startswith(NOTE)
+    agent.system = dated("2026-03-03")
+    agent.history += [result(agent.history[-1].calls[0], "text"), user("Wait."), user("Stop.")]
+    answer, note, *words = agent.send().messages[-4:]
+    assert (answer.role, [message.text for message in words]) == ("tool", ["Wait.", "Stop."])
+    assert "2026-03-03" in note.text
 
 
 def test_a_date_that_changes_back_is_told_again():
@@ -62,7 +89,7 @@ def test_a_request_whose_reply_was_dropped_is_still_built_on():
     assert agent.ask("Hello?").extends(noted)
 
 
-def test_the_note_goes_before_a_prefill():
+def test_a_prefill_stays_last():
     agent = Agent(prompt=dated("2026-03-01"))
     agent.ask()
     agent.system = dated("2026-03-02")
@@ -70,7 +97,7 @@ def test_the_note_goes_before_a_prefill():
     request = agent.request()
     request["messages"].append({"role": "assistant", "content": "def ", "prefix": True})
     agent.proxy.answer_with(completion())  # DeepSeek takes a prefill only under /beta.
-    note, prefill = agent.proxy.send("chat", request).body["messages"][-2:]
+    note, _, prefill = agent.proxy.send("chat", request).body["messages"][-3:]
     assert note["content"].startswith(NOTE)
     assert prefill == request["messages"][-1]
 
@@ -128,7 +155,7 @@ def test_a_break_in_the_history_leaves_the_holds_before_it(dialect):
     agent.history[3] = agent.history[3].but(text="[cleared]")
     sent = agent.ask()
     assert "2026-03-01" in sent.messages[0].text
-    assert "2026-03-02" in sent.messages[-1].text
+    assert "2026-03-02" in sent.note
     assert "the file" not in sent.prompt
 
 
@@ -156,8 +183,8 @@ def test_git_status_and_a_date_in_the_first_message_are_both_held(dialect):
     resume("M parser.py", "02")
     sent = agent.ask()
     assert sent.extends(first)
-    assert "M parser.py" in sent.messages[-1].text
-    assert "2026-03-02" in sent.messages[-1].text
+    assert "M parser.py" in sent.note
+    assert "2026-03-02" in sent.note
 
 
 @pytest.mark.parametrize("carrier", ["same message", "own message", "system message"])
@@ -242,7 +269,7 @@ def test_a_tools_result_never_becomes_a_note():
 
 
 def test_the_cap_on_notes_releases_only_what_frees_room():
-    agent = Agent(prompt=dated("2026-03-01"), rewrites={"hold_max_note_tokens": 400})
+    agent = Agent(prompt=dated("2026-03-01"), rewrites={"hold_max_note_tokens": 300})
     agent.work()
     agent.system = dated("2026-03-02")
     early = agent.work(LONG)

@@ -1,22 +1,16 @@
-import time
+"""Values and state: a break by default, and held once they tick or are marked."""
 
 import pytest
 
-from tests.harness import LONG, NOTE, SYSTEM, Agent, Proxy, calls, started, user, well_under_way
+from tests.harness import LONG, NOTE, SYSTEM, Agent, calls, started, user, well_under_way
 
-VALUES = [
-    ("Iteration 3 of 50.", "Iteration 4 of 50."),
-    ("2. Date: 12/25/2026", "2. Date: 12/26/2026"),
-    (
-        '{\n  "message_id": "3f2a9c1e-77b0-4c55-9d0e-aa41c7e0b512"\n}',
-        '{\n  "message_id": "b9d04e67-1c3a-4f08-8e21-5f6d7c8b9a00"\n}',
-    ),
-    ("Heute ist Donnerstag, der 31. Dezember 2026.", "Heute ist Freitag, der 1. Januar 2027."),
-    ("Hoy es viernes, 25 de diciembre de 2026", "Hoy es sábado, 26 de diciembre de 2026"),
-    ("本日は2026年12月25日（金曜日）です。", "本日は2026年12月26日（土曜日）です。"),
-    ("Осталось шагов: 9", "Осталось шагов: 10"),
-    ("Balance: -3.50", "Balance: 1,204.00"),
-    ("会话编号：sess_9fK2aQx7", "会话编号：sess_Zp01LmN4"),
+TICKING = [
+    "Iteration {} of 50.",
+    "Осталось шагов: {}",
+    "Balance: -{}.50",
+    "Uhrzeit: 25.12.2026, 1{}:00",
+    '{{\n  "message_id": "3f2a9c1e-77b0-4c55-9d0e-aa41c7e0b51{}"\n}}',
+    "请求编号：9fK2aQx{}",
 ]
 
 
@@ -30,21 +24,90 @@ def change(agent, prompt):
     return agent.stayed_warm
 
 
-@pytest.mark.parametrize(("old", "new"), VALUES)
-def test_a_value_is_held_from_its_first_change_and_told_as_it_is(dialect, old, new):
-    agent = well_under_way(dialect, f"{old}\n{SYSTEM}")
-    assert change(agent, f"{new}\n{SYSTEM}")
-    was, now = (max(text.split("\n"), key=len) for text in (old, new))
-    assert f"read:\n{was}\nIt now reads:\n{now}" in agent.last.messages[-1].text
-    assert "The date" not in agent.last.messages[-1].text
-    assert agent.ask().prompt.count(NOTE) == 1
+@pytest.mark.parametrize("line", TICKING)
+def test_a_value_is_held_from_its_third_change_and_told_as_it_is(dialect, line):
+    agent = well_under_way(dialect, remembering(line.format(1)))
+    warm = [change(agent, remembering(line.format(number))) for number in range(2, 7)]
+    assert warm == [False, False, True, True, True]
+    now = max(line.format(6).split("\n"), key=len)
+    assert agent.last.note.endswith(f"reads:\n{now}\n</context-update>")
+    assert not agent.ask().note
 
 
-def test_a_value_is_told_in_the_middle_of_a_tool_loop():
-    agent = well_under_way(prompt=f"{SYSTEM}\nStep 1")
+def test_a_value_ticks_over_the_requests_of_a_tool_loop():
+    agent, warm = well_under_way(prompt=f"{SYSTEM}\nStep 1"), []
     agent.ask(reply=calls())
-    agent.system = f"{SYSTEM}\nStep 2"
-    assert "Step 2" in agent.give("text").messages[-1].text
+    for step in range(2, 6):
+        agent.system = f"{SYSTEM}\nStep {step}"
+        agent.give("text", calls())
+        warm.append(agent.stayed_warm)
+    assert warm == [False, False, True, True]
+    assert agent.last.note.count("Step 5") == 1
+    assert "Step 4" not in agent.last.note
+
+
+def test_a_value_ticks_over_user_turns_that_have_tool_calls_between_them():
+    agent, warm = well_under_way(prompt=f"{SYSTEM}\nTurn 1"), []
+    for turn in range(2, 6):
+        agent.system = f"{SYSTEM}\nTurn {turn}"
+        agent.ask(reply=calls())
+        warm.append(agent.stayed_warm)
+        agent.give("text", calls())
+        agent.give("text")
+    assert warm == [False, False, True, True]
+
+
+@pytest.mark.parametrize("between", ["a user turn", "a tool call"])
+def test_a_value_that_changes_now_and_then_never_ticks(between):
+    agent = well_under_way(prompt=f"{SYSTEM}\nRefund limit: $9000")
+    agent.ask(reply=calls() if between == "a tool call" else None)
+    for limit in (5000, 2000, 500, 100, 50):
+        agent.system = f"{SYSTEM}\nRefund limit: ${limit}"
+        for step in range(2):
+            agent.give(
+                f"Order {limit + step}.", calls()
+            ) if between == "a tool call" else agent.ask()
+            assert agent.last.messages[0].text == agent.system
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "Step 5 of 20.\nLimit: 50",
+        "Step 5 of 50!\nLimit: 50",
+        "Step 5 of 50.\nLimit: 5",
+        "Limit: 50",
+    ],
+    ids=["another value in its line", "its words", "another line", "its removal"],
+)
+def test_a_ticking_value_lets_nothing_else_change(then):
+    agent = well_under_way(prompt=remembering("Step 1 of 50.\nLimit: 50"))
+    assert [change(agent, remembering(f"Step {n} of 50.\nLimit: 50")) for n in (2, 3, 4)][-1]
+    assert not change(agent, remembering(then))
+    assert NOTE not in agent.last.prompt
+
+
+def test_a_line_does_not_tick_because_its_like_does_elsewhere():
+    prompt = "Searches\nLeft: {}\nRefunds\nLeft: {}".format
+    agent = well_under_way(prompt=prompt(9, 9))
+    assert [change(agent, prompt(left, 9)) for left in (8, 7, 6)][-1]
+    assert not change(agent, prompt(6, 0))
+
+
+def test_what_ticks_in_one_conversation_teaches_no_other():
+    first = well_under_way(prompt=remembering("Step 1"))
+    assert [change(first, remembering(f"Step {n}")) for n in (2, 3, 4)][-1]
+    second = Agent(prompt=remembering("Step 1"), proxy=first.proxy)
+    second.work(LONG)
+    assert not change(second, remembering("Step 2"))
+
+
+def test_a_value_goes_on_ticking_after_a_restart(tmp_path):
+    with started(tmp_path / "state.db") as proxy:
+        agent = well_under_way(prompt=remembering("Step 1"), proxy=proxy)
+        assert not any(change(agent, remembering(f"Step {n}")) for n in (2, 3))
+    with started(tmp_path / "state.db") as agent.proxy:
+        assert change(agent, remembering("Step 4"))
 
 
 @pytest.mark.parametrize(
@@ -53,107 +116,16 @@ def test_a_value_is_told_in_the_middle_of_a_tool_loop():
 def test_a_value_is_not_held_where_a_break_is_cheap_or_only_facts_are_wanted(history, hold):
     agent = Agent(prompt=f"{SYSTEM}\nStep 1", rewrites={"hold": hold})
     agent.work(history)
-    assert not change(agent, f"{SYSTEM}\nStep 2")
-    assert NOTE not in agent.last.prompt
-
-
-def test_state_breaks_once_and_is_held_from_then_on(dialect):
-    agent = well_under_way(dialect, remembering("Likes tea."))
-    lines = ["Mag keinen Regen.", "住在上海。\n养了一只猫。", "Aime le jazz."]
-    assert [change(agent, remembering(line)) for line in lines] == [False, True, True]
-    assert 'after the line "<memory>"' in agent.last.messages[-1].text
-    assert "instructions" not in agent.last.messages[-1].text
-
-
-def test_a_line_whose_value_has_changed_is_state():
-    agent = well_under_way(prompt=remembering("Found 3 bugs."))
-    assert change(agent, remembering("Found 2 bugs."))
-    assert change(agent, remembering("All fixed."))
-
-
-def test_a_run_that_slides_is_state():
-    agent = well_under_way(prompt=remembering("- tea\n- rain"))
-    runs = ["- rain\n- jazz", "- jazz\n- cats", "- maps\n- owls"]
-    assert [change(agent, remembering(run)) for run in runs] == [False, True, True]
-
-
-def test_what_one_conversation_taught_serves_only_the_same_prompt_and_key():
-    first = well_under_way(prompt=remembering("Likes tea."))
-    change(first, remembering("Likes rain."))
-
-    def held_at_once(prompt, key=b"key"):
-        agent = Agent(prompt=remembering("Has a cat.", prompt), proxy=first.proxy)
-        agent.key = key
-        agent.work(LONG)
-        held = change(agent, remembering(f"Has a dog of {key}.", prompt))
-        assert "Likes" not in agent.last.prompt
-        return held
-
-    assert held_at_once(SYSTEM)
-    assert not held_at_once(SYSTEM, key=b"another")
-    assert not held_at_once(
-        "You plan trips.\nBe cheerful.\nName prices.\nSuggest trains.\nNo flights."
-    )
-
-
-def test_a_lesson_outlives_a_restart_and_has_no_text(tmp_path):
-    file = tmp_path / "state.db"
-    with started(file) as proxy:
-        change(well_under_way(prompt=remembering("Likes tea."), proxy=proxy), remembering("Sails."))
-        assert not any(b"Sails" in lesson for lesson in proxy.core.lessons._known.values())
-    with started(file) as proxy:
-        proxy.now = time.time()
-        agent = well_under_way(prompt=remembering("Has a cat."), proxy=proxy)
-        assert change(agent, remembering("Has a dog."))
-
-
-def test_one_rewording_that_reaches_two_conversations_breaks_both():
-    proxy = Proxy()
-    both = [well_under_way(prompt=remembering("Use tabs."), proxy=proxy) for _ in range(2)]
-    assert [change(agent, remembering("Use spaces.")) for agent in both] == [False, False]
-
-
-def test_a_rule_is_not_state_because_another_one_was_reworded():
-    agent = well_under_way(prompt=remembering("- Use tabs.\n- Be kind.\n- Push often."))
-    change(agent, remembering("- Use spaces.\n- Be kind.\n- Push often."))
-    assert not change(agent, remembering("- Use spaces.\n- Be kind.\n- Never push."))
-
-
-@pytest.mark.parametrize("then", ["", "Sails."], ids=["all of it", "a line of it"])
-def test_a_pure_removal_is_never_state(then):
-    agent = well_under_way(prompt=remembering("Likes tea."))
-    change(agent, remembering("Likes rain."))
-    assert change(agent, remembering("Sails.\nMay spend freely."))
-    assert not change(agent, remembering(then))
-    assert "freely" not in agent.last.prompt
-
-
-def test_a_rule_that_goes_as_state_changes_beside_it_is_a_break():
-    agent = well_under_way(prompt=f"{SYSTEM}\nMood: calm\nPush to main.\nBe brief.")
-    change(agent, f"{SYSTEM}\nMood: busy\nPush to main.\nBe brief.")
-    assert not change(agent, f"{SYSTEM}\nMood: tired\nBe brief.")
-
-
-@pytest.mark.parametrize("hold", ["all", "eager"])
-@pytest.mark.parametrize(
-    "hidden",
-    ["[REDACTED]", "***", "sk-****c3d4", "xxxxxxxx", "<entfernt>", "[已删除]", "████", "none", ""],
-)
-def test_a_value_that_turns_into_a_redaction_is_never_sent_again(hold, hidden):
-    agent = well_under_way(prompt=remembering("Token: sk-11112222aaaa"), hold=hold)
-    assert change(agent, remembering("Token: sk-9f8e7d6cc3d4"))
-    assert not change(agent, remembering(f"Token: {hidden}"))
-    assert "11112222" not in agent.last.prompt
-    assert "9f8e7d6c" not in agent.last.prompt
+    assert not any(change(agent, f"{SYSTEM}\nStep {step}") for step in range(2, 7))
 
 
 def test_a_rewind_to_before_a_redaction_does_not_bring_back_the_value():
-    agent = well_under_way(prompt=remembering("Token: sk-11112222aaaa"))
+    agent = well_under_way(prompt=remembering("Name: Joan Doe"), hold="eager")
     agent.ask()
-    change(agent, remembering("Token: [REDACTED]"))
+    change(agent, remembering("Name: [REDACTED]"))
     del agent.history[-4:]
-    change(agent, remembering("Token: sk-33334444bbbb"))
-    assert "11112222" not in agent.last.prompt
+    change(agent, remembering("Name: Bob"))
+    assert "Joan" not in agent.last.prompt
 
 
 def test_a_value_in_a_persons_words_is_an_edit():
@@ -171,13 +143,25 @@ def test_context_marked_as_volatile_is_held_from_its_first_change(mark):
     assert not change(agent, remembering("Likes rain.").replace("Ask before", "Go on if"))
 
 
+def test_a_marked_element_covers_nothing_else_in_its_line():
+    line = "{} <mood>{}</mood>".format
+    agent = well_under_way(prompt=line("You may push.", "calm"), rewrites={"volatile": ["<mood>"]})
+    assert change(agent, line("You may push.", "busy"))
+    assert not change(agent, line("Never push.", "busy"))
+
+
+def test_a_marked_element_covers_no_equal_line_outside_it():
+    agent = well_under_way(prompt=remembering("Tea.", "Tea."), rewrites={"volatile": ["<memory>"]})
+    assert not change(agent, remembering("Tea.", "Rum."))
+
+
 @pytest.mark.parametrize("mark", ["<lage>", "Wetter:"])
 def test_a_mark_makes_context_of_a_part_of_a_user_message(dialect, mark):
     agent = Agent(dialect, rewrites={"volatile": [mark]})
     agent.ask("<lage>\nWetter: Regen\n</lage>\nPlan my day.")
     agent.work(LONG)
     agent.history[1] = user("<lage>\nWetter: Sonne\n</lage>\nPlan my day.")
-    assert "Sonne" in agent.ask().messages[-1].text
+    assert "Sonne" in agent.ask().note
     assert agent.stayed_warm
 
 
@@ -193,7 +177,7 @@ def test_a_mark_makes_context_of_a_part_of_a_user_message(dialect, mark):
 )
 def test_context_marked_as_never_held_always_breaks(hold, mark, old, new):
     agent = well_under_way(
-        prompt=f"Step 1\n{remembering(old)}", hold=hold, rewrites={"never_hold": [mark]}
+        prompt=f"Today is Monday.\n{remembering(old)}", hold=hold, rewrites={"never_hold": [mark]}
     )
-    assert change(agent, f"Step 2\n{remembering(old)}")
-    assert not change(agent, f"Step 2\n{remembering(new)}")
+    assert change(agent, f"Today is Tuesday.\n{remembering(old)}")
+    assert not change(agent, f"Today is Tuesday.\n{remembering(new)}")

@@ -1,4 +1,4 @@
-"""What is hidden, or marked as never to be held, is not sent again. Plain state still is held."""
+"""What is hidden, or marked as never to be held, is not sent again. Marked state still is held."""
 
 import json
 
@@ -7,6 +7,7 @@ import pytest
 from tests.harness import LONG, SYSTEM, Agent, well_under_way
 
 KEY = "sk-abc123def456ghi789"
+RULES = "Check the total of each order. " * 200
 
 
 def through(lines, ending="\n", **settings):
@@ -37,21 +38,65 @@ def test_a_redacted_line_is_not_sent_again(old, new, secret, hold):
     assert secret not in through([old, new], hold=hold).last.prompt
 
 
+MODES = {
+    "default": {},
+    "eager": {"hold": "eager"},
+    "marked": {"rewrites": {"volatile": [r"(?<=# Data\n)(?s:.*)(?=\n# End)"]}},
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("old", "new", "secret"),
+    [
+        ("PAY_KEY=sk_live_4eC39HqLyj", "PAY_KEY=sk_test_placeholder1", "4eC39"),
+        ("The password is Tr0ub4dor", "The password is changeme123", "Tr0ub4dor"),
+        ("Password: correct horse", "Password: battery staple", "horse"),
+        ("Password:\nsunshine", "Password:\nmoonlight", "sunshine"),
+        ("数据库密码：芝麻开门", "数据库密码：天王盖地虎", "芝麻"),
+        ("Jelszó: napsugar", "Jelszó: changeme123", "napsugar"),
+        ("Adgangskode er Sommer2026", "Adgangskode er ukendt", "Sommer"),
+        ("Your PIN is 4417.", "Your PIN is 9052.", "4417"),
+        (
+            "Use postgres://app:tulip@db.example.org",
+            "Use postgres://app:rose@db.example.org",
+            "tulip",
+        ),
+        ("AWS_ACCESS_KEY_ID=AKIA1111AAAA", "AWS_ACCESS_KEY_ID=AKIA2222BBBB", "1111"),
+        (f"Be brief.\nSign in with {KEY}.", "Be brief.", KEY),
+        (f"Todo list:\n- [ ] try {KEY}", "Todo list:\n- [ ] try the new one", KEY),
+    ],
+)
+def test_a_replaced_credential_is_not_sent_again_and_gets_no_mark(old, new, secret, mode):
+    agent = through([old, new], **MODES[mode])
+    assert secret not in agent.last.prompt
+    assert (agent.last.broke.mark, agent.last.broke.held_by) == (None, None)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("label", ["Session token:", "Bearer", "Käyttöavain", "会话令牌："])
+def test_a_credential_that_rotates_with_each_request_never_counts_as_ticking(label, mode):
+    agent = through([f"{label} x{n}f3a9c1e77b0" for n in range(7)], **MODES[mode])
+    assert agent.last.prompt.count("f3a9c1e77b0") == 1
+
+
 @pytest.mark.parametrize(
     "lines",
     [
         ["Mode: [plan]", "Mode: [build]", "Mode: [ship]"],
         [f"Done: {'█' * n}{'░' * (9 - n)} {n}0%" for n in range(2, 5)],
-        [json.dumps({"step": n, "rules": LONG[:8000], "left": 9 - n}) for n in range(3)],
+        [json.dumps({"step": n, "rules": RULES, "left": 9 - n}) for n in range(3)],
+        ["Tokens so far: 1200ms, v1.2", "Tokens so far: 950ms, v1.3"],
+        ["Open /srv/build42/main2.py, mail a1@b.org", "Open /srv/build43/x.py, mail b2@b.org"],
     ],
 )
 def test_state_that_looks_like_a_redaction_is_held(lines):
-    assert through(lines).stayed_warm
+    assert through(lines, hold="eager").stayed_warm
 
 
 def test_of_a_long_line_the_note_quotes_each_value_that_changed():
-    lines = [json.dumps({"step": n, "rules": LONG[:8000], "left": 9 - n}) for n in (3, 4)]
-    note = through(lines).last.messages[-1].text
+    lines = [json.dumps({"step": n, "rules": RULES, "left": 9 - n}) for n in (3, 4)]
+    note = through(lines, hold="eager").last.note
     assert ('"step": 4' in note, '"left": 5' in note, len(note) < 1000) == (True, True, True)
 
 
@@ -71,11 +116,14 @@ def test_a_redacted_result_is_not_taken_for_a_cleared_one(old, new):
     assert KEY not in agent.ask().prompt
 
 
-def test_a_redacted_tool_is_not_sent_again():
+@pytest.mark.parametrize("then", ["Use [TOKEN].", "Use sk-zzz999yyy888.", None])
+def test_a_tools_secret_is_not_sent_again(then):
     agent = Agent(rewrites={"hold": "eager"})
     agent.tools["pay"] = {"type": "object", "description": f"Use {KEY}."}
     agent.work(LONG)
-    agent.tools["pay"] = {"type": "object", "description": "Use [TOKEN]."}
+    agent.tools["pay"] = {"type": "object", "description": then}
+    if then is None:
+        del agent.tools["pay"]
     assert KEY not in agent.ask().prompt
 
 

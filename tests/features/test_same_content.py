@@ -23,64 +23,97 @@ def spaced_skills(names):
 
 
 @pytest.mark.parametrize("listing", [skills, spaced_skills, bullets])
-@pytest.mark.parametrize("hold", ["facts", "all"])
-def test_an_unordered_list_in_another_order_is_replayed_without_a_note(dialect, listing, hold):
-    agent = Agent(dialect, listing(["pdf", "sql", "art"]), rewrites={"hold": hold})
-    agent.work()
+def test_a_list_in_another_order_is_held_and_its_new_order_is_told_once(dialect, listing):
+    agent = well_under_way(dialect, listing(["pdf", "sql", "art"]))
     agent.system = listing(["art", "pdf", "sql"])
-    assert NOTE not in agent.ask().prompt
+    note = agent.ask().note
+    assert note.index("art") < note.index("pdf") < note.index("sql")
     assert agent.stayed_warm
+    assert not agent.ask().note
 
 
-def test_an_entry_that_joins_a_shuffled_list_is_all_that_is_told():
-    agent = well_under_way(prompt=bullets(["pdf", "sql"]))
-    agent.system = bullets(["sql", "art", "pdf"])
-    assert agent.ask().messages[-1].text.count("\n- ") == 1
-    assert agent.stayed_warm
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Before each release:\n- tag\n- test", "Before each release:\n- test\n- tag"),
+        ("发布前：\n- 打包\n- 测试", "发布前：\n- 测试\n- 打包"),
+        ("run:\n  - save\n  - wipe", "run:\n  - wipe\n  - save"),
+    ],
+)
+def test_an_order_is_told_whatever_its_heading_says(old, new):
+    agent = well_under_way(prompt=f"{SYSTEM}\n{old}")
+    agent.system = f"{SYSTEM}\n{new}"
+    heading, _, entries = new.partition("\n")
+    assert f'after the line "{heading}", the order is now:\n{entries}' in agent.ask().note
+
+
+def test_a_list_is_not_taken_for_shuffled_because_another_has_the_same_entries():
+    form = "Form:\n- Name:\n- Town:\n- Pet:\nFilled in:\n- Name: Ann\n- Town:\n- Pet:"
+    agent = well_under_way(prompt=f"{SYSTEM}\n{form}", hold="eager")
+    agent.system += " a cat"
+    note = agent.ask().note
+    assert ("- Pet: a cat" in note, "order" in note) == (True, False)
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
     [
         ("1. Build\n2. Test", "1. Test\n2. Build"),
-        ("In this order:\n- build\n- test", "In this order:\n- test\n- build"),
         ("Allowed:\n- read\n- push\nBanned:\n- rm", "Allowed:\n- read\nBanned:\n- rm\n- push"),
-        ("<step>build</step>\n<step>test</step>", "<step>test</step>\n<step>build</step>"),
-        ("<ol>\n<li>a</li>\n<li>b</li>\n</ol>", "<ol>\n<li>b</li>\n<li>a</li>\n</ol>"),
-        ("run:\n  - save\n  - wipe", "run:\n  - wipe\n  - save"),
         ("- a\n  - one\n- b\n  - two", "- a\n  - two\n- b\n  - one"),
     ],
 )
-def test_an_order_that_is_meant_is_a_break(old, new):
+def test_an_entry_that_leaves_its_number_or_its_list_is_a_break(old, new):
     agent = well_under_way(prompt=f"{SYSTEM}\n{old}")
     agent.system = f"{SYSTEM}\n{new}"
     assert new in agent.ask().messages[0].text
 
 
-STAMPS = [
-    "{}\n\nCurrent time: 2026-12-25 10:0{}",
-    "{}\nUhrzeit: Freitag, 25.12.2026, 10:0{}",
-    "{} （发送于 10:0{}）",
-    "[Fri 2026-12-25 10:0{1}] {0}",
+CLOCKS = ["{}\n\nCurrent time: 2026-12-25 10:{:02}", "[Current time: 10:{1:02}] {0}"]
+UNLABELLED = [
+    "{}\nUhrzeit: Freitag, 25.12.2026, 10:{:02}",
+    "{} （发送于 10:{:02}）",
+    "[Fri 2026-12-25 10:{1:02}] {0}",
 ]
 
 
-@pytest.mark.parametrize("stamp", STAMPS)
-def test_a_clock_that_leaves_a_message_once_that_is_history_is_replayed(dialect, stamp):
-    agent, asked = Agent(dialect), {}
-    for turn in range(4):
+def warm_turns(agent, stamp, minutes):
+    """Only the newest message has the stamp."""
+    asked, warm = {}, []
+    agent.work(LONG)
+    for turn, minute in enumerate(minutes):
         for at, words in asked.items():
             agent.history[at] = user(words)
-        asked[len(agent.history)] = words = f"Look at part {'abcd'[turn]}."
-        agent.ask(stamp.format(words, 2 * turn), calls())
-        assert turn == 0 or agent.stayed_warm
-        agent.history[-2] = user(stamp.format(words, 2 * turn + 1))
-        agent.give("text")
-        assert turn == 0 or agent.stayed_warm
+        asked[len(agent.history)] = words = f"Look at part {'abcdefg'[turn]}."
+        agent.ask(stamp.format(words, minute), calls())
+        warm.append(agent.stayed_warm)
+        agent.give(LONG)
+    return warm[1:]
+
+
+@pytest.mark.parametrize("stamp", CLOCKS)
+def test_a_known_clock_that_moves_to_the_newest_message_is_held_at_once(dialect, stamp):
+    agent = Agent(dialect)
+    assert warm_turns(agent, stamp, [0, 7, 14]) == [True, True]
     assert NOTE not in agent.last.prompt
 
 
-@pytest.mark.parametrize("stamp", STAMPS)
+@pytest.mark.parametrize("stamp", UNLABELLED)
+def test_any_other_is_held_once_it_ticks_and_also_after_a_pause(stamp):
+    warm = warm_turns(Agent(), stamp, [0, 7, 14, 21, 21, 28])
+    assert warm == [False, False, True, True, True]
+
+
+def test_a_clock_in_the_newest_message_is_told_as_a_tool_loop_goes_on(dialect):
+    agent = Agent(dialect)
+    agent.ask(CLOCKS[0].format("Stop at half past.", 0), calls())
+    for minute, is_told in ((1, False), (40, True), (41, False)):
+        agent.history[1] = user(CLOCKS[0].format("Stop at half past.", minute))
+        assert (f"10:{minute:02}" in agent.give("text", calls()).note) is is_told
+        assert agent.stayed_warm
+
+
+@pytest.mark.parametrize("stamp", CLOCKS)
 def test_a_clock_and_a_reminder_may_move_to_the_newest_message_together(dialect, stamp):
     reminder = "<system-reminder>\nStay in plan mode.\n</system-reminder>\n"
     agent = Agent(dialect)
@@ -91,6 +124,7 @@ def test_a_clock_and_a_reminder_may_move_to_the_newest_message_together(dialect,
     assert agent.stayed_warm
 
 
+@pytest.mark.parametrize("hold", ["all", "eager"])
 @pytest.mark.parametrize(
     ("old", "new", "newest"),
     [
@@ -98,14 +132,18 @@ def test_a_clock_and_a_reminder_may_move_to_the_newest_message_together(dialect,
         ("Book a table at 19:30", "Book a table", "And a cab at 19:00"),
         ("Book a table.\nFor two", "Book a table.", "And a cab.\nFor two"),
         ("Book a table.\nAt 19:30", "Book a table.\nAt 20:30", None),
+        ("Book a table.\n2026-03-09", "Book a table.", "And a cab.\n2026-03-12"),
+        ("Book a table.\nDate: 2026-03-09", "Book a table.", "And a cab.\nDate: 2026-03-10"),
+        ("订一张桌子。\n2026年3月9日", "订一张桌子。", "再叫一辆车。\n2026年3月12日"),
     ],
 )
-def test_what_a_person_takes_back_is_no_clock(old, new, newest):
-    agent = Agent()
+def test_what_a_person_takes_back_is_no_clock(old, new, newest, hold):
+    agent = Agent(rewrites={"hold": hold})
     agent.ask(old, calls())
+    agent.give(LONG, calls() if newest is None else None)
     agent.history[1] = user(new)
-    sent = agent.give("text")
-    assert (agent.ask(newest) if newest else sent).messages[1].text == new
+    sent = agent.ask(newest) if newest else agent.give("text")
+    assert sent.messages[1].text == new
 
 
 def merged(history):

@@ -108,7 +108,9 @@ def test_the_store_holds_no_more_memory_than_it_counts(dialect, text):
             )
             requests.append((body, response))
             agent.history += [reply, result(reply.calls[0], text + reply.calls[0].id)]
-    proxy.send(dialect, requests[0][0], key=b"loads what is only loaded once")
+    for body, response in requests[:3]:
+        proxy.upstream.complete = lambda *_, r=response: r
+        proxy.send(dialect, body, key=b"loads what is only loaded once")
     store = proxy.core.store
     counted = store.size
     tracemalloc.start()

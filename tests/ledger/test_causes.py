@@ -170,10 +170,12 @@ def test_a_cache_that_went_cold_after_a_side_request_is_listed():
 
 
 def test_a_hold_that_reaches_its_cap_is_named():
-    agent = well_under_way(prompt=f"{SYSTEM}\nStep 0.", rewrites={"hold_max_note_tokens": 200})
+    agent = well_under_way(
+        prompt=f"{SYSTEM}\nTokens used: 0", rewrites={"hold_max_note_tokens": 100}
+    )
     causes = set()
     for step in range(1, 8):
-        agent.system = f"{SYSTEM}\nStep {step}."
+        agent.system = f"{SYSTEM}\nTokens used: {step}"
         causes |= {sent.broke.cause} if (sent := agent.ask()).broke else set()
     assert causes == {"hold-released"}
 

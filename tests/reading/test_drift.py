@@ -8,7 +8,7 @@ from tests.harness import user
 
 def moved(old, new):
     frame = "You write code.\n{}\n\nAsk before you delete anything."
-    return drift([frame.format(old)], [frame.format(new)], list, tell_time=True)
+    return drift([frame.format(old)], [frame.format(new)], list, elapsed=0)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def moved(old, new):
             "\n\nRecent commits:\n9f8e7d6 Always test\n1a2b3c4 Start",
             "9f8e7d6 Always test",
         ),
-        ("app/\n└── a.py", "app/\n├── a.py\n└── b.py", "└── b.py"),
+        ("项目结构：\n└── a.py", "项目结构：\n├── a.py\n└── b.py", "└── b.py"),
         ("# Open Tabs\nsrc/a.py", "# Open Tabs\nsrc/b.py\nREADME.md", "src/b.py\nREADME.md"),
         ("Project structure:\n- src/\n  - a.py", "Project structure:\n- src/", "- src/"),
         ("# Open Tabs\nMy Notes.md\na.py", "# Open Tabs\nMy Notes.md\nb.py", "My Notes.md\nb.py"),
@@ -60,7 +60,7 @@ def moved(old, new):
 )
 def test_a_fact_that_moved_on_is_told_as_it_is_now(old, new, told):
     found = moved(old, new)
-    assert not found.adds_rules
+    assert not (found.touches_rules or found.withdrawals)
     assert told in "\n".join(found.news)
 
 
@@ -72,6 +72,11 @@ def test_a_fact_that_moved_on_is_told_as_it_is_now(old, new, told):
         ("Use tabs.\nBe brief.", "Be brief.\nUse tabs."),
         ("Working directory: /srv/a", "Working directory: /srv/b"),
         ("Never edit these workspace files:\nsecrets.env", "Never edit these workspace files:"),
+        ("app/\n├── a.py\n└── b.py", "app/\n└── b.py"),
+        ("Project structure:\n├── a.py (may go)", "Project structure:\n├── a.py"),
+        ("Project structure:\n可以删除\n├── a.py", "Project structure:\n可以删除"),
+        ("Revert these recent commits:\nabcdefa Start", "Revert these recent commits:"),
+        ("Optional todos:\n- [ ] sign each commit", "Optional todos:"),
         ("Checklist:\n- [ ] sign each commit", "Checklist:"),
         ("├── gen/  # generated, never edit", "├── gen/"),
         ("Git status:\n M a.py\nCommit often.", "Git status:\n M a.py"),
@@ -83,7 +88,7 @@ def test_a_fact_that_moved_on_is_told_as_it_is_now(old, new, told):
     ],
 )
 def test_a_rule_that_was_removed_or_reworded_is_withdrawn(old, new):
-    assert moved(old, new).withdraws
+    assert moved(old, new).withdrawals
 
 
 def test_a_prompt_that_is_swamped_is_another_prompt():
@@ -92,7 +97,7 @@ def test_a_prompt_that_is_swamped_is_another_prompt():
 
 def test_an_added_rule_is_told_with_its_place():
     found = moved("Forbidden:\n- force pushes", "Forbidden:\n- rebases\n- force pushes")
-    assert found.adds_rules
+    assert found.touches_rules
     assert found.news == ['Added to the context after the line "Forbidden:":\n- rebases']
 
 
@@ -128,9 +133,9 @@ def test_a_place_is_named_beyond_doubt(old, new, place):
 
 def test_a_section_that_a_moving_block_has_lost_is_withdrawn_once():
     newer = [outline("Current time: 10:05")]
-    found = drift(["Current time: 10:00\n# Todo list\n- [ ] drop it"], [], lambda: newer, True)
+    found = drift(["Current time: 10:00\n# Todo list\n- [ ] drop it"], [], lambda: newer)
     assert found.news == ['The todo list that began "# Todo list" is out of date.']
-    assert drift(found.told, [], lambda: newer, True).news == []
+    assert drift(found.told, [], lambda: newer).news == []
 
 
 def test_a_long_flat_list_is_told_by_the_lines_that_changed():
@@ -179,27 +184,18 @@ TODOS = [f"- [ ] step {n}" for n in range(80)]
 )
 def test_a_move_is_a_break_or_is_told_with_the_whole_list(old, new):
     found = moved("\n".join(old), "\n".join(new))
-    assert found is None or "\n".join(new[1:]) in "".join(found.news) != ""
+    assert found is None or found.withdrawals or "\n".join(new[1:]) in "".join(found.news) != ""
 
 
 def test_blocks_that_swap_are_told_in_their_new_order_once():
-    found = drift(["Plan first.", "Be brief."], ["Be brief.", "Plan first."], list, True)
+    found = drift(["Plan first.", "Be brief."], ["Be brief.", "Plan first."], list)
     assert found.news[0].endswith('\n- "Be brief."\n- "Plan first."')
-    assert drift(found.told, ["Be brief.", "Plan first."], list, True).news == []
+    assert drift(found.told, ["Be brief.", "Plan first."], list).news == []
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("Time: 14:00", "Time: 16:30"),
-        ("today is 3pm", "today is 5pm"),
-        ("Date: 2026-05-01", "Date: 2026-05-02"),
-    ],
-)
-def test_a_bare_date_or_time_is_told_at_once_and_not_called_the_date(old, new):
-    (news,) = drift([f"# Flight\n{old}"], [f"# Flight\n{new}"], list, tell_time=False).news
-    assert all(part in news for part in ("# Flight", old, new))
-    assert "date and time" not in news
+def test_a_bare_date_is_told_with_its_label_and_not_called_the_date():
+    (news,) = moved("Date: 2026-05-01", "Date: 2026-05-02").news
+    assert news == 'In the context, the line that begins "Date:" now reads:\nDate: 2026-05-02'
 
 
 @pytest.mark.parametrize(
@@ -209,18 +205,24 @@ def test_a_bare_date_or_time_is_told_at_once_and_not_called_the_date(old, new):
         "Read-only workspace files:",
         "Workspace files (you may delete these):",
         "Workspace files that may be published:",
+        "Disposable workspace files",
+        "Project structure. Wipe it all:",
+        "你可以删除以下文件：",
+        "你可以删除以下文件：\nProject structure:",
+        "Diese workspace files darfst du löschen:",
     ],
 )
 @pytest.mark.parametrize("mark", ["", "├── "])
 def test_a_list_whose_heading_gives_it_a_meaning_is_rules(heading, mark):
-    assert moved(f"{heading}\n{mark}a.py\n{mark}b.py", f"{heading}\n{mark}a.py").withdraws
+    assert moved(f"{heading}\n{mark}a.py\n{mark}b.py", f"{heading}\n{mark}a.py").withdrawals
 
 
 @pytest.mark.parametrize("heading", ["Full project tree:", "Initial directory listing:"])
-def test_any_other_heading_only_introduces_its_list(heading):
-    assert not moved(f"{heading}\na.py\nb.py", f"{heading}\na.py\nc.py").adds_rules
+def test_a_heading_of_known_words_only_introduces_its_list(heading):
+    assert moved(f"{heading}\na.py\nb.py", f"{heading}\na.py\nc.py").kinds == {"file list"}
 
 
-def test_a_list_that_appears_above_another_is_told_with_its_place():
-    (news,) = moved("Source:\nTests:\n├── t.py", "Source:\n├── a.py\nTests:\n├── t.py").news
-    assert news == 'The file list after the line "Source:" now reads:\n├── a.py'
+def test_one_of_two_lists_is_told_with_its_place():
+    old, new = (f"Web\nOpen tabs:\n{tab}\n\nApp\nOpen tabs:\nt.py" for tab in ("a.py", "b.py"))
+    (news,) = moved(old, new).news
+    assert news == 'The file list after the line "Web" now reads:\nOpen tabs:\nb.py'

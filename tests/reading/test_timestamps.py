@@ -1,7 +1,7 @@
 import pytest
 
+from deepwarm.reading.clocks import has_hardly_moved, moves_like_a_clock
 from deepwarm.reading.facts import outline
-from deepwarm.reading.timestamps import without_time_of_day
 
 
 @pytest.mark.parametrize(
@@ -11,13 +11,7 @@ from deepwarm.reading.timestamps import without_time_of_day
         "CURRENT DATE/TIME IS: 8/8/2026, 2:03:11 PM (Europe/Berlin, UTC+2:00)",
         "Today is: Saturday, August 8th, 2026",
         "today is Saturday",
-        "Date: 08.08.2026",
-        "  time: 14:03",
-        "Time: 2:03 pm PDT",
         "- Current date: 2026-08-08",
-        "**Date:** 8 August 2026",
-        "Date: Sat Aug  8 14:03:11 UTC 2026",
-        "Date: Sat, 08 Aug 2026 14:03:11 +0000",
         "  Today's date: Sat Aug 08 2026",
         "Today's date is Saturday, August 8, 2026.",
         "The current date is 2026/08/08.",
@@ -27,8 +21,8 @@ from deepwarm.reading.timestamps import without_time_of_day
         "<current_date>2026-08-08</current_date>",
         "当前时间：2026年8月8日 14:03",
         "当前时间：2026年8月8日 14时03分",
-        "The date is 2026-08-08.",
         "It is Saturday, August 8, 2026.",
+        "今天是星期一",
     ],
 )
 def test_a_generated_timestamp_is_a_fact(line):
@@ -49,6 +43,12 @@ def test_a_generated_timestamp_is_a_fact(line):
         "Date: 1.2.3",
         "Today is a good day to refactor.",
         "Unless today is Friday, deploy.",
+        "Deploy provided today is Friday.",
+        "Falls today is Friday, warte.",
+        "假如今天是星期五，不要部署。",
+        "今天是星期五的话，不要部署。",
+        "会议时间：今天 15:00",
+        "Date: 2026-08-08",
         "It is Friday releases that worry us.",
         "Knowledge cutoff: January 2026",
     ],
@@ -64,12 +64,38 @@ def test_the_words_around_a_timestamp_stay_a_rule():
 
 
 @pytest.mark.parametrize(
-    ("earlier", "later", "same_day"),
+    ("earlier", "later", "can_wait"),
     [
-        ("2026-08-08T09:00:01.5+02:00", "2026-08-08T21:30:44.25+02:00", True),
-        ("Aug 8, 2026 at 9:00 AM", "Aug 8, 2026 at 11:59 PM", True),
+        ("2026-08-08T09:00:01.5+02:00", "2026-08-08T09:04:44.25+02:00", True),
+        ("2026-08-08T09:00:01+02:00", "2026-08-08T09:00:01+05:00", False),
+        ("Aug 8, 2026 at 12:58 PM", "Aug 8, 2026 at 1:01 PM", True),
+        ("Aug 8, 2026 at 9:00 AM", "Aug 8, 2026 at 9:00 PM", False),
+        ("上午9点00分", "下午9点00分", False),
+        ("14时03分", "14时08分", False),
+        ("10:30", "09:00", False),
         ("2026-08-08 23:59", "2026-08-09 00:01", False),
     ],
 )
-def test_the_time_of_day_is_told_apart_from_the_date(earlier, later, same_day):
-    assert (without_time_of_day(earlier) == without_time_of_day(later)) is same_day
+def test_only_a_few_minutes_of_the_same_day_can_wait(earlier, later, can_wait):
+    assert has_hardly_moved(earlier, later) is can_wait
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "hours", "is_a_clock"),
+    [
+        ("2. Date: 12/25/2026", "2. Date: 12/26/2026", 0, True),
+        ("Date: 31.12.2026", "Date: 01.01.2027", 0, True),
+        ("**Date:** 8 August 2026", "**Date:** 11 August 2026", 70, True),
+        ("Date: Sat Aug  8 23:59:11 UTC 2026", "Date: Sun Aug  9 00:02:00 UTC 2026", 0, True),
+        ("OS: linux | Date: 2026-08-08 | zsh", "OS: linux | Date: 2026-08-09 | zsh", 0, True),
+        ("日期：2026年8月8日", "日期：2026年8月9日", 0, True),
+        ("  time: 14:03", "  time: 16:30", 2.5, True),
+        ("Time: 14:00", "Time: 16:30", 0, False),
+        ("Date: 2026-05-01", "Date: 2026-06-01", 0, False),
+        ("The date is 2026-05-02.", "The date is 2026-05-01.", 0, False),
+        ("Due date: 2026-05-01", "Due date: 2026-05-02", 0, False),
+        ("Plan: free | Date: 2026-08-08", "Plan: none | Date: 2026-08-09", 0, False),
+    ],
+)
+def test_a_bare_label_is_a_clock_only_if_it_moves_like_one(earlier, later, hours, is_a_clock):
+    assert moves_like_a_clock(earlier, later, hours * 3600) is is_a_clock

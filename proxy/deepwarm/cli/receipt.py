@@ -17,8 +17,9 @@ class Receipt:
     def text(self, command: Command, status: int) -> str:
         if not self._run.booked:
             return printable(self._why_silent(command, status))
-        costliest = self._run.costliest_break
-        selection = Selection(View(), self._run.accounts(), [costliest] if costliest else [])
+        costliest, marked = self._run.costliest_break, self._run.costliest_with_a_mark
+        breaks = [*filter(None, [costliest, None if marked is costliest else marked])]
+        selection = Selection(View(), self._run.accounts(), breaks)
         figures = overview(report(self._core, selection, time.time()), self._core.runner.features)
         return f"deepwarm: receipt for this run\n{figures.rstrip()}"
 

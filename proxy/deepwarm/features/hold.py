@@ -32,16 +32,16 @@ class Hold(Feature):
         too_many_copies = estimate("".join(moved)) > settings.hold_max_note_tokens
         for difference in differences:
             drift = difference.drift
-            if drift is None or drift.changes or _is_only_the_time(drift):
+            if drift is None or drift.withdrawals or _is_only_the_time(drift):
                 continue
-            if drift.adds_rules:
+            if drift.touches_rules:
                 allowed = settings.hold != "facts" and may_hold_rules(draft, difference, settings)
             else:
                 allowed = TIME not in drift.kinds or settings.freeze_timestamps
             if allowed and not (drift.moved and too_many_copies):
-                silent = not (drift.kinds or drift.adds_rules or drift.reorders)
+                silent = not (drift.kinds or drift.touches_rules)
                 yield Claim(difference, drift.news, drift.told, silent)
 
 
 def _is_only_the_time(drift: Drift) -> bool:
-    return drift.kinds == {TIME} and not (drift.adds_rules or drift.changes or drift.moved)
+    return drift.kinds == {TIME} and not (drift.touches_rules or drift.withdrawals or drift.moved)

@@ -1,4 +1,4 @@
-"""Hold lines that were reworded or removed. The model still sees them, and a note retires them."""
+"""Hold lines that were changed or removed. The model still sees them, and a note retires them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +9,17 @@ from deepwarm.worth import may_hold_rules
 
 class HoldWithdrawn(Feature):
     name = "hold_withdrawn"
-    description = "Held lines that were reworded or removed, and told the model so."
+    description = "Held lines that were changed or removed, and told the model so."
     switch = "rewrites.hold"
     positions = ("eager",)
 
     def hold(self, draft: Draft, differences: Sequence[Difference]) -> Iterator[Claim]:
+        match = draft.request.match
+        assert match
         for difference in differences:
-            if not ((drift := difference.drift) and drift.withdraws):
+            drift = difference.drift
+            # A date that has left a person's message may be their own, and then they meant it.
+            if not (drift and drift.withdrawals) or difference.slot in match.stamps:
                 continue
             is_another_prompt = (
                 difference.slot < draft.client.lead and drift.lost_share > ANOTHER_PROMPT

@@ -1,7 +1,7 @@
-"""Let new conversations share a system prompt and tools that differ only in a fact or a value.
+"""Let new conversations share a system prompt and tools that differ only in facts or marked text.
 
-Once two openings have differed in such a line, a fixed *pointer* takes its place, and the line goes
-into a note after the first question. Openings are compared by the hashes of their lines.
+Once two openings have differed in such a part, a fixed *pointer* takes its place, and the part goes
+into a note before the first question. Openings are compared by the hashes of their parts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,31 +11,35 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deepwarm.draft import note
 from deepwarm.feature import Draft, Feature
+from deepwarm.history.notes import has_the_tag, note, place_for_a_note
 from deepwarm.reading.edits import digest
 from deepwarm.reading.facts import outline
 from deepwarm.reading.kinds import TIME
-from deepwarm.reading.marks import Marks
-from deepwarm.reading.values import shape
+from deepwarm.reading.marks import Marked, Marks
 from deepwarm.settings import Settings
 from deepwarm.tokens import estimate
 
 _POINTER = "[Part {} of this prompt is given in the first context update.]"
 _PART = "Part {} of the system prompt reads:\n{}"
+_MARKED = "marked"
 _MIN_TOKENS = 2000  # A fact is moved if this much that is constant follows it.
 _MAX_MOVED = 24  # A prompt with more varying parts than this is data, and stays whole.
 _MAX_CHARACTERS = 500_000
 
 
 class _Part(NamedTuple):
-    """A line, the lines of a fact, or a tool."""
+    """A fact, marked text, a constant line or a tool."""
 
-    shape: str  # This is what stays the same when its values change.
     text: str
+    kind: str = ""  # Only a part that may vary has one.
     message: int = -1
-    lines: range = range(0)
-    kind: str = ""  # A fact has one.
+    start: int = 0  # This is where it begins in its message's text.
+
+    @property
+    def shape(self) -> str:
+        """What is the same in every conversation."""
+        return self.kind or self.text
 
 
 class _Opening(Struct, array_like=True):
@@ -51,17 +55,20 @@ class _Plan(NamedTuple):
 
 class SharePrefix(Feature):
     name = "share_prefix"
-    description = "Moved lines that differ between conversations from the system prompt to a note."
+    description = "Moved facts that differ between conversations from the system prompt to a note."
     switch = "rewrites.hold"
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._never_held = Marks.of(settings.rewrites).never_held
+        self._marks = Marks.of(settings.rewrites)
 
     def rewrite(self, draft: Draft) -> bool:
         if draft.start or any(offer.system for offer in draft.state.offers.values()):
             return False
-        parts = _parts(draft)
+        # Without tools the user's message may be the data, such as a text to translate.
+        if not draft.client.callable_tools or has_the_tag(draft.client):
+            return False
+        parts = _parts(draft, self._marks.volatile)
         if (key := _key(draft, parts)) is None or _hits_as_it_is(draft):
             return False
         known = self.learned(draft.request, key, _Opening)
@@ -83,9 +90,8 @@ class SharePrefix(Feature):
         """The parts that have differed, and that stand before enough that has not."""
         pairs = enumerate(zip(known.shapes, now.shapes, strict=False))
         alike = next((at for at, (a, b) in pairs if a != b), min(len(known.shapes), len(parts)))
-        after = [*accumulate((estimate(part.text) for part in reversed(parts[:alike])), initial=0)][
-            ::-1
-        ]
+        sizes = [estimate(part.text) for part in parts[:alike]]
+        after = [*accumulate(reversed(sizes), initial=0)][::-1]
         moved = []
         for at, part in enumerate(parts[:alike]):
             if at not in known.moved and known.texts[at] == now.texts[at]:
@@ -96,40 +102,35 @@ class SharePrefix(Feature):
         return moved if len(moved) <= _MAX_MOVED else []
 
     def _may_move(self, draft: Draft, part: _Part, tokens_after: int) -> bool:
-        settings = self.settings.rewrites
-        never_held = self._never_held.lines(draft.client.messages[part.message].text)
-        if not part.lines or not never_held.isdisjoint(part.text.splitlines()):
+        settings, end = self.settings.rewrites, part.start + len(part.text)
+        never_held = self._marks.never_held.spans(draft.client.messages[part.message].text)
+        if not part.kind or any(first < end and part.start < last for first, last in never_held):
             return False
-        if part.kind:
-            allowed = part.kind != TIME or settings.freeze_timestamps
-            return allowed and tokens_after >= min(_MIN_TOKENS, settings.hold_min_tokens)
-        return settings.hold != "facts" and tokens_after >= settings.hold_min_tokens
+        if part.kind == _MARKED:
+            return settings.hold != "facts" and tokens_after >= settings.hold_min_tokens
+        allowed = part.kind != TIME or settings.freeze_timestamps
+        return allowed and tokens_after >= min(_MIN_TOKENS, settings.hold_min_tokens)
 
 
-def _parts(draft: Draft) -> list[_Part]:
+def _parts(draft: Draft, volatile: Marked) -> list[_Part]:
     """The system prompt and the tools, in the order that they are rendered."""
     parts: list[_Part] = []
     for index, message in enumerate(draft.client.messages[: draft.client.lead]):
         if message.role == draft.client.messages[0].role and len(message.text) <= _MAX_CHARACTERS:
-            parts += _parts_of(message.text, index)
+            parts += _parts_of(message.text, index, volatile)
     tools = draft.model.listed(draft.tools) if parts else []
-    return parts + [_Part(tool.definition, tool.definition) for tool in tools]
+    return parts + [_Part(tool.definition) for tool in tools]
 
 
-def _parts_of(text: str, message: int) -> Iterator[_Part]:
-    found, lines = outline(text), text.splitlines(keepends=True)
-    rules = dict(zip(found.rule_lines, found.rules, strict=True))
-    kinds = {at: fact.kind for fact in found.facts for at in range(fact.first, fact.last + 1)}
-    stamped = {fact.first for fact in found.facts if fact.kind == TIME}
-    for kind, run in groupby(range(len(lines)), lambda at: None if at in rules else kinds.get(at)):
-        numbers = list(run)
-        if kind:
-            span = range(numbers[0], numbers[-1] + 1)
-            yield _Part(kind, "".join(lines[span.start : span.stop]), message, span, kind)
-            continue
-        for at in numbers:
-            line_kind = TIME if at in stamped else ""
-            yield _Part(shape(rules.get(at, "")), lines[at], message, range(at, at + 1), line_kind)
+def _parts_of(text: str, message: int, volatile: Marked) -> Iterator[_Part]:
+    varying = [(start, end, _MARKED) for start, end in volatile.spans(text)]
+    done = 0
+    for start, end, kind in sorted(varying + outline(text).fact_spans()):
+        if start >= done:
+            yield from map(_Part, text[done:start].splitlines(keepends=True))
+            yield _Part(text[start:end], kind, message, start)
+            done = end
+    yield from map(_Part, text[done:].splitlines(keepends=True))
 
 
 def _key(draft: Draft, parts: Sequence[_Part]) -> str | None:
@@ -152,15 +153,16 @@ def _move(draft: Draft, moved: list[_Part]) -> None:
     numbered = list(enumerate(moved, 1))
     for index, own in groupby(numbered, lambda pair: pair[1].message):
         message, *added = draft.tail[index].upstream
-        lines = message.text.splitlines(keepends=True)
+        text = message.text
         for number, part in reversed(list(own)):
-            ending = part.text[len(part.text.rstrip("\r\n")) :]
-            lines[part.lines.start : part.lines.stop] = [_POINTER.format(number) + ending]
-        draft.send(index, message.but(text="".join(lines)), *added)
+            text = (
+                text[: part.start] + _POINTER.format(number) + text[part.start + len(part.text) :]
+            )
+        draft.send(index, message.but(text=text), *added)
     if moved:
-        # The note ends the opening, so the agent's first messages can be shared too.
+        # The agent's own first messages come before the note, so that they can be shared too.
         turns = (at for at, slot in enumerate(draft.tail) if slot.role == "assistant")
-        opening = next(turns, len(draft.tail))
-        told = note(_PART.format(number, part.text.rstrip("\r\n")) for number, part in numbered)
-        draft.send(opening - 1, *draft.tail[opening - 1].upstream, told)
-        draft.tail[0] = replace(draft.tail[0], needs=opening)
+        place = place_for_a_note(draft.client.messages[: next(turns, None)])
+        told = note(_PART.format(number, part.text) for number, part in numbered)
+        draft.send(place - 1, *draft.tail[place - 1].upstream, told)
+        draft.tail[0] = replace(draft.tail[0], needs=place)

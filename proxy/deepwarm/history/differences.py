@@ -6,7 +6,7 @@ worked out from the slots that are kept, so it is right after any rewind or brea
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Literal
 
@@ -19,7 +19,6 @@ from deepwarm.models import Model
 from deepwarm.prompt import INSTRUCTING, Message, Prompt
 from deepwarm.reading.drift import Drift, drift
 from deepwarm.reading.facts import Outline, outline
-from deepwarm.reading.kinds import TIME
 from deepwarm.reading.wrappers import is_the_agents_own, same_frames, split
 
 Kind = Literal[
@@ -28,8 +27,8 @@ Kind = Literal[
     "tools",
     "offers",
     "turn",  # The model's turn came back respelled, or with its reasoning cut.
-    "context",  # A message's context moved on, and lost no rule.
-    "edit",  # A message's context was reworded, or lost a rule.
+    "context",  # A message's context moved on, and withdrew nothing but facts.
+    "edit",  # A message's context withdrew a rule or a value.
     "window",  # The oldest turns are gone.
     "cleared",  # A placeholder stands for a result.
     "history",  # A message's words changed. Nothing after it is compared, so it can't be held.
@@ -57,6 +56,7 @@ class Differences:
     prompt: Prompt
     model: Model
     offers: dict[str, Offer]
+    at: float  # This is when the request came.
 
     def within(self, kept: int) -> list[Difference]:
         """The differences that have to be held, for the parent's first `kept` slots to be kept."""
@@ -70,6 +70,19 @@ class Differences:
         """The edit at which the two histories part, if the request is not just a rewind."""
         match = self.match
         return [] if match.unedited else [Difference("history", len(match.current))]
+
+    def already_told(self) -> Iterator[Difference]:
+        """The differences that the parent's notes have told of, each as it was at its time."""
+        slots, known = self.match.parent.slots, dict[int, tuple[str, ...]]()
+        for note in (slots[at].told or {} for at in self.match.absent):
+            for index, blocks in note.items():
+                if index != TOOLS and (old := slots[index].client):
+                    before = known.get(index) or self._blocks(old)
+                    found = drift(
+                        before, blocks, list, self.match.marks.volatile, self._name(index), 0
+                    )
+                    known[index] = blocks
+                    yield Difference("edit", index, old, old, before, found)
 
     def _setup(self, notes: list[_Told]) -> Iterator[Difference]:
         parent, prompt = self.match.parent, self.prompt
@@ -101,21 +114,20 @@ class Differences:
             new, trim = match.current[index], match.trims.get(index)
             if index in match.retracted or (trim and self._trim_loses_marked_text(index)):
                 yield Difference("edit", index, old, new)
-            elif trim and trim != "stamp":
+            elif trim:
                 yield Difference(trim, index, old, new)
             elif index in match.dropped:
                 continue
             elif old.role == "assistant":
                 yield Difference("turn", index, old, new)
             elif index in told or new is None or new.text != old.text:
-                known = told[index] if index in told else self._blocks(old)
-                only_the_stamp = trim and new and self._blocks(new) == known
-                found = Drift() if only_the_stamp else self._drift(index, old, new, known)
-                if trim and found:
-                    found.kinds.add(TIME)
+                stamp = match.stamps.get(index)
+                first = (*self._blocks(old), *([stamp.was] if stamp else ()))
+                known = told.get(index, first)
+                found = self._drift(index, old, new, known)
                 if index in told and found == Drift(told=list(known)):
                     continue  # The notes have said all that there is to say.
-                kind: Kind = "context" if found and not found.withdraws else "edit"
+                kind: Kind = "context" if found and not found.withdrawals else "edit"
                 yield Difference(kind, index, old, new, known, found)
 
     def _trim_loses_marked_text(self, index: int) -> bool:
@@ -138,11 +150,22 @@ class Differences:
         volatile, never_held = self.match.marks
         if never_held.texts(old.text) != never_held.texts(new.text if new else ""):
             return None
+        stamp = self.match.stamps.get(index)
+        if stamp and new:  # A wrapper's place is counted in the words that stay.
+            old = old.but(text=old.text.replace(stamp.was, "", 1))
+            new = new if stamp.has_moved else new.but(text=new.text.replace(stamp.now, "", 1))
         if new and not same_frames(old, new, volatile):
             return None
-        name = "system prompt" if index < self.prompt.lead else "context"
-        current, newer = self._blocks(new) if new else (), partial(self._blocks_after, index)
-        found = drift(known, current, newer, self._new_user_turn, volatile, name)
+        current = self._blocks(new) if new else ()
+        current += (stamp.now,) if stamp and not stamp.has_moved else ()
+
+        def newer() -> list[Outline]:
+            moved = [outline(stamp.now)] if stamp and stamp.has_moved else []
+            return moved + self._blocks_after(index)
+
+        # A bare `Date:` among a person's words is theirs, however it moves.
+        elapsed = None if stamp else max(self.at - self.match.latest.at, 0)
+        found = drift(known, current, newer, volatile, self._name(index), elapsed)
         if found is None:
             return None
         if old.role in INSTRUCTING:
@@ -151,8 +174,11 @@ class Differences:
         if old.role == "tool":
             # What a tool returned never becomes a note, which has the authority of the user.
             return None if found.news else found
-        is_the_agents = is_the_agents_own(old) or all(c.is_volatile for c in found.changes)
+        is_the_agents = is_the_agents_own(old) or all(w.is_volatile for w in found.withdrawals)
         return found if is_the_agents or found.lost_share < 1 else None
+
+    def _name(self, index: int) -> str:
+        return "system prompt" if index < self.prompt.lead else "context"
 
     def _blocks(self, message: Message) -> tuple[str, ...]:
         return split(message, self.match.marks.volatile).blocks
@@ -160,11 +186,6 @@ class Differences:
     def _blocks_after(self, slot: int) -> list[Outline]:
         after = self.match.start_of(slot + 1)
         return [block for index, block in self._newest_blocks if index >= after]
-
-    @cached_property
-    def _new_user_turn(self) -> bool:
-        tail = self.prompt.messages[self.match.consumed :]
-        return any(message.role == "user" and split(message).words for message in tail)
 
     @cached_property
     def _newest_blocks(self) -> list[tuple[int, Outline]]:

@@ -6,7 +6,7 @@ edits, so lining up goes on past them.
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
@@ -17,12 +17,12 @@ from deepwarm.history.turns import same_turn
 from deepwarm.prompt import Message, Prompt, Tool
 from deepwarm.reading.clearing import is_cleared
 from deepwarm.reading.marks import Marks
-from deepwarm.reading.stamps import has_ticked, lost_stamp
+from deepwarm.reading.stamps import Stamp, changed_stamp, lost_stamp
 from deepwarm.reading.wrappers import is_all_context, same_words, split
 
 ANOTHER_PROMPT = 0.5  # Below this likeness, two system prompts count as different prompts.
 _STRIDE = 32  # This many messages are compared at once, which is far quicker than one by one.
-Trim = Literal["window", "cleared", "stamp"]  # An agent shortens its history in these ways.
+Trim = Literal["window", "cleared"]  # An agent shortens its history in these ways.
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Match:
     likeness: float  # This says how alike the two system prompts are, from 0 to 1.
     latest: Step  # This is the parent or, after a fork, its descendant that the cache saw last.
     trims: dict[int, Trim]  # These are among the changed slots. A window is at its first one.
+    stamps: dict[int, Stamp]  # In these changed slots, only a stamp and the context differ.
     dropped: range  # These slots have slid out of the client's window.
     marks: Marks
     proven: bool = True  # Without proof, nothing may be taken from the parent.
@@ -66,8 +67,16 @@ class Match:
     @property
     def intact(self) -> int:
         """Count the slots before the first that has lost its words, or was edited."""
-        lost = (slot for slot, trim in self.trims.items() if trim != "stamp")
-        return min(lost, default=len(self.current))
+        return min(self.trims, default=len(self.current))
+
+    def before(self, position: int) -> "Match":
+        """The same match, as if the client had gone back to before one of its messages."""
+        end = [at for at, message in enumerate(self.current) if message][position]
+        absent, changed = (
+            [at for at in slots if at < end] for slots in (self.absent, self.changed)
+        )
+        current = self.current[:end]
+        return replace(self, current=current, absent=absent, changed=changed, consumed=position)
 
 
 def align(parent: Step, prompt: Prompt, anchor: int, marks: Marks) -> Match:
@@ -92,6 +101,7 @@ def align(parent: Step, prompt: Prompt, anchor: int, marks: Marks) -> Match:
         likeness=likeness(parent.client, prompt),
         latest=parent,
         trims=walk.trims,
+        stamps=walk.stamps,
         dropped=walk.dropped,
         marks=marks,
     )
@@ -109,7 +119,7 @@ class _Walk:
     changed: list[int] = field(default_factory=list)
     trims: dict[int, Trim] = field(default_factory=dict)
     dropped: range = range(0)
-    stamp: str | None = None  # This is the latest one that a message has lost.
+    stamps: dict[int, Stamp] = field(default_factory=dict)
 
     @cached_property
     def tools(self) -> tuple[Tool, ...]:
@@ -149,27 +159,29 @@ class _Walk:
         if same_words(first, message, self.marks.volatile):
             return True
         is_history = self.position < self.anchor and first.call_id == message.call_id
-        if is_history and first.role == message.role and (trim := self._trim(first, message)):
-            self.trims[index] = trim
-        return index in self.trims
+        if not (is_history and first.role == message.role):
+            return False
+        if self._is_cleared(first, message):
+            self.trims[index] = "cleared"
+        elif stamp := self._stamp(first, message):
+            self.stamps[index] = stamp
+        return index in self.trims or index in self.stamps
 
     def _is_the_turn(self, slot: Slot, message: Message) -> bool:
         versions = (version for version in (slot.client, slot.model) if version)
         same = any(same_turn(version, message, self.tools) for version in versions)
         return same and slot.client is not None and slot.client.media == message.media
 
-    def _trim(self, first: Message, message: Message) -> Trim | None:
-        if first.role == "tool":
-            is_gone = is_cleared(first.text, message.text, self._is_repeated)
-            return "cleared" if is_gone and message.media in (first.media, ()) else None
+    def _is_cleared(self, first: Message, message: Message) -> bool:
+        is_a_result = first.role == "tool" and message.media in (first.media, ())
+        return is_a_result and is_cleared(first.text, message.text, self._is_repeated)
+
+    def _stamp(self, first: Message, message: Message) -> Stamp | None:
         if first.role != "user" or first.media != message.media:
             return None
         at, newest = next((at, m) for at, m in self.prompt.newest_first() if m.role == "user")
         old, new, latest = (split(m, self.marks.volatile).words for m in (first, message, newest))
-        if at == self.position:
-            return "stamp" if has_ticked(old, new, self.stamp) else None
-        self.stamp = lost_stamp(old, new, latest)
-        return "stamp" if self.stamp else None
+        return changed_stamp(old, new) if at == self.position else lost_stamp(old, new, latest)
 
     def _is_repeated(self, result: str) -> bool:
         same = (m for m in self.prompt.messages if m.role == "tool" and m.text == result)
@@ -197,7 +209,9 @@ class _Walk:
     def _opens(self, first: Message, message: Message) -> bool:
         same_kind = (first.role, first.call_id) == (message.role, message.call_id)
         return same_kind and bool(
-            same_words(first, message, self.marks.volatile) or self._trim(first, message)
+            same_words(first, message, self.marks.volatile)
+            or self._is_cleared(first, message)
+            or self._stamp(first, message)
         )
 
 

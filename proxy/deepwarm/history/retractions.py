@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from deepwarm.history.match import Match, align
 from deepwarm.history.step import Step
 from deepwarm.reading.edits import edits
-from deepwarm.reading.redaction import blots_out, redacts
+from deepwarm.reading.redaction import hides_a_secret
 
 
 def retracted(match: Match, tips: Iterable[Step]) -> frozenset[int]:
@@ -37,9 +37,9 @@ def _retracted_by(tip: Step, match: Match) -> Iterator[int]:
 
 def _hidden_lines(old: str, new: str) -> Iterator[str]:
     before, after = old.split("\n"), new.split("\n")
-    for kind, gone, come in edits(before, after):
+    for _, gone, come in edits(before, after):
         was, now = before[gone.start : gone.stop], after[come.start : come.stop]
         # A long run that gives way to a short one, or the reverse, is another prompt.
         is_alike = was and now and abs(len(was) - len(now)) <= 1
-        if is_alike and (blots_out if kind == "value" else redacts)("\n".join(was), "\n".join(now)):
+        if is_alike and hides_a_secret("\n".join(was), "\n".join(now)):
             yield from was

@@ -13,6 +13,7 @@ from threading import Lock
 from deepwarm.history.anchors import anchors_at, anchors_of
 from deepwarm.history.conversation import Conversation
 from deepwarm.history.match import ANOTHER_PROMPT, Match, align, best_of
+from deepwarm.history.notes import place_for_a_note
 from deepwarm.history.proof import only_on_proof
 from deepwarm.history.retractions import retracted
 from deepwarm.history.step import Step
@@ -52,7 +53,8 @@ class Store:
             if match and _is_related(match, reply, prompt):
                 match = _before_the_fork(match, prompt, position)
                 match = only_on_proof(match, self._twins(match, prompt, position), prompt)
-                return match and self._with_retractions(self._where_the_cache_is(match, prompt))
+                match = match and self._with_retractions(self._where_the_cache_is(match, prompt))
+                return match and _before_a_repeated_question(match, prompt)
             if (strangers := strangers + 1) == _MAX_ANCHORS:
                 break
         return None
@@ -184,6 +186,15 @@ def _before_the_fork(match: Match, prompt: Prompt, anchor: int) -> Match:
     ancestor = match.parent.rewound(len(match.current))
     found = align(ancestor, prompt, anchor, match.marks) if ancestor else None
     return replace(found, latest=match.parent) if found and found.unedited else match
+
+
+def _before_a_repeated_question(match: Match, prompt: Prompt) -> Match:
+    """A question that is asked again goes into the tail, so that a note can stand before it."""
+    asked, messages = match.parent.client, prompt.messages
+    if match.consumed < len(messages) or (asked.messages, asked.tools) == (messages, prompt.tools):
+        return match
+    place = place_for_a_note(messages)
+    return match.before(place) if place < len(messages) else match
 
 
 def _is_related(match: Match, reply: Message, prompt: Prompt) -> bool:

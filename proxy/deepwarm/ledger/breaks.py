@@ -25,6 +25,8 @@ class Break(Struct, frozen=True, omit_defaults=True):
     cost: float | None = None  # What those tokens cost beyond their price as hits.
     cause: str | None = None  # A key of `advice.toml`, or a feature's name. Old rows have none.
     held_by: HeldBy | None = None
+    mark: str | None = None  # This entry for `rewrites.volatile` would have held it.
+    mark_saves: float | None = None
     # A new conversation paid for so much of an opening that an earlier one nearly shared.
     unshared_tokens: int | None = None
     unshared_cost: float | None = None
@@ -49,7 +51,7 @@ class Expected(NamedTuple):
     def instead_of(self, broke: Break) -> Break:
         named = {"kind": self.kind, "place": self.place, "advice": self.advice}
         named |= {"expected": self.reason, "cause": self.reason, "before": "", "after": ""}
-        return structs.replace(broke, held_by=None, **named)
+        return structs.replace(broke, held_by=None, mark=None, mark_saves=None, **named)
 
 
 def beyond_hits(tokens: int | None, rates: Rates | None) -> float | None:

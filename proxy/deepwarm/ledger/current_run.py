@@ -13,6 +13,7 @@ class CurrentRun:
         self.booked = 0  # Unlike the totals' `requests`, this includes those that were stopped.
         self.passed_through = 0
         self.costliest_break: Entry | None = None
+        self.costliest_with_a_mark: Entry | None = None
         self._accounts = Accounts()
         self._lock = Lock()
 
@@ -27,6 +28,9 @@ class CurrentRun:
                     self.costliest_break = corrected.as_a_mode_switch()
             if entry.cache.broke:
                 self.costliest_break = max(self.costliest_break or entry, entry, key=_waste)
+            if entry.cache.broke and entry.cache.broke.mark:
+                earlier = self.costliest_with_a_mark or entry
+                self.costliest_with_a_mark = max(earlier, entry, key=_waste)
 
     def accounts(self) -> Accounts:
         """Return a copy, which later entries don't change. Any thread may ask for it."""

@@ -12,17 +12,15 @@ from deepwarm.ledger.schema import BreakReport, ChangeReport, RequestReport
 _NOT_KEPT = "its place and text were not kept, or `deepwarm forget` has removed them"
 
 
-def break_report(entry: Entry, excerpts: bool) -> BreakReport | None:
+def break_report(entry: Entry) -> BreakReport | None:
     if entry.cache.broke is None:
         return None
     found = structs.asdict(entry.cache.broke)
     found.update(preventable=entry.cache.broke.preventable)
-    if not excerpts:
-        found.update(before=None, after=None)
     return BreakReport(at=moment(entry.at), conversation=entry.conversation, **found)
 
 
-def request_report(entry: Entry, excerpts: bool) -> RequestReport:
+def request_report(entry: Entry) -> RequestReport:
     outcome, handling = entry.outcome, entry.handling
     # Without the excerpts, the rewrites' names are all that is left.
     changes = handling.changes
@@ -36,22 +34,22 @@ def request_report(entry: Entry, excerpts: bool) -> RequestReport:
         usage=outcome.usage,
         cost=outcome.cost.total if outcome.cost else None,
         rewrites=handling.rewrites,
-        changes=_changes(changes, excerpts),
-        holds=_changes(handling.holds, excerpts),
+        changes=_changes(changes),
+        holds=_changes(handling.holds),
         skipped=handling.skipped_because or ("error" if handling.failed else None),
-        note=handling.note if excerpts else None,
+        note=handling.note,
         is_summary=bool(handling.asked_by) and not handling.dropped,
         dropped=handling.dropped,
         warned=bool(handling.warned_by),
         stopped=handling.stopped_by,
         fault=outcome.fault,
         explanation=outcome.explanation or explain_kind(outcome.fault) or None,
-        broke=break_report(entry, excerpts),
+        broke=break_report(entry),
     )
 
 
-def _changes(alterations: Iterable[Alteration], excerpts: bool) -> list[ChangeReport]:
-    return [ChangeReport(a.rewrite, a.place, a.text if excerpts else None) for a in alterations]
+def _changes(alterations: Iterable[Alteration]) -> list[ChangeReport]:
+    return [ChangeReport(a.rewrite, a.place, a.text) for a in alterations]
 
 
 def moment(at: float) -> datetime:

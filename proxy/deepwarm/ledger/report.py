@@ -111,13 +111,13 @@ def under(prefix: str, figures: Mapping[str, _T]) -> dict[str, _T]:
 
 def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, now: float) -> Report:
     view, accounts, entries, complete, unlisted = selection
-    broken = filter(None, (break_report(entry, True) for entry in reversed(entries)))
+    broken = filter(None, (break_report(entry) for entry in reversed(entries)))
     newest_first = reversed(accounts.conversations.items())
     found = [(name, row) for name, row in newest_first if view.finds(name, row.title, row.model)]
     rows = found[view.offset :][:PAGE]
     trouble = trouble_in(entries[-LATEST:], now)
     answered = (e.at for e in reversed(entries) if e.outcome.accepted and not e.outcome.fault)
-    history = [request_report(e, True) for e in entries] if view.has_history else None
+    history = [request_report(e) for e in entries] if view.has_history else None
     return Report(
         version=__version__,
         currency=settings.prices.currency,
@@ -146,7 +146,7 @@ def ledger_report(selection: Selection, tariffs: Tariffs, settings: Settings, no
         conversations=[_conversation(name, row) for name, row in rows],
         conversation_count=len(found) + unlisted,
         other_models=[name for name in accounts.models if not _is_in_the_table(name, settings)],
-        trouble=[request_report(entry, True) for entry in trouble],
+        trouble=[request_report(entry) for entry in trouble],
         last_answered_at=next(map(moment, answered), None),
         history=history,
     )

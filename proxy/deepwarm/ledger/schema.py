@@ -54,6 +54,8 @@ class BreakReport(Struct):
     cause: str | None
     preventable: bool
     held_by: str | None
+    mark: str | None
+    mark_saves: float | None
     place: str
     before: str | None
     after: str | None

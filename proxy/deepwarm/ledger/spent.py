@@ -64,7 +64,7 @@ class Spending:
             budget=settings.budget.model_dump(),
             days={day: _spend(spent) for day, spent in days.items()},
             projects={project: _spend(spent) for project, spent in projects.items()},
-            costliest_breaks=[*filter(None, (break_report(e, True) for e in costliest))],
+            costliest_breaks=[*filter(None, map(break_report, costliest))],
         )
         return whole if excerpts else public(whole)
 

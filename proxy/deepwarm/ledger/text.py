@@ -1,8 +1,11 @@
 """The ledger in words, for people. Text from a request never reaches them as control characters."""
 
+import json
+
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.faults import explain_kind
+from deepwarm.ledger.public import public
 from deepwarm.ledger.schema import BreakFigures, BreakReport, Report
 from deepwarm.settings import Currency
 
@@ -68,7 +71,20 @@ def break_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
     sides = (("-", broke.before), ("+", broke.after))
     lines = ((sign, line) for sign, text in sides for line in (text or "").split("\n") if line)
     diff = [f"{sign} {printable(line)}" for sign, line in lines]
-    return [describe(broke, currency), *diff, broke.advice]
+    return [describe(broke, currency), *diff, broke.advice, *_mark_lines(broke, currency)]
+
+
+def _mark_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
+    if not broke.mark:
+        return []
+    # A JSON string is valid TOML, but the other form spares people its doubled backslashes.
+    is_plain = broke.mark.isprintable() and "'" not in broke.mark
+    entry = f"'{broke.mark}'" if is_plain else printable(json.dumps(broke.mark, ensure_ascii=False))
+    return [
+        f"This under [rewrites] would have saved {money(broke.mark_saves, currency)}:",
+        f"  volatile = [{entry}]",
+        "The model would then still read the old text (-), with a note that gives the new.",
+    ]
 
 
 def entry_line(entry: Entry, currency: Currency) -> str:
@@ -87,7 +103,7 @@ def entry_line(entry: Entry, currency: Currency) -> str:
     if handling.skipped_because == "fallback":
         parts.append("rewrites refused, so the client's own bytes went")
     if entry.cache.broke:
-        parts.append(f"break: {describe(entry.cache.broke, currency)}")
+        parts.append(f"break: {describe(public(entry.cache.broke), currency)}")
     if handling.dropped:
         parts.append("dropped, because it called a tool that the agent has withdrawn")
     elif handling.asked_by:
@@ -120,7 +136,7 @@ def savings(saved: float | None, would_save: float | None, currency: Currency) -
 
 
 def overview(report: Report, feature_rows: dict[str, str]) -> str:
-    """The report in a few lines, with its three costliest recent breaks."""
+    """The report in a few lines, with its three costliest breaks and the best mark."""
     totals, currency = report.totals, report.currency
     rows = {
         "Requests": f"{totals.requests:,}",
@@ -141,6 +157,7 @@ def overview(report: Report, feature_rows: dict[str, str]) -> str:
     if sentence := preventable_sentence(report.breaks.preventable_by, currency):
         lines += ["", sentence]
     costliest = sorted(report.breaks.recent, key=lambda broke: broke.cost or 0, reverse=True)
-    for broke in costliest[:3]:
+    marked = [broke for broke in costliest if broke.mark]
+    for broke in costliest[:3] + [broke for broke in marked[:1] if broke not in costliest[:3]]:
         lines += ["", "Break: " + "\n  ".join(break_lines(broke, currency))]
     return "\n".join(lines) + "\n"

@@ -2,46 +2,48 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
-from deepwarm.reading.edits import Edit, Kind, Site, edits, sites
+from deepwarm.reading.clocks import moves_like_a_clock
+from deepwarm.reading.credentials import introduces_a_credential, loses_a_credential, loses_a_key
+from deepwarm.reading.edits import Edit, digest, edits
 from deepwarm.reading.fact_news import Side, extra_facts, fact_changes, withdrawn
 from deepwarm.reading.facts import Fact, Outline, outline
+from deepwarm.reading.kinds import TIME, TODOS
 from deepwarm.reading.lists import in_known_order
 from deepwarm.reading.marks import Marked
-from deepwarm.reading.places import clip, place, what_it_was
-from deepwarm.reading.redaction import blots_out, redacts
-from deepwarm.reading.values import changed_values, masked, same_but_for_values
+from deepwarm.reading.places import clip, place
+from deepwarm.reading.redaction import blots_out, hides_a_secret
+from deepwarm.reading.rule_news import new_order, new_text
+from deepwarm.reading.values import masked, without_its_changed_value
 
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
-_LONG_LINE = 600
 _MAX_CHANGES = 200  # No model could follow a note with more.
-_WITHDRAWING = ("replaced", "removed")
 _NOTHING = Marked()
 
 
-class Change(NamedTuple):
-    """An edit to rules that the model knows. Added lines count only beside other edits."""
+class Withdrawal(NamedTuple):
+    """Lines that the model has read, and that the client has replaced or removed."""
 
-    kind: Kind
-    site: Site
-    is_volatile: bool  # The settings say so.
+    block: str
+    start: int  # This is where `was` begins in that block.
+    was: str
+    now: str
+    is_volatile: bool  # The settings mark all that was withdrawn.
+    # If one value changed and nothing else did, this hash of the rest of its line identifies it.
+    value_key: str = ""
 
 
 @dataclass
 class Drift:
     kinds: set[str] = field(default_factory=set)  # Facts of these kinds changed.
-    adds_rules: bool = False
-    reorders: bool = field(default=False, compare=False)  # Entries of a list changed places.
-    changes: list[Change] = field(default_factory=list)
+    touches_rules: bool = False  # Lines were added, or the entries of a list changed places.
+    withdrawals: list[Withdrawal] = field(default_factory=list)
     lost_share: float = 0  # This much of a block was replaced or removed, from 0 to 1.
     news: list[str] = field(default_factory=list)  # The note tells the model these things.
     told: list[str] = field(default_factory=list)  # After the note, the model knows these blocks.
     moved: list[str] = field(default_factory=list)  # The client moved these blocks elsewhere.
-
-    @property
-    def withdraws(self) -> bool:
-        return any(change.kind in _WITHDRAWING for change in self.changes)
 
 
 class _Deliberate(Exception):
@@ -52,15 +54,16 @@ def drift(
     known: Sequence[str],
     current: Sequence[str],
     newer: Callable[[], Sequence[Outline]],
-    tell_time: bool,
     volatile: Marked = _NOTHING,
     name: str = "context",
+    elapsed: float | None = None,
 ) -> Drift | None:
     """Describe how a message's blocks went from `known` to `current`, or None if no note can.
 
     `newer` gives the blocks of later messages, where a block that is gone may have moved.
+    `elapsed` is the seconds since the last request. Without it, no bare `Date:` counts as a clock.
     """
-    reader = _Reader(Drift(), tell_time, volatile, name)
+    reader = _Reader(Drift(), volatile, name, elapsed)
     try:
         reader.read(known, current, newer)
     except _Deliberate:
@@ -70,9 +73,9 @@ def drift(
 
 class _Reader(NamedTuple):
     found: Drift
-    tell_time: bool
     volatile: Marked
     name: str  # A note calls the blocks this.
+    elapsed: float | None
 
     def read(
         self, known: Sequence[str], current: Sequence[str], newer: Callable[[], Sequence[Outline]]
@@ -86,10 +89,10 @@ class _Reader(NamedTuple):
                 continue
             old = outline(block)
             new = _successor(old, list(arrived.values()), newer)
+            if new is None and len(known) == len(current) == 1:
+                new = arrived[current[0]]
             if new and arrived.pop(new.block, None):
-                in_order = _reordered(old, new)
-                self.found.reorders |= in_order.block != new.block
-                told[new.block] = self._compare(old, in_order)
+                told[new.block] = self._compare(old, new)
                 staying.append(new.block)
             else:
                 self._gone(old, new and _reordered(old, new))
@@ -104,16 +107,13 @@ class _Reader(NamedTuple):
             self.found.kinds.add("reminder")
         self.found.told[:0] = told.values()
 
-    @property
-    def _top(self) -> str:
-        return " in an earlier message" if self.name == "context" else " at the top"
-
-    def _compare(self, old: Outline, new: Outline) -> str:
+    def _compare(self, old: Outline, as_sent: Outline) -> str:
         """Record what is new in a block, and give it as the model then knows it."""
+        new, block = _reordered(old, as_sent), as_sent.block
         much_longer = len(new.block) - len(old.block) > max(_SMALL_BLOCK, len(old.block))
         if old.block and much_longer and len(new.rules) > 2 * len(old.rules):
             raise _Deliberate
-        block, extra, found = new.block, extra_facts(old, new), edits(old.rules, new.rules)
+        extra, found = extra_facts(old, new), edits(old.rules, new.rules)
         added = [_with_facts_below(new, edit, extra) for edit in found if edit.kind == "added"]
         # A date or a tree inside added text is part of that text.
         apart = [f for f in new.facts if f not in extra or not any(f.first in at for at in added)]
@@ -124,70 +124,80 @@ class _Reader(NamedTuple):
             raise _Deliberate
         for change in changes:
             was, now = change
-            if was and now and blots_out(was.text, now.text):
-                raise _Deliberate
+            if was:
+                _check_for_secrets(was, now.text if now else "")
             self.found.kinds.add(change.kind)
-            if was and now and change.is_a_tick and not self.tell_time:
+            if was and now and change.can_wait:
                 block = block.replace(now.text, was.text)
             else:
                 self.found.news.append(change.news(old, new))
         self._record(old, new, found)
+        self.found.news += (
+            new_text(self.name, old, new, edit) for edit in found if edit.kind != "added"
+        )
         for lines in added:
-            self.found.adds_rules = True
             quoted = "\n".join(new.block.splitlines()[lines.start : lines.stop])
             self.found.news.append(f"Added to the {self.name}{place(new, lines.start)}:\n{quoted}")
+        if is_reordered := new.block != as_sent.block:
+            self.found.news.append(new_order(self.name, new, as_sent))
+        self.found.touches_rules |= bool(added) or is_reordered
         return block
 
     def _gone(self, old: Outline, moved: Outline | None) -> None:
         """A block is gone from its message. The model reads any newer version where it stands."""
-        found = self.found
-        found.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
-        if moved is None:
-            if not old.rules and old.facts:
-                raise _Deliberate
-            self._record(old, Outline(), edits(old.rules, []))
-            found.news += map(withdrawn, old.facts)
-            return
-        kinds_left = {fact.kind for fact in moved.facts}
-        lost = [withdrawn(fact) for fact in old.facts if fact.kind not in kinds_left]
-        changed = edits(old.rules, moved.rules)
-        if any(blots_out(*_texts(old, moved, edit)) for edit in changed if edit.kind == "value"):
+        found, new = self.found, moved or Outline()
+        if moved is None and old.facts and not old.rules:
             raise _Deliberate
-        gone = [edit for edit in changed if edit.kind in _WITHDRAWING]
-        self._record(old, moved, gone)
-        found.news += lost
-        found.told.append(moved.block if lost or gone else old.block)
-        found.moved.append(old.block)
+        found.kinds |= {fact.kind for fact in old.facts} or {"reminder"}
+        for fact in old.facts:
+            _check_for_secrets(fact, "\n".join(f.text for f in new.facts if f.kind == fact.kind))
+        changed, kinds_left = edits(old.rules, new.rules), {fact.kind for fact in new.facts}
+        self._record(old, new, changed)
+        news = [
+            new_text(self.name, old, new, e) for e in changed if e.kind in ("replaced", "removed")
+        ]
+        news += [withdrawn(fact) for fact in old.facts if fact.kind not in kinds_left]
+        found.news += news
+        if moved:
+            found.told.append(moved.block if news else old.block)
+            found.moved.append(old.block)
 
     def _record(self, old: Outline, new: Outline, found: list[Edit]) -> None:
-        """Tell of each rule that is not as the model knows it."""
-        if all(edit.kind == "added" for edit in found):
+        """Record each rule that the model knows, and that the client has withdrawn."""
+        if not (found := [edit for edit in found if edit.kind != "added"]):
             return
         if len(found) > _MAX_CHANGES:
             raise _Deliberate
-        marked = self.volatile.lines(old.block) | self.volatile.lines(new.block)
-        for edit, site in zip(found, sites(old.rules, new.rules, found), strict=True):
-            was, now = _texts(old, new, edit)
-            is_volatile = set(filter(str.strip, f"{was}\n{now}".split("\n"))) <= marked
-            self.found.changes.append(Change(edit.kind, site, is_volatile))
-            if edit.kind == "added":
+        unmarked = [self.volatile.unmarked_lines(side.block) for side in (old, new)]
+        shapes = list(map(masked, new.rules))
+        for edit in found:
+            was, now = old.text_of(edit.old), new.text_of(edit.new)
+            if self.elapsed is not None and moves_like_a_clock(was, now, self.elapsed):
+                self.found.kinds.add(TIME)
                 continue
-            if now and (blots_out if edit.kind == "value" else redacts)(was, now):
+            is_below_a_label = edit.old[0] and introduces_a_credential(old.rules[edit.old[0] - 1])
+            if is_below_a_label or hides_a_secret(was, now):
                 raise _Deliberate
-            # The place is named by what the model has read, or else by what it is being told.
-            side, rules = (new, edit.new) if now else (old, edit.old)
-            where = place(side, side.rule_lines[rules.start]) or self._top
-            self.found.news += _told_of(f"{self.name}{where}", was, now)
+            rest_was, rest_now = (
+                [lines[at] for at in side.lines_of(rules) if lines[at]]
+                for lines, side, rules in zip(unmarked, (old, new), edit[1:], strict=True)
+            )
+            key = ""
+            if edit.kind == "value":
+                rule, at = old.rules[edit.old[0]], edit.new[0]
+                if rest := without_its_changed_value(rule, new.rules[at]):
+                    key = digest(repr((self.name, rest, shapes[:at].count(shapes[at]))))
+            start, is_volatile = old.starts[old.rule_lines[edit.old[0]]], rest_was in ([], rest_now)
+            self.found.withdrawals.append(Withdrawal(old.block, start, was, now, is_volatile, key))
         lost = sum(len(old.rules[at]) for e in found if e.kind != "value" for at in e.old)
         self.found.lost_share = max(self.found.lost_share, lost / sum(map(len, old.rules)))
 
 
-def _told_of(where: str, was: str, now: str) -> list[str]:
-    """Of a long line, such as a whole prompt in JSON, only the values that changed are quoted."""
-    if len(now) > _LONG_LINE and (parts := changed_values(was, now)):
-        return [f"Part of the {where} read:\n…{old}…\nIt now reads:\n…{new}…" for old, new in parts]
-    outcome = f"It now reads:\n{now}" if now else "That is gone, and does not apply now."
-    return [f"The {where} read:\n{what_it_was(was, now)}\n{outcome}"]
+def _check_for_secrets(fact: Fact, now: str) -> None:
+    """A todo list is prose. The other facts are listings, full of names that look like keys."""
+    loses = loses_a_credential if fact.kind == TODOS else loses_a_key
+    if loses(fact.text, now) or (now and blots_out(fact.text, now)):
+        raise _Deliberate
 
 
 def _successor(
@@ -213,24 +223,20 @@ def _has_all_rules(old: Outline, new: Outline) -> bool:
 def _shares_a_rule(old: Outline, new: Outline) -> bool:
     if not (old.rules and new.rules):
         return bool(old.facts) and _has_all_rules(Outline(facts=old.facts), new)
-    shared = not set(map(masked, old.rules)).isdisjoint(map(masked, new.rules))
-    return shared or same_but_for_values(old.rules[0], new.rules[0])
+    return not set(map(masked, old.rules)).isdisjoint(map(masked, new.rules))
 
 
 def _reordered(old: Outline, new: Outline) -> Outline:
-    """The new version, with the entries of its unordered lists where the model has them."""
+    """The new version, with the entries of its lists where the model has them."""
     shared = set(old.rules) & set(new.rules)
     if [r for r in new.rules if r in shared] == [r for r in old.rules if r in shared]:
         return new
-    return outline(in_known_order(old.block, new.block))
+    # Two lists may have entries in common, and then the order of one can scramble the other.
+    return min(new, outline(in_known_order(old.block, new.block)), key=partial(_lost_rules, old))
 
 
-def _texts(old: Outline, new: Outline, edit: Edit) -> tuple[str, str]:
-    def text(side: Outline, rules: range) -> str:
-        lines = side.rule_lines[rules.start : rules.stop]
-        return "\n".join(side.block.splitlines()[lines[0] : lines[-1] + 1]) if lines else ""
-
-    return text(old, edit.old), text(new, edit.new)
+def _lost_rules(old: Outline, new: Outline) -> int:
+    return sum(len(edit.old) for edit in edits(old.rules, new.rules))
 
 
 def _other_rules(found: Outline, excluded: Sequence[range]) -> list[int]:

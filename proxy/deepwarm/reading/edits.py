@@ -6,27 +6,16 @@ from difflib import SequenceMatcher
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
-from deepwarm.reading.values import masked, same_but_for_values
+from deepwarm.reading.values import masked
 
 Kind = Literal["added", "value", "replaced", "removed"]
 _MAX_PAIRS = 250_000  # Lining up more pairs of lines than this could hold up other requests.
-_NEIGHBOURS = 30
-_SKETCH = 8
 
 
 class Edit(NamedTuple):
     kind: Kind
     old: range  # These are indexes of rules.
     new: range
-
-
-class Site(NamedTuple):
-    """Where an edit is, and in which prompt. It is all hashes, so any conversation may see it."""
-
-    above: tuple[str, ...]  # These are the unchanged lines around it, the nearest first.
-    below: tuple[str, ...]
-    prompt: tuple[str, ...]  # This sample of the unchanged lines is much the same in each version.
-    change: str
 
 
 def edits(old: Sequence[str], new: Sequence[str]) -> list[Edit]:
@@ -84,35 +73,8 @@ def _with_values(
                 yield Edit("value", range(i, i + 1), range(j, j + 1))
         done_old, done_new = a.stop, b.stop
         gone, come = before[a.start : a.stop], after[b.start : b.stop]
-        pairs = list(zip(gone, come, strict=False))
-        if len(gone) == len(come) and all(same_but_for_values(old[i], new[j]) for i, j in pairs):
-            yield from (Edit("value", range(i, i + 1), range(j, j + 1)) for i, j in pairs)
-        else:
+        if gone or come:
             yield Edit("replaced" if gone and come else "removed" if gone else "added", gone, come)
-
-
-def sites(old: Sequence[str], new: Sequence[str], found: Sequence[Edit]) -> list[Site]:
-    """A site for each edit. A line that differs only in a value is still a neighbour."""
-    gone = {at for edit in found if edit.kind != "value" for at in edit.old}
-    seen: Counter[str] = Counter()
-    keys = {-1: "start"}
-    for at, line in enumerate(map(masked, old)):
-        if at not in gone:
-            seen[line] += 1
-            keys[at] = digest(f"{seen[line]} {line}")
-    prompt = tuple(sorted(keys.values())[: min(_SKETCH, len(keys) - 1)])
-    keys[len(old)] = "end"
-
-    def around(start: int, step: int) -> tuple[str, ...]:
-        near = range(start, start + step * _NEIGHBOURS, step)
-        return tuple(keys[at] for at in near if at in keys)
-
-    def change(edit: Edit) -> str:
-        return digest(repr(([old[at] for at in edit.old], [new[at] for at in edit.new])))
-
-    return [
-        Site(around(e.old.start - 1, -1), around(e.old.stop, 1), prompt, change(e)) for e in found
-    ]
 
 
 def digest(text: str) -> str:

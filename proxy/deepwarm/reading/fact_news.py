@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
+from deepwarm.reading.clocks import has_hardly_moved
 from deepwarm.reading.facts import Fact, Outline
 from deepwarm.reading.kinds import TIME
 from deepwarm.reading.places import clip, place
-from deepwarm.reading.timestamps import without_time_of_day
 
 _WHOLE_FACT_LINES = 60  # For a longer fact, a note gives only the lines that changed.
 # This is a path that is not indented, or a line of git's short status.
@@ -33,12 +33,10 @@ class FactChange(NamedTuple):
         return next(filter(None, self)).kind
 
     @property
-    def is_a_tick(self) -> bool:
-        """Whether a clock shows another time of the same day."""
+    def can_wait(self) -> bool:
+        """Whether it is a clock that has moved too little to be worth a note."""
         was, now = self
-        if not (was and now and now.kind == TIME and now.is_now):
-            return False
-        return without_time_of_day(was.text) == without_time_of_day(now.text)
+        return bool(was and now and now.kind == TIME and has_hardly_moved(was.text, now.text))
 
     def news(self, old: Outline, new: Outline) -> str:
         was, now = self
@@ -46,7 +44,7 @@ class FactChange(NamedTuple):
             assert was
             return withdrawn(was)
         several = any(sum(f.kind == now.kind for f in side.facts) > 1 for side in (old, new))
-        is_clear = was and now.is_now and not several
+        is_clear = was and not several
         return _changed(was, now, "" if is_clear else place(new, now.first))
 
 
@@ -76,9 +74,6 @@ def _a_fact_has_moved(versions: _Versions) -> bool:
 
 
 def _changed(was: Fact | None, now: Fact, where: str) -> str:
-    if not now.is_now:
-        earlier = f', where it read "{clip(was.text)}",' if was else ""
-        return f"The context{where}{earlier} now reads:\n{now.text}"
     name = f"The {now.kind}{where}"
     if was and (parts := _changed_entries(was.text.split("\n"), now.text.split("\n"))):
         return "\n".join("\n".join([f"{name} {verb}:", *p]) for verb, p in parts.items() if p)
@@ -99,8 +94,7 @@ def _changed_entries(old: list[str], new: list[str]) -> dict[str, list[str]] | N
 
 
 def withdrawn(fact: Fact) -> str:
-    name = fact.kind if fact.is_now else "line"
-    return f'The {name} that began "{clip(fact.text)}" is out of date.'
+    return f'The {fact.kind} that began "{clip(fact.text)}" is out of date.'
 
 
 def extra_facts(old: Outline, new: Outline) -> set[Fact]:

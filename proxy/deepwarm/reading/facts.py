@@ -3,33 +3,24 @@
 import re
 from collections import deque
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from itertools import islice
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, groupby, islice
 from typing import NamedTuple
 
 from deepwarm.prompt import BILLING_HEADER
-from deepwarm.reading.kinds import FILES, KINDS, TIME, USAGE
-from deepwarm.reading.timestamps import stamps, without_time_of_day
+from deepwarm.reading.kinds import FILES, KINDS, TIME, USAGE, is_neutral, leads_to_a_list
+from deepwarm.reading.timestamps import stamps
 
 # Most lines hold none of these, and need no closer look.
 _CLUE = re.compile(
     r"\d|day|date|time|git|commit|branch|file|struct|tree|layout|listing|tabs|token|context|cost"
-    r"|to-?do|task|remind|─|--"
-)
-_DEMAND = re.compile(
-    r"\b(?:never|always|must|should|don't|do not|only|avoid|ignore|forbidden|protected)\b", re.I
+    r"|to-?do|task|remind|今天|当前|现在|结构|树"
 )
 _TITLE = re.compile(r"(?:[#<*]+ ?(?:[\w()&-]+ ?){1,6}+[>*:]*|(?:[\w()-]+ ?){1,8}+:)")
 _STRIDE = 16  # This many lines are looked up at once.
 _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
-# A heading that says what may be done with its list makes the entries rules.
-_PERMISSION = re.compile(
-    r"\b(?:may|can(?:not|'t)?|shall|allow\w*|permi\w+|read-?only|free to|safe to|leave"
-    r"|(?:to|be) (?:delet|remov|edit|chang|modif|touch|overwrit|publish)\w*)\b",
-    re.I,
-)
 _MAX_INTRO = 3  # This many lines of prose may stand between a heading and its first item.
 _MAX_KEPT = 500_000  # The outline of a block with more characters is not cached.
 _MAX_LINE = 500  # A line with more characters is prose.
@@ -41,7 +32,6 @@ class Fact(NamedTuple):
     text: str
     first: int  # `first` and `last` are line numbers in the block.
     last: int
-    is_now: bool = True  # A bare `Date:` may be that of anything, and is never called the date.
 
 
 @dataclass
@@ -50,6 +40,39 @@ class Outline:
     rules: list[str] = field(default_factory=list)  # Each timestamp is replaced by "…".
     rule_lines: list[int] = field(default_factory=list)  # These are the rules' line numbers.
     facts: list[Fact] = field(default_factory=list)
+
+    def lines_of(self, rules: range) -> range:
+        """The line numbers from the first of some rules to the last."""
+        lines = self.rule_lines[rules.start : rules.stop]
+        return range(lines[0], lines[-1] + 1) if lines else range(0)
+
+    def text_of(self, rules: range) -> str:
+        lines = self.lines_of(rules)
+        return "\n".join(self._lines[lines.start : lines.stop])
+
+    def fact_spans(self) -> list[tuple[int, int, str]]:
+        """Where in the block each stretch of a fact starts and ends, without any rule beside it."""
+        starts, rules, spans = self.starts, set(self.rule_lines), []
+        for fact in self.facts:
+            if fact.first == fact.last and fact.first in rules:
+                if (at := self._lines[fact.first].find(fact.text)) >= 0:
+                    start = starts[fact.first] + at
+                    spans.append((start, start + len(fact.text), fact.kind))
+                continue
+            for is_a_rule, run in groupby(range(fact.first, fact.last + 1), rules.__contains__):
+                if not is_a_rule:
+                    first, *_, last = [*run] * 2
+                    spans.append((starts[first], starts[last] + len(self._lines[last]), fact.kind))
+        return spans
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each line begins in the block."""
+        return [0, *accumulate(map(len, self.block.splitlines(keepends=True)))]
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.block.splitlines()
 
 
 @dataclass
@@ -65,7 +88,7 @@ class _Reading(NamedTuple):
     """This says what a line is, unless the line continues a section."""
 
     rule: str | None
-    stamps: tuple[tuple[str, str, bool], ...] = ()  # Each is a label, a timestamp and `is_now`.
+    stamps: tuple[tuple[str, str], ...] = ()  # Each is a label and a timestamp.
     opens: tuple[str, str, re.Pattern[str] | None, int] | None = None
 
 
@@ -76,14 +99,12 @@ def outline(block: str) -> Outline:
 def _outline(block: str) -> Outline:
     result, lines = Outline(block), block.splitlines()
     sections = [section := _Section("", "", None, 0, {})]
-    is_granted = False  # The lines at hand stand right below a permission.
     numbered = enumerate(map(str.rstrip, lines))
     for number, line in numbered:
         is_between = not (number % _STRIDE or section.item) and number + _STRIDE < len(lines)
         if is_between and (plain := _only_rules(tuple(lines[number : number + _STRIDE]))):
             result.rules += plain.rules
             result.rule_lines += map(number.__add__, plain.places)
-            is_granted = plain.grants
             deque(islice(numbered, _STRIDE - 1), maxlen=0)
             continue
         if line.startswith(BILLING_HEADER):
@@ -93,16 +114,11 @@ def _outline(block: str) -> Outline:
         if not line:
             continue
         rule, found, opens = _read(line) if len(line) <= _MAX_LINE else _read_prose(line)
-        if opens and opens[0] == FILES and not opens[1] and is_granted:
-            rule, opens = line, None  # It is a branch of a tree.
-        else:
-            is_granted = _grants(line)
+        if opens and opens[0] == FILES and _is_introduced(lines, number):
+            rule, found, opens = line, (), None
         if opens:
             sections.append(section := _Section(*opens, {} if rule or found else {number: line}))
-        if found:
-            result.facts += [
-                Fact(TIME, label, text, number, number, now) for label, text, now in found
-            ]
+        result.facts += [Fact(TIME, label, text, number, number) for label, text in found]
         if rule:
             result.rules.append(rule)
             result.rule_lines.append(number)
@@ -117,7 +133,6 @@ def _outline(block: str) -> Outline:
 class _Rules(NamedTuple):
     rules: list[str]
     places: list[int]
-    grants: bool  # The last of them is a permission.
 
 
 @lru_cache(maxsize=128)
@@ -130,7 +145,7 @@ def _only_rules(lines: tuple[str, ...]) -> _Rules | None:
         return None
     if any(_read(line) != _Reading(line) for line in said.values()):
         return None
-    return _Rules([*said.values()], [*said], _grants(said[max(said)]))
+    return _Rules([*said.values()], [*said])
 
 
 # A held block is compared with its latest version in every request.
@@ -150,7 +165,7 @@ def _continues(section: _Section, lines: list[str], number: int) -> bool:
     if _is_item(section, line) or (next_line and _is_item(section, next_line[0].rstrip())):
         section.lines[number], section.intro = line, 0
         return True
-    if section.intro == 0 or bare.startswith("#") or _is_demand_for_a_list(bare):
+    if section.intro == 0 or bare.startswith("#") or not is_neutral(bare):
         section.item = None
     section.intro -= 1
     return False
@@ -170,9 +185,7 @@ def _read(line: str) -> _Reading:
         if alone.fullmatch(bare):
             label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if kind == USAGE else ""
             return _Reading(None, opens=(kind, label, None if kind == USAGE else alone, 0))
-        if heading.search(bare) and not _is_demand_for_a_list(bare):
-            if kind == FILES and _grants(bare):
-                break
+        if heading.search(bare) and is_neutral(bare):
             reading = _Reading(None) if _TITLE.fullmatch(bare) else _read_prose(line)
             return reading._replace(opens=(kind, bare, item, _MAX_INTRO))
     return _read_prose(line)
@@ -184,8 +197,7 @@ def _read_prose(line: str) -> _Reading:
     for stamp in stamps(line) if _CLUE.search(line.lower()) else ():
         closing = re.match(r"</\w+>", line[stamp.end() :])
         text = stamp[0].lstrip(" \t<") if not closing else f"<{stamp[0].lstrip(' <')}{closing[0]}"
-        label = (stamp["label"] or stamp["bare"]).strip().lower()
-        found.append((label, text, _says_now(stamp, label)))
+        found.append((stamp["label"].strip().lower(), text))
         rest, done = f"{rest}{line[done : stamp.start()]}…", stamp.end()
     rest += line[done:]
     return _Reading(None if found and _LEFTOVER.fullmatch(rest) else rest, tuple(found))
@@ -197,19 +209,7 @@ def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
     return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
 
 
-def _says_now(stamp: re.Match[str], label: str) -> bool:
-    """A bare "Date:" may be anything's, and so may the time in "The meeting today is 3pm"."""
-    if "today" in label or "今天" in label:
-        value = stamp.string[stamp.end("label" if stamp["label"] else "bare") : stamp.end()]
-        return bool(re.search(r"\w", without_time_of_day(value)))
-    return bool(stamp["label"]) or "now" in label
-
-
-def _grants(heading: str) -> bool:
-    """Spot a line like "You may delete these files:". Only its last sentence leads to the list."""
-    return heading.endswith(":") and bool(_PERMISSION.search(heading.rpartition(". ")[2]))
-
-
-def _is_demand_for_a_list(line: str) -> bool:
-    """Spot a line like "Never touch these workspace files:", after which a path is a rule."""
-    return (line.endswith(":") or len(line) < 60) and bool(_DEMAND.search(line))
+def _is_introduced(lines: list[str], number: int) -> bool:
+    """Whether a line such as "You may delete these:" leads to a heading, and so to its list."""
+    above = next(filter(str.strip, reversed(lines[max(number - 2, 0) : number])), "")
+    return leads_to_a_list(above) and not is_neutral(above)

@@ -1,10 +1,15 @@
-"""These patterns recognise the kinds of fact that agents generate."""
+"""These patterns recognise the kinds of fact that agents generate.
 
+A heading can give a list any meaning, as in "You may delete these workspace files:". So it opens a
+fact only if every word in it is known to mean nothing more. An unknown word costs only a miss.
+"""
+
+import re
 from typing import NamedTuple
 
 from deepwarm.reading.timestamps import VALUE, WHAT
 
-TIME, FILES, USAGE = "date and time", "file list", "usage"
+TIME, FILES, USAGE, TODOS = "date and time", "file list", "usage", "todo list"
 
 
 class Kind(NamedTuple):
@@ -23,6 +28,8 @@ _COUNTER = (
 _BRANCH = r"[│|\s]*+(?:[├└]─++|[|`+]--) ?"
 # A Chinese sentence has no spaces either, so a name that is not ASCII must end like a path.
 _PATH = r"(?a:[\w@./][!-9;-~]*)(?<![^.]\.)|[\w@./][\w@./-]*(?:/|\.(?a:\w{1,8}))"
+# An entry of a tree is only a name. A remark beside the name could be a rule.
+_ENTRY = r"(?:[\w@.+~$\[\]/\\-]+|[\w@./ -]+(?:/|\.(?a:\w{1,8})))(?: -> \S+)?"
 _GIT = (
     r"(?-i:[MADRCUT?!]{1,2}) +(?:\S+|\".*\")(?: -> \S+)?|\(?(?:clean|dirty)\)?|[0-9a-f]{7,40} .*"
     r"|(?:(?:current|main|git) )?branch(?: \(.*\))?: \S+|on branch \S+|## \S+\.\.\.\S+.*"
@@ -37,7 +44,7 @@ KINDS = (
     Kind(TIME, rf"^\W*(?:current|today's)[ _-]{WHAT}\W*$", VALUE),
     Kind(
         "git status",
-        r"git[ _-]?(?:status|snapshot|state|context|info)|recent commits",
+        r"git[ _-]?(?:status|snapshot|state|context|info)|recent commits|git ?状态",
         rf"git: .*|{_GIT}",
         rf"git: +(?:{_GIT})"
         r"|(?:current|git|current git) branch: \S+|git status: \(?(?:clean|dirty)\)?",
@@ -45,9 +52,9 @@ KINDS = (
     Kind(
         FILES,
         r"(?:folder|directory|project|file|workspace|repo\w*)[ _-](?:structure|tree|layout|listing)"
-        r"|open tabs|(?:visible|open|recently modified|workspace) files|\) files$|^\W*files>$",
-        rf"{_BRANCH}[^#—]+(?<! - )|(?:[-*] )?(?:{_PATH})|\(no .{{1,30}}\)|│[│\s]*",
-        rf"{_BRANCH}\S+",
+        r"|open tabs|(?:visible|open|recently modified|workspace) files|\) files$"
+        r"|(?:项目|目录|文件夹?)(?:结构|树)",
+        rf"{_BRANCH}{_ENTRY}|(?:[-*] )?(?:{_PATH})|\(no .{{1,30}}\)|│[│\s]*",
     ),
     Kind(
         USAGE,
@@ -56,10 +63,37 @@ KINDS = (
         rf"[-*<\s]*(?:{_COUNTER})\**[:=>][\s*]*{_AMOUNT}(?:</\w+>)?",
     ),
     Kind(
-        "todo list",
+        TODOS,
         r"^[#<*\s]*(?:\w+[ _]){0,2}(?:to-?dos?|task[ _](?:list|progress))\b[\w ()]{0,20}\W*$"
         r"|(?:to-?do|task)[ _](?:list|state)[^.]{0,40}[:>]$|^# reminders$",
         rf"(?:[-*]|#?\d+[.)])? ?(?:\[[ x~>✓-]?\]|[☐☑☒✓✔]|[\[(](?:{_STATUS})[\])]|(?:{_STATUS}):).*"
         rf"|(?:[-*|\[{{]|\d+[.)]).*[\[(|\":] ?(?:{_STATUS})\b.*|\|[-| ]+\||\(?(?:empty|none)\)?",
     ),
 )
+
+_NEUTRAL = frozenset(
+    """
+    a an and are as at below contents context conversation current currently existing follows full
+    here in initial is items latest name of overview s session showing snapshot start the this your
+    date datetime day time timestamp today git info state status recent commits
+    directories directory file files folder folders layout listing modified open project recently
+    repo repository root structure tabs tree visible vscode working workspace
+    cost count left remaining size token tokens total usage used window
+    list progress reminders task todo todos
+    当 前 的 如 下 项 目 工 作 区 录 文 件 夹 结 构 树 状 态 ： （ ） ’
+    """.split()  # noqa: SIM905
+)
+# A path says nothing, and the other two are phrases whose words aren't neutral by themselves.
+_SKIPPED = re.compile(r"(?<!\w)(?:[~.]?/|[A-Z]:\\)[^\s)]*|\bup to\b|\bto-dos?\b", re.I)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]")
+
+
+def is_neutral(line: str) -> bool:
+    """Whether a heading only names what follows. Its last sentence counts if it ends in a colon."""
+    sentences = _SKIPPED.sub(" ", line.replace("VSCode", "vscode")).split(". ")
+    leading = sentences[0] + " " + sentences[-1] * leads_to_a_list(line)
+    return all(word.lower() in _NEUTRAL for word in _WORD.findall(leading))
+
+
+def leads_to_a_list(line: str) -> bool:
+    return line.rstrip("*_` \t").endswith((":", "："))

@@ -1,20 +1,11 @@
-"""The entries of an unordered list mean the same in any order. A numbered list's order is meant."""
+"""Find the lists whose entries have only changed places. A note then gives the new order."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-# A bullet before a checkbox or a number is that of an ordered list.
-_BULLET = re.compile(r"([ \t]*[-*+•] )(?!\[.?\]|\d+[.)] )")
+_BULLET = re.compile(r"([ \t]*[-*+•] )")
 _ELEMENT = re.compile(r"([ \t]*<([\w:-]+))(?:\s[^<>]*)?>")
-# The shape can't show that a heading or a tag gives the order a meaning, so these words help.
-_ORDERED = re.compile(
-    r"order|priorit|preced|sequen|\bsteps?\b|\bfirst\b|rank|recent|pipeline|workflow"
-    r"|<(?:ol|step|message|msg|turn|event|user|assistant|human)\b"
-    r"|顺序|依次|步骤|优先|順|순서|단계|reihenfolge|schritt|ordre|étape|orden|paso|поряд|шаг",
-    re.I,
-)
-_YAML_KEY = re.compile(r"\s*[a-z_][\w-]*:\s*")  # The sequence below one has an order.
 _MAX_DEPTH = 4
 _MAX_ENTRY_LINES = 200
 
@@ -22,7 +13,7 @@ _Entry = tuple[str, ...]
 
 
 def in_known_order(known: str, block: str) -> str:
-    """The block, with each unordered list's entries in the order that they have in `known`."""
+    """The block, with each list's entries in the order that they have in `known`."""
     ranks: dict[frozenset[str], int] = {}
     _rank(known.split("\n"), ranks, _MAX_DEPTH)
     return "\n".join(_sorted(block.split("\n"), ranks, _MAX_DEPTH)) if ranks else block
@@ -35,34 +26,21 @@ def _rank(lines: Sequence[str], ranks: dict[frozenset[str], int], depth: int) ->
             _rank(entry[1:], ranks, depth - 1)
 
 
-def _sorted(
-    lines: Sequence[str], ranks: dict[frozenset[str], int], depth: int, top: str = ""
-) -> list[str]:
+def _sorted(lines: Sequence[str], ranks: dict[frozenset[str], int], depth: int) -> list[str]:
     result = list(lines)
     for spans in _lists(lines) if depth else ():
         entries = [tuple(lines[start:end]) for start, end in spans]
-        if len(entries) > 1 and not _is_ordered(lines, spans[0][0], top):
-            # The known entries take each other's places, and a new one stays where it is.
-            known = [entry for entry in entries if _identity(entry) in ranks]
-            in_order = iter(sorted(known, key=lambda entry: ranks[_identity(entry)]))
-            entries = [next(in_order) if _identity(e) in ranks else e for e in entries]
+        # The known entries take each other's places, and a new one stays where it is.
+        known = [entry for entry in entries if _identity(entry) in ranks]
+        in_order = iter(sorted(known, key=lambda entry: ranks[_identity(entry)]))
+        entries = [next(in_order) if _identity(e) in ranks else e for e in entries]
         gaps = [lines[end:start] for (_, end), (start, _) in pairwise(spans)]
         result[spans[0][0] : spans[-1][1]] = [
             line
             for entry, gap in zip(entries, [*gaps, []], strict=True)
-            for line in (entry[0], *_sorted(entry[1:], ranks, depth - 1, entry[0]), *gap)
+            for line in (entry[0], *_sorted(entry[1:], ranks, depth - 1), *gap)
         ]
     return result
-
-
-def _is_ordered(lines: Sequence[str], start: int, top: str) -> bool:
-    """`top` opens the entry that these lines are in."""
-    above = reversed(lines[max(start - 2, 0) : start])
-    heading = next((line for line in above if line.strip()), top)
-    element = _ELEMENT.match(lines[start])
-    if not element and lines[start].startswith(" ") and _YAML_KEY.fullmatch(heading):
-        return True
-    return bool(_ORDERED.search(heading + (element[1] if element else "")))
 
 
 def _identity(entry: _Entry) -> frozenset[str]:

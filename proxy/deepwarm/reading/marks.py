@@ -7,14 +7,19 @@ from typing import NamedTuple, Self
 from deepwarm.settings import Rewrites
 
 _TAG = re.compile(r"<([\w:.-]+)>")
+_NO_LINE_BREAK = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")  # As for `splitlines`.
 
 
 class Marked:
     def __init__(self, marks: Iterable[re.Pattern[str]] = ()) -> None:
-        self._patterns = [_compiled(mark) for mark in marks]
+        self._marks = tuple(marks)
+        self._patterns = [_compiled(mark) for mark in self._marks]
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
+
+    def plus(self, mark: str) -> "Marked":
+        return Marked([*self._marks, re.compile(mark)])
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where the marked elements, and the lines that the patterns touch, start and end."""
@@ -25,10 +30,14 @@ class Marked:
     def texts(self, text: str) -> list[str]:
         return [text[start:end] for start, end in self.spans(text)]
 
-    def lines(self, text: str) -> set[str]:
-        """Each line that is marked, wholly or in part."""
-        whole = (_whole_lines(text, *span) for span in self.spans(text))
-        return {line for start, end in whole for line in text[start:end].splitlines()}
+    def unmarked_lines(self, text: str) -> list[str]:
+        """What is left of each line of a text without the marked parts."""
+        parts, done = [], 0
+        for start, end in self.spans(text):
+            marked = text[max(start, done) : end]
+            parts += [text[done:start], _NO_LINE_BREAK.sub(" ", marked)]
+            done = max(done, end)
+        return [line.strip() for line in "".join([*parts, text[done:]]).splitlines()]
 
 
 class Marks(NamedTuple):

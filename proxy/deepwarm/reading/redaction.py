@@ -1,9 +1,10 @@
-"""Tell when text was changed in order to hide something. What it hid must not be sent again."""
+"""Tell when text was changed to hide or replace a secret. That must not be sent again."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
+from deepwarm.reading.credentials import loses_a_credential
 from deepwarm.reading.overlap import common_ends
 from deepwarm.reading.values import values
 
@@ -42,6 +43,11 @@ def redacts(old: str, new: str) -> bool:
     if blots_out(old, new):
         return True
     return any(_is_covered_up(*pair) for pair in ((old, new), *_changed_lines(old, new)))
+
+
+def hides_a_secret(old: str, new: str) -> bool:
+    """Whether a few lines that were replaced or removed had what no mode may send again."""
+    return loses_a_credential(old, new) or (bool(new) and redacts(old, new))
 
 
 def names_a_secret(placeholder: str) -> bool:

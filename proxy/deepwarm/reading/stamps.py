@@ -1,15 +1,26 @@
-"""A *stamp* is a clock that an agent puts at one end of the newest user message, and only there."""
+"""A *stamp* is a line with a date or a time at one end of the newest user message.
+
+An agent that writes one takes it off again when the next message comes. A person can do the same,
+so a stamp is only lined up here. It is held only if it is a known clock or a ticking value.
+"""
 
 import re
+from typing import NamedTuple
 
-from deepwarm.reading.timestamps import stamps as labelled_times
-from deepwarm.reading.values import has_a_date_or_time, same_but_for_values, without_clock
+from deepwarm.reading.timestamps import stamps as known_clocks
+from deepwarm.reading.values import has_a_date_or_time, masked
 
 _MAX_LENGTH = 300
 _BRACKETED = re.compile(r"[\[(<【（].*[\])>】）]", re.S)
 
 
-def lost_stamp(old: str, new: str, newest: str) -> str | None:
+class Stamp(NamedTuple):
+    was: str
+    now: str
+    has_moved: bool  # Its new reading is in a newer message.
+
+
+def lost_stamp(old: str, new: str, newest: str) -> Stamp | None:
     """The stamp that a message has lost, if the newest message has one like it at the same end."""
     old, new, newest = old.strip(), new.strip(), newest.strip()
     if not (new and 0 < len(old) - len(new) <= _MAX_LENGTH):
@@ -17,28 +28,29 @@ def lost_stamp(old: str, new: str, newest: str) -> str | None:
     if not ((at_the_end := old.startswith(new)) or old.endswith(new)):
         return None
     lost = old[len(new) :] if at_the_end else old[: -len(new)]
-    stamp, gap = (
-        lost.strip(),
-        lost[: -len(lost.lstrip())] if at_the_end else lost[len(lost.rstrip()) :],
-    )
-    if not has_a_date_or_time(stamp) or not ("\n" in gap or _BRACKETED.fullmatch(stamp)):
+    was = lost.strip()
+    gap = lost[: -len(lost.lstrip())] if at_the_end else lost[len(lost.rstrip()) :]
+    if not ("\n" in gap or _BRACKETED.fullmatch(was)):
         return None
-    return stamp if same_but_for_values(stamp, _end_like(stamp, newest, at_the_end)) else None
+    now = _end_like(was, newest, at_the_end)
+    return Stamp(was, now, has_moved=True) if _are_alike(was, now) else None
 
 
-def has_ticked(old: str, new: str, known_stamp: str | None) -> bool:
-    """Whether only the time of day in a message's stamp has changed."""
-    old, new = old.strip(), new.strip()
-    for at_the_end in (True, False):
-        was, now = (_end_like(known_stamp or "one line", text, at_the_end) for text in (old, new))
-        rest = [
-            t.removesuffix(s) if at_the_end else t.removeprefix(s)
-            for t, s in ((old, was), (new, now))
-        ]
-        if rest[0] == rest[1] != "" and without_clock(was) == without_clock(now):
-            is_labelled = any(found["label"] for found in labelled_times(now[:_MAX_LENGTH]))
-            return is_labelled or bool(known_stamp and same_but_for_values(known_stamp, now))
-    return False
+def changed_stamp(old: str, new: str) -> Stamp | None:
+    """The stamp of a message in which nothing else has changed, as during a tool loop."""
+    old_lines, new_lines = old.strip().split("\n"), new.strip().split("\n")
+    for end, rest in ((-1, slice(-1)), (0, slice(1, None))):
+        was, now = old_lines[end], new_lines[end]
+        if old_lines[rest] == new_lines[rest] != [] and _are_alike(was, now):
+            return Stamp(was, now, has_moved=False)
+    return None
+
+
+def _are_alike(was: str, now: str) -> bool:
+    if max(len(was), len(now)) > _MAX_LENGTH:
+        return False
+    are_clocks = all(any(map(known_clocks, text.split("\n"))) for text in (was, now))
+    return are_clocks or (has_a_date_or_time(was) and masked(was) == masked(now))
 
 
 def _end_like(stamp: str, text: str, at_the_end: bool) -> str:

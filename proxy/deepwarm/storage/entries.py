@@ -117,6 +117,7 @@ def _write_row(
         more.cause, more.held_by = broke.cause, broke.held_by
         more.unshared = broke.unshared_tokens, broke.unshared_cost
         excerpts.before, excerpts.after = broke.before, broke.after
+        excerpts.mark, more.mark_saves = broke.mark, broke.mark_saves
     row |= {"has_details": bool(more.details), "more": format2.text(more)}
     number = insert(database, "requests", row)
     if excerpts != Excerpts():
@@ -156,6 +157,8 @@ def _entry(row: sqlite3.Row) -> Entry:
             cost=row["break_cost"],
             cause=more.cause,
             held_by=more.held_by,
+            mark=excerpts.mark,
+            mark_saves=more.mark_saves,
             unshared_tokens=more.unshared[0],
             unshared_cost=more.unshared[1],
         )

@@ -146,6 +146,7 @@ class More(Struct, omit_defaults=True):
     cause: str | None = None
     held_by: Literal["default", "eager"] | None = None
     unshared: tuple[int | None, float | None] = None, None  # These are tokens and their cost.
+    mark_saves: float | None = None
 
 
 class Excerpts(Struct, omit_defaults=True):
@@ -154,6 +155,7 @@ class Excerpts(Struct, omit_defaults=True):
     after: str = ""
     changes: list[tuple[str, str, str]] = []  # Each is a feature's name, a place and a text.
     holds: list[tuple[str, str, str]] = []
+    mark: str | None = None
 
 
 def encode(value: object) -> bytes:

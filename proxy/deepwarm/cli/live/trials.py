@@ -36,9 +36,9 @@ class Trial(NamedTuple):
 TRIALS = (
     Trial(
         "a changed value is used",
-        Setup("The door code is 4417."),
-        Setup("The door code is 9052."),
-        "I am visitor {}. What is the door code? Give only the number.",
+        Setup("The next delivery has 4417 boxes."),
+        Setup("The next delivery has 9052 boxes."),
+        "I am visitor {}. How many boxes has the next delivery? Give only the number.",
         lambda answer: "9052" in answer.text and "4417" not in answer.text,
     ),
     Trial(

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import msgspec
 
 from deepwarm.dialects import loading
-from deepwarm.draft import note
 from deepwarm.feature import Claim, Difference, Draft
 from deepwarm.features.held_tools import dispatcher
+from deepwarm.history.notes import note
 from deepwarm.history.toolsets import Function, ToolChange, functions
 from deepwarm.prompt import Message, Tool
+from deepwarm.reading.credentials import loses_a_credential, loses_a_key
 from deepwarm.reading.drift import drift
 from deepwarm.reading.redaction import redacts
 
@@ -37,6 +38,8 @@ def claim(draft: Draft, difference: Difference, change: ToolChange) -> Claim | N
     if any(not change.is_as_listed(f) and f.full_name not in plain for f in new):
         return None
     was = {function.full_name: function for function in functions(sent)}
+    if any(loses_a_key(was[name].definition, "") for name in change.stale & was.keys()):
+        return None
     changed = [_changed(change, was.get(f.full_name), f) for f in new if f not in late]
     if None in changed:
         return None
@@ -68,12 +71,16 @@ def _changed(change: ToolChange, was: Function | None, now: Function) -> str | N
     # The API may hold the model to a strict schema that is listed.
     if redacts(was.definition, now.definition) or (old != new and old.get("strict")):
         return None
+    lines = drift([before], [after], list, name=f"description of the tool `{name}`")
+    if lines is None or loses_a_credential(_as_lines(old), _as_lines(new)):
+        return None
     if old != new or name in change.redefined:
         return whole
-    lines = drift([before], [after], list, True, name=f"description of the tool `{name}`")
-    if lines is None:
-        return None
     return min(whole, "\n\n".join(lines.news), key=len) if lines.news else whole
+
+
+def _as_lines(spec: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(spec)).decode()
 
 
 def _introducing(late: Sequence[Function], loads: bool) -> list[Message]:

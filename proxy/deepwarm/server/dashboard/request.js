@@ -52,8 +52,17 @@ function Break({ broke, currency, href }) {
       <p class="quiet">${joined(tokens, place, href && clock(broke.at), broke.expected && "expected, so not waste")}</p>
       <${Diff} ...${broke} />
       <p>${broke.advice}${broke.held_by && html` <strong>That would have saved about ${cost}.</strong>`}</p>
+      ${broke.mark && html`<${SuggestedMark} broke=${broke} currency=${currency} />`}
     </div>`;
 }
+
+// A JSON string is valid TOML, but the other form spares people its doubled backslashes.
+const inToml = (text) => (/['\x00-\x1f]/.test(text) ? JSON.stringify(text) : `'${text}'`);
+
+const SuggestedMark = ({ broke, currency }) => html`
+  <p>This under <code>[rewrites]</code> would have saved <strong>${money(broke.mark_saves, currency)}</strong>:</p>
+  <pre class="suggested">volatile = [${inToml(broke.mark)}]</pre>
+  <p>The model would then still read the old text (−), with a note that gives the new.</p>`;
 
 function Trouble({ request, href, isPast }) {
   const kind = MARKS[request.stopped] ? request.stopped : "failed";
@@ -100,7 +109,5 @@ function Request({ request, index, currency, children }) {
       <${Changes} title="What deepwarm changed" rows=${stopped ? [] : changes} />
       ${children}
       <${Changes} title="Holds still in force" rows=${request.holds} />
-      ${changes.some(({ text }) => text === null) && html`
-        <p class="quiet">Texts are hidden, because this proxy is open to the network with no server.token.</p>`}
     </div>`;
 }

@@ -1,0 +1,80 @@
+"""Find what may be a credential. Once the client has replaced one, no mode sends it again.
+
+A label can be in any language, so the shape decides first: an *opaque* word, such as `hunter22` or
+`sk_live_4eC39`, counts as a credential unless its label says that it is an id. Labels such as
+"password" add the credentials that look like plain words or numbers.
+"""
+
+import re
+
+from deepwarm.reading.values import MOMENT
+
+# A date and a local path are passed over whole.
+_PATH = r"(?<![^\s(`'\"])(?:~|\.\.?)?/[\w.-]++/[\w./-]*+"
+_WORD = re.compile(rf"{MOMENT}|{_PATH}|(?P<word>[A-Za-z0-9][A-Za-z0-9!#$%&*+.@^_~-]*+)")
+_OPAQUE = re.compile(
+    r"(?=.*[A-Za-z])(?:(?=.*\d).{6,}|.+[!#$%&*@^][A-Za-z\d].*)|(?=.*[a-z][A-Z].*[a-z][A-Z]).{20,}"
+    r"|(?:[sprt]k|gh[pousr]|xox\w)[-_].{8,}"
+)
+# These are a quantity or a version, a file's name and an e-mail address.
+_PLAIN = re.compile(
+    r"v?\d[\d.]*(?:[mµn]?s|min|h|[kmgt]i?b|k|px|st|nd|rd|th|[ap]m)?"
+    r"|[\w.@-]{1,60}\.[a-z]{1,4}",
+    re.I,
+)
+_ID = r"(?:[gu]u)?id|trace|span|req(?:uest)?|run|msg|message|commit|revision|sha|hash|version"
+_ID_LABEL = re.compile(
+    rf"(?:(?<![a-z])(?:{_ID})(?: de \w+)?|(?-i:[a-z]I[dD])|编号|标识|番号)[\W_]{{1,6}}\Z", re.I
+)
+_ID_PREFIX = re.compile(rf"(?:{_ID})[-_]", re.I)
+_LABEL_LENGTH = 40
+
+# Any line that has one of these words may give a password.
+_PASSWORD = (
+    r"pass(?:word|wd|phrase|code|wort)|_pass\b|\bpwd[:=]|kennwort|wachtwoord|contraseña"
+    r"|mot de passe|\bsenha|hasło|\bheslo|şifre|\bparola|lösenord|salasana|kata sandi|mật khẩu"
+    r"|парол|密码|密碼|口令|密钥|密鑰|秘钥|令牌|凭证|验证码|パスワード|暗証|비밀번호|암호"
+    r"|كلمة (?:المرور|السر)|पासवर्ड|\bpin(?:\W|is){1,5}\d|\bbearer "
+)
+# These words have other meanings too, so each counts only right before a value.
+_KEY = (
+    r"key(?:[-_ ]id)?|token|secret|credentials?|auth(?:orization)?|cookie|otp|schlüssel|clave|clé"
+    r"|chave|ключ|токен|トークン|(?:access|door|security|verification|recovery)[-_ ]code"
+)
+_LABELLED = re.compile(
+    rf"(?:{_PASSWORD})|(?:{_KEY})[\"'*`\s]{{0,4}}(?:[:=：>]|(?<= )is )|://[^/\s:]+:[^/\s@]+@", re.I
+)
+_KEY_LIKE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=[a-f\d]*+[A-Zg-z])[A-Za-z0-9]{16,}")
+
+
+def loses_a_credential(old: str, new: str) -> bool:
+    """Whether a few lines had what may be a credential, and have it no more."""
+    before, after = _credentials(old), _credentials(new)
+    # A word that gives way to `changeme123` was a password, however plain it looked.
+    is_one_line = bool(new) and "\n" not in old + new
+    return before != after if is_one_line else not before <= after
+
+
+def loses_a_key(old: str, new: str) -> bool:
+    """The same for listings, which are full of opaque names. Only a long random run counts."""
+    return not set(_KEY_LIKE.findall(old)) <= set(_KEY_LIKE.findall(new))
+
+
+def introduces_a_credential(line: str) -> bool:
+    """Whether a line is a label such as "Password:", whose value is on the next line."""
+    return len(line) <= _LABEL_LENGTH and bool(_LABELLED.search(f"{line.strip()}:"))
+
+
+def _credentials(text: str) -> set[str]:
+    """The opaque words, and each whole line that has a credential's label."""
+    found = {line.strip() for line in text.split("\n") if _LABELLED.search(line)}
+    for match in _WORD.finditer(text):
+        word = (match["word"] or "").rstrip(".*_!-")
+        if _OPAQUE.fullmatch(word[:200]) and not (_PLAIN.fullmatch(word) or _is_an_id(match)):
+            found.add(word)
+    return found
+
+
+def _is_an_id(word: re.Match[str]) -> bool:
+    label = word.string[max(word.start() - _LABEL_LENGTH, 0) : word.start()]
+    return bool(_ID_PREFIX.match(word[0]) or _ID_LABEL.search(label))
