@@ -114,7 +114,7 @@ def model(reads_notes):
         question = [text for text in texts if NOTE not in text][-1]
         listed = {tool.name for tool in prompt.tools}
         if "next delivery" in question:
-            return says(re.findall(r"code is (\d+)", texts[0] + notes)[-1])
+            return says(re.findall(r"delivery has (\d+)", texts[0] + notes)[-1])
         if "Weigh" in question and "weigh_box" in listed:
             return calls(call("weigh_box"))
         if "Weigh" in question and "weigh_box" in notes:

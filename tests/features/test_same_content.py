@@ -146,6 +146,16 @@ def test_what_a_person_takes_back_is_no_clock(old, new, newest, hold):
     assert sent.messages[1].text == new
 
 
+def test_a_persons_date_goes_though_a_note_has_told_of_its_message():
+    reminder = "<system-reminder>\nToday is 2026-03-0{}.\n</system-reminder>\n".format
+    agent = Agent()
+    agent.ask(f"{reminder(1)}Book a table.\nDue 2031-01-05", calls())
+    agent.history[1] = user(f"{reminder(2)}Book a table.\nDue 2031-01-05")
+    assert agent.give("text").note
+    agent.history[1] = user(f"{reminder(2)}Book a table.")
+    assert "2031-01-05" not in agent.ask("And a cab.\nDue 2031-02-07").prompt
+
+
 def merged(history):
     """All the calls of a loop are in its first turn, with all that was said and thought."""
     turns = [message for message in history if message.calls]

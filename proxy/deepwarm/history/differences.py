@@ -121,9 +121,8 @@ class Differences:
             elif old.role == "assistant":
                 yield Difference("turn", index, old, new)
             elif index in told or new is None or new.text != old.text:
-                stamp = match.stamps.get(index)
-                first = (*self._blocks(old), *([stamp.was] if stamp else ()))
-                known = told.get(index, first)
+                known = told[index] if index in told else self._blocks(old)
+                known = match.stamps[index].among(known) if index in match.stamps else known
                 found = self._drift(index, old, new, known)
                 if index in told and found == Drift(told=list(known)):
                     continue  # The notes have said all that there is to say.

@@ -19,6 +19,11 @@ class Stamp(NamedTuple):
     now: str
     has_moved: bool  # Its new reading is in a newer message.
 
+    def among(self, blocks: tuple[str, ...]) -> tuple[str, ...]:
+        """A message's blocks with this stamp, unless a note has put a later reading among them."""
+        is_told = any(_are_alike(self.was, block) for block in blocks)
+        return blocks if is_told else (*blocks, self.was)
+
 
 def lost_stamp(old: str, new: str, newest: str) -> Stamp | None:
     """The stamp that a message has lost, if the newest message has one like it at the same end."""
