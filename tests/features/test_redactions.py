@@ -56,6 +56,7 @@ MODES = {
         ("数据库密码：芝麻开门", "数据库密码：天王盖地虎", "芝麻"),
         ("Jelszó: napsugar", "Jelszó: changeme123", "napsugar"),
         ("Adgangskode er Sommer2026", "Adgangskode er ukendt", "Sommer"),
+        ("Einmalcode: 481516", "Einmalcode: 234200", "481516"),
         ("Your PIN is 4417.", "Your PIN is 9052.", "4417"),
         (
             "Use postgres://app:tulip@db.example.org",

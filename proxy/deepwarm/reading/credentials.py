@@ -34,7 +34,8 @@ _PASSWORD = (
     r"pass(?:word|wd|phrase|code|wort)|_pass\b|\bpwd[:=]|kennwort|wachtwoord|contraseña"
     r"|mot de passe|\bsenha|hasło|\bheslo|şifre|\bparola|lösenord|salasana|kata sandi|mật khẩu"
     r"|парол|密码|密碼|口令|密钥|密鑰|秘钥|令牌|凭证|验证码|パスワード|暗証|비밀번호|암호"
-    r"|كلمة (?:المرور|السر)|पासवर्ड|\bpin(?:\W|is){1,5}\d|\bbearer "
+    r"|كلمة (?:المرور|السر)|पासवर्ड|\bbearer "
+    r"|(?:\bpin|code|c[óo]digo|код|コード)(?:\W|is){1,5}\d{4}"
 )
 # These words have other meanings too, so each counts only right before a value.
 _KEY = (
