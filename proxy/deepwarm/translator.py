@@ -3,7 +3,6 @@
 The model's call is kept as the *original*, and goes upstream in the native one's place afterwards.
 """
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ from msgspec.structs import replace
 
 from deepwarm.prompt import Call, Original, Reply
 from deepwarm.reading.calls import parse_arguments
+from deepwarm.reading.tracebacks import log_exception
 
-log = logging.getLogger("deepwarm")
 _NOT_RUN = "[deepwarm] This call's arguments don't fit its tool, so nothing was done."
 
 
@@ -58,6 +57,6 @@ class Translator:
             try:
                 self._done[key] = self._by_tool[call.name](call) or Translation(call, _NOT_RUN)
             except Exception:
-                log.debug("a call could not be translated", exc_info=True)
+                log_exception("A call could not be translated")
                 self._done[key] = Translation(call)
         return self._done[key]

@@ -20,6 +20,19 @@ _MAX_NOTICES = 100
 _DELIBERATE = "ASGI callable returned without completing response"
 
 
+class Collector(logging.Handler):
+    """Keep deepwarm's own warnings for later, while the terminal belongs to an agent."""
+
+    def __init__(self, warnings: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self.addFilter(logging.Filter("deepwarm"))
+        self._warnings = warnings
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._warnings:
+            self._warnings.append(message)
+
+
 class Log(logging.Handler):
     def __init__(self, settings: Settings, stream: TextIO) -> None:
         super().__init__(logging.WARNING)
@@ -74,7 +87,7 @@ class Log(logging.Handler):
             self.say(notice)
 
     def emit(self, record: logging.LogRecord) -> None:
-        """Take a library's warning. An exception is given by its type: its text may quote a key."""
+        """Take a warning. A library's exception is given by its type: its text may quote a key."""
         message, error = record.getMessage(), record.exc_info and record.exc_info[0]
         if not message.startswith(_DELIBERATE):
             self.say(printable(message.strip() + (f" ({error.__name__})" if error else "")))
