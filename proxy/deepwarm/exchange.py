@@ -5,41 +5,50 @@ adds to no conversation, so that part may run in a thread.
 
 It fails open. If a feature raises, or upstream refuses a rewritten request, the client's own bytes
 are sent. A request that may have been billed is never sent again, unless its reply was dropped for
-calling a tool that the client has withdrawn.
+calling a tool that the client has withdrawn. A budget holds whatever raises.
 """
 
-import logging
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
+from msgspec import Struct, json
 from msgspec.structs import replace
 
+from deepwarm import models
 from deepwarm.attempt import Attempt
 from deepwarm.core import Core
 from deepwarm.dialects import loading, wire
 from deepwarm.effects import INTERRUPTIONS, Ask, Effect, Exchange, Relay, Response, Send
+from deepwarm.history.following import Link
+from deepwarm.history.kinship import opening_words
 from deepwarm.ledger import faults
 from deepwarm.prompt import Reply
+from deepwarm.reading.tracebacks import log_exception
 from deepwarm.request import Incoming, Request
 from deepwarm.settling import settle, settle_answer, settle_dropped, settle_question
 
-log = logging.getLogger("deepwarm")
 _REFUSALS = (400, 422)
 _Tried = Generator[Effect, Any, tuple[Attempt, Response]]
 
 
+class _Named(Struct):
+    model: str
+
+
 def exchange(core: Core, incoming: Incoming) -> Exchange:
     """Raises only `TooDeep`, and only before its first yield."""
-    request = core.read(incoming)
+    request = _placed(core, _read(core, incoming))
     try:
-        request = core.find_parent(request)
-        if answer := core.runner.admit(request, core.ledger):
-            yield answer
-            yield settle_answer(core, request, answer)
-            return
+        # The budget is asked first, so no other feature's exception can get a request past it.
+        answer = core.runner.admit(request, core.ledger)
     except Exception:
-        log.debug("a request could not be admitted", exc_info=True)
-        request = replace(request, skipped_because="error")
+        log_exception("A request could not be checked, and goes upstream as it came")
+        answer, request = None, replace(request, skipped_because="error")
+    if answer:
+        yield answer
+        yield settle_answer(core, request, answer)
+        return
 
     attempt = yield from _rewrite(core, request)
     attempt, response = yield from _send(core, attempt)
@@ -51,10 +60,46 @@ def exchange(core: Core, incoming: Incoming) -> Exchange:
     yield settle(core, attempt, response.status, reply)
 
 
+def _read(core: Core, incoming: Incoming) -> Request:
+    """If reading raises, find only the model. That is enough to refuse a request or price it."""
+    try:
+        return core.read(incoming)
+    except wire.TooDeep:
+        raise
+    except Exception:
+        log_exception("A request could not be read, and goes upstream as it came")
+    request = Request(incoming, scope=incoming.scope, skipped_because="error")
+    with suppress(*wire.WRONG_SHAPE):
+        name = json.decode(incoming.body, type=_Named).model
+        if model := models.resolve(name, incoming.dialect.NAME, core.settings.models):
+            return replace(request, model=model, rates=core.tariffs.rates(model.name, incoming.at))
+    return request
+
+
+def _placed(core: Core, request: Request) -> Request:
+    """Find a request's conversation. After an exception, guess it, so that its budget applies."""
+    try:
+        if request.skipped_because != "error":
+            return core.find_parent(request)
+    except Exception:
+        log_exception("A request could not be matched, and goes upstream as it came")
+    request, prompt = replace(request, skipped_because="error"), request.prompt
+    if prompt and next(prompt.latest_turns(), None) is None:
+        return request  # It opens a conversation.
+    try:
+        for step in core.store.latest(request.scope):
+            if prompt is None or opening_words(prompt) == opening_words(step.client):
+                # The link has no step, so a wrong guess can pass no text along.
+                return replace(request, link=Link("extends", step.lineage.booking, step.at, None))
+    except Exception:
+        log_exception("A request's conversation could not be guessed")
+    return request
+
+
 def _rewrite(core: Core, request: Request) -> Generator[Effect, Any, Attempt]:
     """Run the features' hooks, and ask upstream whatever they want to know first."""
     if request.prompt is None or request.skipped_because:
-        return Attempt.unchanged(request)
+        return _unchanged(request)
     hooks = core.runner.draft(request)
     try:
         try:
@@ -68,8 +113,16 @@ def _rewrite(core: Core, request: Request) -> Generator[Effect, Any, Attempt]:
         except StopIteration as finished:
             return Attempt.of(finished.value, core.runner.translator(finished.value))
     except Exception:
-        log.debug("a rewrite failed", exc_info=True)
-        return Attempt.unchanged(request, because="error")
+        log_exception("A rewrite failed, and the request goes upstream as it came")
+        return _unchanged(request, because="error")
+
+
+def _unchanged(request: Request, because: str = "") -> Attempt:
+    try:
+        return Attempt.unchanged(request, because)
+    except Exception:
+        log_exception("A request goes upstream as it came, and won't be remembered")
+        return Attempt(replace(request, skipped_because="error"), None)
 
 
 def _send(core: Core, attempt: Attempt) -> _Tried:

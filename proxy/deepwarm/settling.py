@@ -1,8 +1,7 @@
 """What a finished request leaves behind: an entry in the ledger, and a step in its conversation."""
 
-import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from deepwarm.diagnosis import Diagnosis
 from deepwarm.draft import Draft
 from deepwarm.effects import Booked, Response
 from deepwarm.feature import Answer
+from deepwarm.history.kinship import stand_in_conversation
 from deepwarm.history.step import Lineage
 from deepwarm.holding import in_force
 from deepwarm.keys import quoted_in
@@ -23,24 +23,27 @@ from deepwarm.ledger.tariffs import cost
 from deepwarm.ledger.text import clipped
 from deepwarm.prompt import Prompt, Reply
 from deepwarm.reading.questions import title
+from deepwarm.reading.tracebacks import log_exception
 from deepwarm.request import Request
 from deepwarm.stepping import next_booking, next_step
 
-log = logging.getLogger("deepwarm")
 _GOING_ON = ("extends", "compacts")
 _MAX_NOTE = 1000  # The entry's changes have the rest of a longer note.
 
 
 def settle_answer(core: Core, request: Request, answer: Answer) -> Booked:
-    if request.prompt:
-        core.follower.note_answer(request.scope, request.prompt, request.incoming.at)
-    changes = (Alteration(answer.by, "the reply", answer.evidence or answer.explanation),)
-    skipped = request.skipped_because
-    handling = Handling(changes=changes, stopped_by=answer.by, skipped_because=skipped)
-    entry = _entry(request, None, Reply(), handling)
-    entry = replace(entry, outcome=Outcome(explanation=_own_words(answer.explanation)))
-    has_key = quoted_in(request.incoming.key, request.incoming.body, [answer.evidence])
-    return _book(core, request, Reply(), entry.without_excerpts() if has_key else entry)
+    stopped = Handling(stopped_by=answer.by, skipped_because=request.skipped_because)
+
+    def describe(entry: Entry) -> Booked:
+        if request.prompt:
+            core.follower.note_answer(request.scope, request.prompt, request.incoming.at)
+        changes = (Alteration(answer.by, "the reply", answer.evidence or answer.explanation),)
+        outcome = Outcome(explanation=_own_words(answer.explanation))
+        entry = replace(entry, outcome=outcome, handling=replace(stopped, changes=changes))
+        has_key = quoted_in(request.incoming.key, request.incoming.body, [answer.evidence])
+        return Booked(request, Reply(), entry.without_excerpts() if has_key else entry)
+
+    return _book(core, request, Response(None), stopped, describe)
 
 
 def settle_question(core: Core, request: Request, feature: str, response: Response) -> Booked:
@@ -54,28 +57,34 @@ def settle_dropped(core: Core, attempt: Attempt, response: Response) -> Booked:
 
 def _settle_own(core: Core, request: Request, handling: Handling, response: Response) -> Booked:
     """All that the proxy's own request costs is taken off what it has saved."""
-    entry = _entry(request, response.status, response.reply, handling)
-    usage, spent = entry.outcome.usage, entry.outcome.cost
-    saved = -spent.total if spent else None
-    cache = CacheEffect(saved_tokens=-usage.miss if usage else None, saved=saved)
-    figures = {handling.asked_by or "": Figures(amounts={"saved": saved or 0})}
-    return _book(core, request, Reply(), replace(entry, cache=cache, figures=figures))
+
+    def describe(entry: Entry) -> Booked:
+        usage, spent = entry.outcome.usage, entry.outcome.cost
+        saved = -spent.total if spent else None
+        cache = CacheEffect(saved_tokens=-usage.miss if usage else None, saved=saved)
+        figures = {handling.asked_by or "": Figures(amounts={"saved": saved or 0})}
+        return Booked(request, Reply(), replace(entry, cache=cache, figures=figures))
+
+    return _book(core, request, response, handling, describe)
 
 
 def settle(core: Core, attempt: Attempt, status: int | None, reply: Reply) -> Booked:
     request, draft = attempt.request, attempt.draft
-    has_key = _has_key(attempt, reply)
-    reply = attempt.translator.delivered(reply) if attempt.translator else reply
-    entry = _entry(request, status, reply, _handling(attempt))
-    corrected = None
-    if draft and attempt.prompt and entry.outcome.answered:
-        try:
-            entry, corrected = _record(core, draft, attempt.prompt, reply, entry, has_key)
-        except Exception:
-            log.debug("a conversation could not be recorded", exc_info=True)
-            entry = replace(entry, handling=replace(entry.handling, failed=True))
-    booked = _book(core, request, reply, entry.without_excerpts() if has_key else entry)
-    return booked._replace(corrected=corrected)
+
+    def describe(entry: Entry) -> Booked:
+        has_key = _has_key(attempt, reply)
+        delivered = attempt.translator.delivered(reply) if attempt.translator else reply
+        entry, corrected = replace(entry, handling=_handling(attempt)), None
+        if draft and attempt.prompt and entry.outcome.answered:
+            try:
+                entry, corrected = _record(core, draft, attempt.prompt, delivered, entry, has_key)
+            except Exception:
+                log_exception("A conversation could not be recorded")
+                entry = replace(entry, handling=replace(entry.handling, failed=True))
+        return Booked(request, delivered, entry.without_excerpts() if has_key else entry, corrected)
+
+    handling = Handling(skipped_because=request.skipped_because)
+    return _book(core, request, Response(status, reply), handling, describe)
 
 
 def _record(
@@ -113,9 +122,33 @@ def _record(
     return entry, core.ledger.correct(booking.conversation, was_no_aside) if was_no_aside else None
 
 
-def _book(core: Core, request: Request, reply: Reply, entry: Entry) -> Booked:
+def _book(
+    core: Core,
+    request: Request,
+    response: Response,
+    handling: Handling,
+    describe: Callable[[Entry], Booked],
+) -> Booked:
+    """Enter a request in the ledger. If `describe` raises, the request's cost is entered anyway."""
+    entry = _entry(request, response.status, response.reply, handling)
+    try:
+        return _enter(core, describe(entry))
+    except Exception:
+        log_exception("Only the cost of a request is booked")
+    booked = Booked(request, Reply(), replace(entry, handling=replace(handling, failed=True)))
+    try:
+        return _enter(core, booked)
+    except Exception:
+        log_exception("A request could not be booked")
+        return booked
+
+
+def _enter(core: Core, booked: Booked) -> Booked:
+    request, entry = booked.request, booked.entry
+    if entry.handling.failed and entry.outcome.cost and not entry.conversation:
+        entry = replace(entry, conversation=stand_in_conversation(request.scope, request.prompt))
     core.ledger.record(entry)
-    return Booked(request, reply, entry)
+    return booked._replace(entry=entry)
 
 
 def _entry(request: Request, status: int | None, reply: Reply, handling: Handling) -> Entry:
@@ -154,7 +187,7 @@ def _handling(attempt: Attempt) -> Handling:
     try:
         return replace(handling, changes=changes_in(draft), holds=holds_in(in_force(draft)))
     except Exception:
-        log.debug("a request's changes could not be described", exc_info=True)
+        log_exception("A request's changes could not be described")
         return replace(handling, failed=True)
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from deepwarm.feature import Answer, Currency, Feature, FeatureTotals, Ledger, Request
+from deepwarm.history.kinship import stand_in_conversation
 from deepwarm.ledger.text import counts, money
+from deepwarm.reading.tracebacks import log_exception
 
 
 class Budget(Feature):
@@ -12,24 +14,26 @@ class Budget(Feature):
     section = dict[str, int]
 
     def admit(self, request: Request, ledger: Ledger) -> Answer | None:
-        limits, at, conversation = self.settings.budget, request.incoming.at, request.conversation
+        limits, at = self.settings.budget, request.incoming.at
         budgets: list[tuple[str, float | None, Callable[[], float], str]] = [
             ("day", limits.day, lambda: ledger.spent_on_the_day_of(at), "wait for midnight"),
-            (
-                "conversation",
-                limits.conversation,
-                lambda: ledger.spent_in(conversation or ""),
-                "start anew",
-            ),
+            ("conversation", limits.conversation, lambda: _spent_in(request, ledger), "start anew"),
         ]
         for name, limit, spent, way_out in budgets:
-            if request.model and limit is not None and spent() >= limit:
+            if request.model is None or limit is None:
+                continue
+            budget = f"the budget of {money(limit, self.settings.prices.currency)} for one {name}"
+            try:
+                if spent() < limit:
+                    continue
                 message = (
-                    f"deepwarm: the budget of {money(limit, self.settings.prices.currency)} for "
-                    f"one {name} is spent. To go on, {way_out}, or restart the proxy with a higher "
+                    f"{budget} is spent. To go on, {way_out}, or restart the proxy with a higher "
                     f"budget.{name} (DEEPWARM_BUDGET__{name.upper()})."
                 )
-                return Answer.error(self.name, request.incoming.dialect, message)
+            except Exception:
+                log_exception("A budget could not be checked")
+                message = f"{budget} can't be checked. To go on, restart the proxy."
+            return Answer.error(self.name, request.incoming.dialect, f"deepwarm: {message}")
         return None
 
     def report(self, totals: FeatureTotals) -> dict[str, int]:
@@ -38,3 +42,11 @@ class Budget(Feature):
     @staticmethod
     def overview(section: dict[str, int], currency: Currency) -> dict[str, str]:
         return {"Budget": counts(section)}
+
+
+def _spent_in(request: Request, ledger: Ledger) -> float:
+    if request.conversation:
+        return ledger.spent_in(request.conversation)
+    if request.prompt and next(request.prompt.latest_turns(), None) is None:
+        return 0  # The request opens a conversation.
+    return ledger.spent_in(stand_in_conversation(request.scope, request.prompt))

@@ -1,6 +1,7 @@
 """Tell whether a new opening was made by, for or about a conversation, by what it quotes."""
 
 from collections.abc import Iterator
+from hashlib import blake2b
 from typing import Any
 
 from deepwarm.history.step import Step
@@ -29,7 +30,9 @@ def is_about(prompt: Prompt, step: Step, at: float) -> bool:
     quotes = {words(m)[:_QUOTED] for m in (*said[:_ENDS], *said[-_ENDS:])}
     if sum(_quotes(prompt, quote) for quote in quotes) >= 2:
         return True
-    is_an_agent = step.client.tools or len(step.client.messages[0].text) >= _AGENT_PROMPT
+    is_an_agent = step.client.tools or any(
+        len(first.text) >= _AGENT_PROMPT for first in step.client.messages[:1]
+    )
     is_new = abs(at - step.at) < _TITLE_SECONDS
     return bool(is_an_agent) and is_new and _quotes(prompt, question(step.client))
 
@@ -51,6 +54,17 @@ def is_delegated_by(prompt: Prompt, step: Step, at: float) -> bool:
     calls = (call for turn in turns[-_LATEST_TURNS:] for call in turn.calls if not command_of(call))
     texts = (t for c in calls if len(c.arguments) > least for t in _texts(parse_arguments(c)))
     return any(len(text) >= least and text.strip() in asked for text in texts)
+
+
+def opening_words(prompt: Prompt) -> str:
+    """Return the first words of a user. This is weak evidence, for when matching has failed."""
+    return next((message.text for message in prompt.messages if message.role == "user"), "")
+
+
+def stand_in_conversation(scope: str, prompt: Prompt | None) -> str:
+    """Name the conversation of a request that could not be recorded, so that its costs add up."""
+    opening = opening_words(prompt) if prompt else ""
+    return blake2b((scope + opening).encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def _is_lone(prompt: Prompt) -> bool:
