@@ -17,7 +17,7 @@ HEALTHY = [name for name in NAMES if name not in LOOPS and not name.endswith("-a
 
 
 def outcomes(name):
-    """One letter for each request: passed, warned, stopped or refused."""
+    """One letter for each request: passed, warned, answered by the guard, or stopped."""
     proxy, letters = Proxy(), ""
     for recorded in recording.read(FOLDER / f"{name}.jsonl.xz"):
         if dialect := dialects.for_request(recorded.method, recorded.route):
@@ -26,7 +26,7 @@ def outcomes(name):
             played = play(proxy.core, incoming, proxy.upstream.complete)
             assert not played.entry.handling.failed
             warned = bool(played.entry.handling.warned_by)
-            letters += "sr"[played.answer.status != 200] if played.answer else ".w"[warned]
+            letters += "as"[played.answer.status != 200] if played.answer else ".w"[warned]
     return letters
 
 
@@ -34,6 +34,10 @@ def outcomes(name):
 def test_a_recorded_loop_is_stopped_at_its_fourth_failure(name):
     titles = "." if name in ("dsh-loop", "opencode-loop") else ""
     assert outcomes(name).startswith(titles + "...ws")
+
+
+def test_an_exit_code_in_an_agents_footer_is_a_failure():
+    assert outcomes("copilot-loop").count("...ws") == 2
 
 
 def test_a_loop_after_a_compaction_is_stopped_and_a_person_goes_on():

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import msgspec
 
-from deepwarm.dialects import Dialect, wire
+from deepwarm.dialects import wire
+from deepwarm.dialects.retries import final_wording
 from deepwarm.draft import Draft
 from deepwarm.history.differences import Difference
 from deepwarm.history.step import Memory, Offer, Step
@@ -39,9 +40,11 @@ class Answer(NamedTuple):
     evidence: str = ""  # This may.
 
     @classmethod
-    def error(cls, by: str, dialect: Dialect, message: str) -> Self:
-        """An error that the dialect's agents don't retry."""
-        body = dialect.error(dialect.FINAL_STATUS, f"deepwarm_{by}", message)
+    def error(cls, by: str, request: Request, message: str) -> Self:
+        """An error that agents don't retry. It has an HTTP status, even in place of a stream."""
+        dialect = request.incoming.dialect
+        text = final_wording(message, request.incoming.origin.agent)
+        body = dialect.error(dialect.FINAL_STATUS, f"deepwarm_{by}", text)
         return cls(by, dialect.FINAL_STATUS, "application/json", wire.encode(body), message)
 
 

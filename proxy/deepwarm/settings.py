@@ -87,12 +87,12 @@ class Rewrites(Section):
 
 
 class Guard(Section):
-    mode: Literal["stop", "warn", "error", "off"] = "stop"
+    mode: Literal["stop", "warn", "error", "off"] = "error"
     warn_after: Count = 3
     stop_after: Count = 4
     stop_after_varied: Count = 8
     repeat_warn_after: int = Field(default=5, ge=2)
-    repeat_stop_after: int = Field(default=10, ge=2)
+    repeat_stop_after: int = Field(default=30, ge=2)
     exempt_tools: tuple[str, ...] = ()
     failure_patterns: tuple[re.Pattern[str], ...] = ()
     reminder_patterns: tuple[re.Pattern[str], ...] = ()

@@ -7,7 +7,7 @@ MISSING = "Error: file not found"
 
 
 def outcomes(rounds, dialect="chat", **guard):
-    """One letter for the request after each (call, result): passed, warned, stopped or refused."""
+    """One letter for the request after each (call, result): passed, warned, answered or stopped."""
     agent = Agent(dialect, guard=guard)
     agent.history.append(user("Start."))
     letters = ""
@@ -20,7 +20,7 @@ def outcomes(rounds, dialect="chat", **guard):
         agent.history += [calls(made), result(made, text)]
         sent = agent.fork().send()
         answer = sent.answer
-        letters += "sr"[answer.status != 200] if answer else ".w"[WARNING in sent.messages[-1].text]
+        letters += "as"[answer.status != 200] if answer else ".w"[WARNING in sent.messages[-1].text]
     return letters
 
 
@@ -32,11 +32,11 @@ def shell(command):
     return "shell", {"command": command}
 
 
-def test_the_same_failure_is_warned_then_stopped_then_refused(dialect):
-    assert outcomes([(read(), MISSING)] * 5, dialect) == "..wsr"
+def test_the_same_failure_is_warned_and_then_stopped(dialect):
+    assert outcomes([(read(), MISSING)] * 5, dialect) == "..wss"
 
 
-def test_different_failures_are_stopped_at_the_eighth():
+def test_different_calls_with_one_error_are_stopped_at_the_eighth():
     assert outcomes([(read(f"{n}.py"), MISSING) for n in range(8)]) == "..wwwwws"
 
 
@@ -80,8 +80,8 @@ def test_a_person_who_pastes_output_does(words):
     "noise", ["<system-reminder>Tokens used: {}00</system-reminder>", "1 passed in 0.{}s"]
 )
 def test_what_changes_by_itself_hides_no_loop(noise):
-    rounds = [(shell("check"), "a.py:1\n" * 900 + noise.format(n)) for n in range(10)]
-    assert outcomes(rounds) == "....wwwwws"
+    rounds = [(shell("check"), "a.py:1\n" * 900 + noise.format(n)) for n in range(30)]
+    assert outcomes(rounds) == "...." + "w" * 25 + "s"
 
 
 def test_a_batch_with_one_success_has_not_failed():
@@ -94,9 +94,9 @@ def test_a_batch_with_one_success_has_not_failed():
 
 
 @pytest.mark.parametrize("size", [1, 2, 4])
-def test_a_loop_that_succeeds_is_warned_at_the_fifth_round_and_stopped_at_the_tenth(size):
-    letters = outcomes([(shell(f"grep {n}"), "a.py:1") for n in range(size)] * 10)
-    assert (letters.index("w") + 1, letters.index("s") + 1) == (5 * size, 10 * size)
+def test_a_loop_that_succeeds_is_warned_at_the_fifth_round_and_stopped_at_the_30th(size):
+    letters = outcomes([(shell(f"grep {n}"), "a.py:1") for n in range(size)] * 30)
+    assert (letters.index("w") + 1, letters.index("s") + 1) == (5 * size, 30 * size)
 
 
 @pytest.mark.parametrize(
@@ -139,9 +139,9 @@ def test_honest_repetition_is_left_alone(rounds):
     ("guard", "expected"),
     [
         ({"mode": "warn"}, "..www"),
-        ({"mode": "error"}, "..wrr"),
+        ({"mode": "stop"}, "..was"),
         ({"mode": "off"}, "....."),
-        ({"warn_after": 1, "stop_after": 2}, "wsrrr"),
+        ({"warn_after": 1, "stop_after": 2}, "wssss"),
     ],
 )
 def test_modes_and_thresholds_are_settings(guard, expected):
@@ -149,14 +149,14 @@ def test_modes_and_thresholds_are_settings(guard, expected):
 
 
 def stopped(dialect, stream=False):
-    agent = Agent(dialect)
+    agent = Agent(dialect, guard={"mode": "stop"})
     agent.extra["stream"] = stream
     agent.ask(reply=calls())
     return agent, [agent.give(MISSING, calls()) for _ in range(4)]
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_the_stop_is_an_ordinary_answer_and_a_person_goes_on_from_it(dialect, stream):
+def test_in_stop_mode_it_is_an_ordinary_answer_and_a_person_goes_on_from_it(dialect, stream):
     agent, sent = stopped(dialect, stream)
     assert MISSING in sent[-1].reply.text
     assert agent.proxy.upstream.bill.requests == 4

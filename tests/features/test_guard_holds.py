@@ -19,23 +19,26 @@ def failing(agent, times, path="app.py"):
 def stopped(dialect, **guard):
     agent = Agent(dialect, guard=guard)
     agent.ask("Start.", calls())
-    assert failing(agent, 4)[-1] in "sr"
+    assert failing(agent, 4)[-1] in "as"
     return agent
 
 
-@pytest.mark.parametrize("keeps_the_stop", [True, False])
-@pytest.mark.parametrize(("feedback", "expected"), [(VALIDATION, "r"), (UNKNOWN, ".r")])
-def test_a_loop_that_resumes_after_feedback_is_refused(dialect, keeps_the_stop, feedback, expected):
-    agent = stopped(dialect)
-    if not keeps_the_stop:
+@pytest.mark.parametrize(("mode", "drops_the_stop"), [("error", 0), ("stop", 0), ("stop", 1)])
+@pytest.mark.parametrize(("feedback", "expected"), [(VALIDATION, "s"), (UNKNOWN, ".s")])
+def test_a_loop_that_resumes_after_feedback_is_refused(
+    dialect, mode, drops_the_stop, feedback, expected
+):
+    agent = stopped(dialect, mode=mode)
+    if drops_the_stop:
         agent.history.pop()
     assert letter(agent.ask(feedback, calls())) == "."
     assert failing(agent, len(expected)) == expected
 
 
 @pytest.mark.parametrize(("feedback", "most_calls"), [(VALIDATION, 1), (UNKNOWN, 5)])
-def test_a_client_that_ignores_the_refusal_gets_no_further(dialect, feedback, most_calls):
-    agent = stopped(dialect)
+@pytest.mark.parametrize("mode", ["stop", "error"])
+def test_a_client_that_ignores_the_refusal_gets_no_further(dialect, mode, feedback, most_calls):
+    agent = stopped(dialect, mode=mode)
     for _ in range(14):
         agent.ask(feedback, calls())
         while agent.history[-1].calls:
@@ -69,30 +72,31 @@ def test_a_person_may_see_the_same_failure_once_more(dialect):
 def test_a_person_goes_on_after_a_refusal(dialect):
     agent = stopped(dialect)
     agent.ask(VALIDATION, calls())
-    assert failing(agent, 1) == "r"
+    assert failing(agent, 1) == "s"
     assert letter(agent.ask("Use the other file.", calls(call(path="b.py")))) == "."
     assert failing(agent, 4, "b.py") == "..ws"
 
 
-def test_the_prompt_that_drove_a_loop_is_refused_after_its_stop(dialect):
-    agent = Agent(dialect)
-    letters = "".join(letter(agent.ask("Go on.", says("All is done."))) for _ in range(13))
-    assert letters == ".....wwwwwsrr"
+@pytest.mark.parametrize(("mode", "ending"), [("error", "sss"), ("stop", "ass")])
+def test_the_prompt_that_drove_a_loop_is_refused_after_its_stop(dialect, mode, ending):
+    agent = Agent(dialect, guard={"mode": mode})
+    letters = "".join(letter(agent.ask("Go on.", says("All is done."))) for _ in range(33))
+    assert letters == "." * 5 + "w" * 25 + ending
     assert letter(agent.ask("Write the report.")) == "."
 
 
 def test_a_stop_holds_for_calls_written_as_text(dialect):
-    agent = Agent(dialect)
+    agent = Agent(dialect, guard={"mode": "stop"})
     agent.ask("Start.", says(written(0)))
-    assert "".join(letter(agent.ask(MISSING, says(written(n)))) for n in range(4)) == "..ws"
+    assert "".join(letter(agent.ask(MISSING, says(written(n)))) for n in range(4)) == "..wa"
     assert "<code>" not in agent.history[-1].text
     assert letter(agent.ask("Error: no block of code was found.", says(written(5)))) == "."
-    assert letter(agent.ask(MISSING)) == "r"
+    assert letter(agent.ask(MISSING)) == "s"
     assert letter(agent.ask("Load b.csv instead.")) == "."
 
 
-def studying(dialect):
-    agent = Agent(dialect)
+def studying(dialect, **guard):
+    agent = Agent(dialect, guard=guard)
     agent.history.append(user("Study the code."))
     return agent
 
@@ -130,7 +134,7 @@ def read_files(agent, paths):
     letters = ""
     for path in paths:
         letters += letter(agent.send(calls(call(path=path))))
-        if letters[-1] in "sr":
+        if letters[-1] in "as":
             break
         made = agent.history[-1].calls[0]
         agent.history.append(result(made, f"Text of {path}"))
@@ -141,7 +145,7 @@ def until_stopped(agent, compact):
     rounds = []
     for n in range(8):
         rounds.append(read_files(agent, ["a.py", "b.py", "c.py"]))
-        if rounds[-1][-1] in "sr":
+        if rounds[-1][-1] in "as":
             break
         assert letter(compact(agent, n)) == "."
     return rounds
@@ -157,10 +161,10 @@ def test_the_same_reads_after_each_compaction_are_stopped(dialect, compact):
 
 
 def test_that_stop_holds_too_and_a_person_goes_on_from_it(dialect):
-    agent = studying(dialect)
+    agent = studying(dialect, mode="stop")
     until_stopped(agent, summarise_in_place)
     agent.history.append(user(VALIDATION))
-    assert read_files(agent, ["b.py", "c.py"]) == ".r"
+    assert read_files(agent, ["b.py", "c.py"]) == ".s"
     agent.history.append(user("Read them once more, then write the report."))
     assert read_files(agent, ["a.py", "b.py", "c.py"]) == "..."
 

@@ -9,14 +9,15 @@ import pytest
 from deepwarm.features.guard import steps as steps_module
 from tests.harness import Agent, call, calls, result, says, system, user
 
+AT_THE_30TH = "...." + "w" * 25 + "s"
 MISSING = "Error: file not found"
 CODE = "".join(f"def rule_{n}(order):\n    return order.total\n" for n in range(200))
 
 
 def letter(sent):
-    """Tell whether a request was passed, warned, stopped or refused."""
+    """Tell whether a request was passed, warned, answered by the guard, or stopped."""
     if sent.answer:
-        return "sr"[sent.answer.status != 200]
+        return "as"[sent.answer.status != 200]
     return ".w"[bool(sent.entry.handling.warned_by)]
 
 
@@ -28,7 +29,7 @@ def played(steps, dialect="chat", **guard):
     for step in steps:
         agent.history += step
         letters += letter(agent.fork().send())
-        if letters[-1] in "sr":
+        if letters[-1] in "as":
             break
     return letters
 
@@ -46,7 +47,7 @@ def an_id(n):
     return str(uuid.UUID(int=random.Random(n).getrandbits(128)))
 
 
-def each(make, count=24):
+def each(make, count=34):
     """Make the steps of so many rounds. A round is one step, or a tuple of them."""
     rounds = map(make, range(1, count + 1))
     return [step for made in rounds for step in (made if isinstance(made, tuple) else [made])]
@@ -55,7 +56,9 @@ def each(make, count=24):
 NOISE = {
     "a message id": lambda n: json.dumps({"ok": True, "messageId": an_id(n)}),
     "a numeric id and time": lambda n: json.dumps({"message_id": 90 + n, "date": 1790000000 + n}),
-    "an id of letters": lambda n: json.dumps({"sent": True, "id": "wamid" + chr(65 + n) * 9}),
+    "an id of letters": lambda n: json.dumps(
+        {"sent": True, "id": "wamid" + chr(65 + n % 26) * (9 + n // 26)}
+    ),
     "an id in a sentence": lambda n: f"Mail accepted as {an_id(n)} by the relay.",
     "a time": lambda n: f"Zugestellt am 2026-03-02T10:15:{n:02}.120Z nach {n * 7} ms",
     "a budget": lambda n: f"Delivered.\n\n[Budget: {90 - n} tool calls left]",
@@ -75,7 +78,7 @@ NOISE = {
 @pytest.mark.parametrize("noise", NOISE)
 def test_noise_hides_no_loop(noise, dialect):
     steps = each(lambda n: tool("send", NOISE[noise](n), to="ana", text="Hello"))
-    assert played(steps, dialect) == "....wwwwws"
+    assert played(steps, dialect) == AT_THE_30TH
 
 
 PROGRESS = {
@@ -144,7 +147,7 @@ WRITTEN = {
 
 
 @pytest.mark.parametrize("form", WRITTEN)
-@pytest.mark.parametrize(("text", "expected"), [(MISSING, "..ws"), ("3 rows", "....wwwwws")])
+@pytest.mark.parametrize(("text", "expected"), [(MISSING, "..ws"), ("3 rows", AT_THE_30TH)])
 def test_a_call_written_as_text_has_the_same_limits(form, text, expected):
     assert played(each(lambda n: WRITTEN[form](n, text))) == expected
 
@@ -174,12 +177,12 @@ def test_a_tool_is_exempt_in_text_too():
 )
 def test_the_same_reply_to_the_same_prompt_is_a_loop(prompt, dialect):
     steps = each(lambda n: talk("All is done.", prompt.format(n)))
-    assert played(steps, dialect) == "....wwwwws"
+    assert played(steps, dialect) == AT_THE_30TH
 
 
 def test_a_task_that_is_sent_again_after_each_answer_is_a_loop(dialect):
     steps = each(lambda n: (tool("read", "text"), talk("Nothing is left.", "Check again.")))
-    assert len(played(steps, dialect)) <= 22
+    assert len(played(steps, dialect)) <= 62
 
 
 def test_an_unknown_reminder_after_each_result_hides_no_loop(dialect):
@@ -191,7 +194,9 @@ def reads(size):
     return tuple(tool("read", f"Text {n}", path=f"{n}.py") for n in range(size))
 
 
-@pytest.mark.parametrize(("size", "warned", "stopped"), [(5, 21, 41), (9, 27, 45), (30, 90, 120)])
+@pytest.mark.parametrize(
+    ("size", "warned", "stopped"), [(5, 21, 121), (9, 27, 125), (50, 150, 200)]
+)
 def test_a_long_cycle_gets_fewer_rounds(size, warned, stopped):
     letters = played(each(lambda n: reads(size)))
     assert (letters.index("w") + 1, letters.index("s") + 1) == (warned, stopped)
@@ -199,7 +204,7 @@ def test_a_long_cycle_gets_fewer_rounds(size, warned, stopped):
 
 def test_a_loop_needs_no_order():
     choose = random.Random(1).randrange
-    assert played(each(lambda n: reads(7)[choose(7)], 60)).endswith("s")
+    assert played(each(lambda n: reads(7)[choose(7)], 160)).endswith("s")
 
 
 def test_the_same_failing_patch_is_stopped_whatever_is_read_between(dialect):
@@ -281,7 +286,7 @@ def test_waiting_is_left_alone_whatever_the_argument_is_called(name, arguments, 
 
 
 def test_a_message_that_says_wait_is_not_waiting():
-    assert played(each(lambda n: tool("send", "Sent.", text="Wait for me."))) == "....wwwwws"
+    assert played(each(lambda n: tool("send", "Sent.", text="Wait for me."))) == AT_THE_30TH
 
 
 @pytest.mark.parametrize("status", ["No task found with ID: job{}", "The task has crashed."])
@@ -299,7 +304,7 @@ def test_waiting_on_what_keeps_failing_is_warned_and_never_stopped(status, diale
 
 def test_so_is_a_command_that_sleeps_and_fails():
     steps = each(lambda n: tool("shell", "Exit code 7", command="sleep 5; curl localhost"))
-    assert played(steps) == "." * 12 + "w" * 12
+    assert played(steps) == "." * 12 + "w" * 22
 
 
 HEALTHY = {
@@ -357,10 +362,10 @@ def test_healthy_work_is_left_alone(work, dialect):
     assert set(played(HEALTHY[work], dialect)) == {"."}
 
 
-@pytest.mark.parametrize(("pictures", "stopped"), [(24, False), (1, True)])
+@pytest.mark.parametrize(("pictures", "stopped"), [(34, False), (1, True)])
 def test_a_new_picture_is_progress(pictures, stopped):
     agent = Agent("messages")
-    agent.history += [user("Scroll."), *(m for _ in range(24) for m in tool("scroll", "Done."))]
+    agent.history += [user("Scroll."), *(m for _ in range(34) for m in tool("scroll", "Done."))]
     body = agent.request()
     for n, message in enumerate(body["messages"][2::2]):
         source = {"type": "base64", "media_type": "image/png", "data": f"AA{n % pictures:02}"}

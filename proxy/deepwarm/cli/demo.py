@@ -1,5 +1,6 @@
 """`deepwarm demo`: one badly behaved agent, over real HTTP, directly and then through the proxy."""
 
+import textwrap
 import time
 from pathlib import Path
 
@@ -23,9 +24,9 @@ def demo(tokenizer: Path | None) -> None:
     with hosting.in_background(simulator_app(behind, lambda: now)) as upstream:
         app = App(Settings(upstream=Upstream(url=upstream)), lambda: now)
         with hosting.in_background(app) as url:
-            last_answer = careless_agent.work(url)
+            ending = careless_agent.work(url)
     print_bills(direct.bill, behind.bill, "USD")
-    print(f"Through deepwarm, its loop ended like this:\n\n{last_answer}\n")
+    print(f"Through deepwarm, its loop ended with an error:\n\n{textwrap.fill(ending, 96)}\n")
     print(
         f"The simulated bill is {percent(1 - behind.bill.cost / direct.bill.cost)} lower "
         f"({count.label}; no request left this machine).\nThis agent is a bad case on purpose: "

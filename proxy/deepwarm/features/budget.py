@@ -33,7 +33,7 @@ class Budget(Feature):
             except Exception:
                 log_exception("A budget could not be checked")
                 message = f"{budget} can't be checked. To go on, restart the proxy."
-            return Answer.error(self.name, request.incoming.dialect, f"deepwarm: {message}")
+            return Answer.error(self.name, request, f"deepwarm: {message}")
         return None
 
     def report(self, totals: FeatureTotals) -> dict[str, int]:

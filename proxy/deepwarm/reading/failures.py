@@ -18,12 +18,31 @@ _SHORT = 3000  # A result with more characters is output, even if it begins like
 _EDGE = 400  # Agents report the exit code within this many characters of either end.
 _MAX_JSON = 256_000
 
+_EXIT_WORDS = (
+    r"(?:exit[ _]?(?:code|status)|return[ _]?code|(?<=exited with )(?:code|status)"
+    r"|退出(?:状态码?|代?[码碼])|返回[码碼])"
+)
+_EXIT_CODE = r"(?:[ :=>：\"]|为|was|is){0,4}(-?\d{1,10})\"?"
+_DETAILS = r"(?:(?:[,;，；]| in | after | \()[^\n\"]{0,80})?"
+# The code has a line to itself, or is in a footer: a line in brackets that may say more.
 _EXIT_LINE = re.compile(
-    r"^[\[(<]?(?:(?:the )?(?:command|process) (?:\".{1,200}\" )?)?"
-    r"(?:(?:failed|finished|exited|completed) with )?"
-    r"(?:exit[ _]?(?:code|status)|return[ _]?code|(?<=exited with )(?:code|status))"
-    r"[ :=>]{1,3}(-?\d{1,10})(?:</\w+>)?[\]).]?\s*$",
+    r"^(?:(?:the )?(?:command|process|shell|script|job|task) (?:\".{1,200}\" |#?\d+ )?)?"
+    r"(?:(?:failed|finished|exited|completed|ended) with (?:non-?zero )?)?"
+    r"(?:(?:命令|进程|程序)\w{0,8}[，, ]{0,2})?"
+    rf"{_EXIT_WORDS}{_EXIT_CODE}(?: \([^\n()]{{1,40}}\))?[.。]?\s*$"
+    rf"|^(?:[\[(<（【]|--|==)(?![\"{{])[^\n]{{0,240}}?(?:{_EXIT_WORDS}|\b(?:exit(?:ed)?|rc)\b)"
+    rf"{_EXIT_CODE}{_DETAILS}\.? ?(?:[\])>）】]|</\w+>|/>|--+|==+)\.?\s*$",
     re.I | re.M,
+)
+# A system gives these reasons, after the name of the program or of the file.
+_REASONS = (
+    r"没有那个文件或目录|沒有此一檔案或目錄|权限不[够足]|拒[绝絕](?:访问|不符權限的操作|连接)|存取被拒"
+    r"|未找到命令|找不到(?:命令|指令)|命令未找到|不允许的操作|不?是一?个?目录|连接被拒绝"
+    r"|系[统統]找不到指定的\w{2,4}|the system cannot find the \w+ specified|access is denied"
+    r"|no such file or directory|permission denied|(?:command )?not found|(?:is|not) a directory"
+    r"|datei oder verzeichnis nicht gefunden|aucun fichier ou dossier de ce (?:type|nom)"
+    r"|no existe el (?:archivo|fichero) o el directorio|нет такого файла или каталога"
+    r"|そのようなファイルやディレクトリはありません|그런 파일이나 디렉터리가 없습니다"
 )
 _OPENINGS = [
     r"<(?:tool_use_)?error>|\[(?:tool )?error\]|traceback \(most recent call last\)",
@@ -39,9 +58,13 @@ _OPENINGS = [
     r"(?:the )?(?:\w+ ){0,2}(?:tool|validation|verification|execution|command)(?: \S+)? failed\b",
     r"the .{0,40}tool (?:was called with invalid|are invalid)|params\S* must ",
     r"offset \d+ is (?:beyond|out of range|past)",
-    r"[\w./-]+: (?:.{1,200}: )?"
-    r"(?:no such file or directory|permission denied|(?:command )?not found)$",
-    r"错误[:：]|(?:执行|调用)失败",
+    rf"(?:[\w./-]+(?:: |：)(?:.{{1,200}}(?:: |：|\] ))?)?(?:{_REASONS})[.。]?$",
+    r".{1,80}(?:不是内部或外部命令|is not recognized as an internal)|[\w-]+ : (?:找不到|无法)",
+    r"[\[【]?(?:\w{0,6}(?:错误|錯誤)|异常|出错了?)[:：\]】](?! ?0\b)",
+    r"(?:执行|调用)\w{0,12}(?:失败|出错)|无法|無法|找不到|没有权限|权限不足",
+    r"[^\W\d没未无]{0,12}(?:失败|失敗|出错)(?:[:：，,。](?! ?0\b)|$)",
+    r"(?:该|指定的|目标)?(?:文件夹?|目录|路径|命令|工具|檔案)[^，。]{0,120}(?:不存在|未找到)",
+    r"未找到|未能|[\w./-]+(?:: |：)(?:无法|無法|不能)",
     r"(?:fehler|erreur|errore|erro|fout|błąd|hata|lỗi|ошибка|エラー|오류|錯誤) ?[:：]",
     r"\[(?:errno|winerror) -?\d+\] |no \w+ (?:found )?with (?:the |that )?id\b",
 ]
@@ -70,7 +93,9 @@ _HEADER_LINES = 4
 _LOG_LINE = re.compile(r"^\W*(?:error|warn(?:ing)?|info|debug)\b", re.I | re.M)
 
 _NOTHING_FOUND = re.compile(
-    r"\W*(?:error: )?no (?:match(?:es)?|files|results)(?: were)? found", re.I
+    r"\W*(?:error: )?no (?:match(?:es)?|files|results)(?: were)? found"
+    r"|(?:找不到|无法找到|[没未]有?找到).{0,8}(?:匹配|结果|相关)",
+    re.I,
 )
 # A call that a person declined is no failure, because that person can end a loop.
 DECLINING = "doesn't want|rejected|denied|declined"
@@ -80,6 +105,7 @@ _HEADING = re.compile(r"\A\[[^\n]{1,300}\] Result:\s*")
 _SEARCH_COMMAND = re.compile(
     r"(?:^|[|&;]\s*)(?:git )?(?:[ef]?grep|rg|ag|pgrep|diff|which) [^|&;]*$"
 )
+_SEARCH_TOOL = re.compile(r"(?:search|grep|glob|find|look_?up|recall|retriev)(?!.*replace)", re.I)
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>&\d")
 _READER = re.compile(r"(?<![a-z])(?:read|view)|Read|View|[Gg]rep|[Gg]lob")
 _SUCCESS = re.compile(
@@ -134,6 +160,19 @@ def changed_a_file(call: Call, result: Message) -> bool:
     return not result.flagged and not failed(call, result) and bool(_SUCCESS.search(opening))
 
 
+def states_an_error(result: str) -> bool:
+    """Tell whether a failed call could not do its job, unlike a check whose answer is no."""
+    if isinstance(value := _parse(result.strip()), dict):
+        result = f"Error: {value['error']}" if value.get("error") else str(value.get("output"))
+    lines = _EXIT_LINE.sub("", result[:_EDGE]).split("\n")
+    return any(_OPENING.match(line) or _EXCEPTION_MESSAGE.match(line) for line in lines)
+
+
+def is_a_search(call: Call) -> bool:
+    named = _SEARCH_TOOL.search(call.name) or arguments_of(call).keys() & {"query", "queries", "q"}
+    return bool(named or _SEARCH_COMMAND.search(_QUOTED.sub("", command_of(call))))
+
+
 def is_reader(call: Call) -> bool:
     """Tell whether a call returns a file's text, which may only look like a status report."""
     return bool(_READER.search(call.name))
@@ -166,7 +205,7 @@ def _exit_code(text: str, value: Any) -> int | None:
     else:
         head, tail = text[:_EDGE].rpartition("\n")[0], text[-_EDGE:].partition("\n")[2]
         edges = text if len(text) <= 2 * _EDGE else f"{head}\n{tail}"
-        codes = [int(code) for code in _EXIT_LINE.findall(edges)]
+        codes = [int(alone or in_a_footer) for alone, in_a_footer in _EXIT_LINE.findall(edges)]
     # If there are several codes, only one is the agent's, and the others are output.
     return min(codes, key=abs, default=None)
 
@@ -181,7 +220,9 @@ def _reports_failure(item: Any) -> bool:
         return code != 0
     if "id" in item and item.get("status") == "failed" and not item.keys() & {"error", "message"}:
         return False  # The lookup succeeded, and returned the record of a failed job.
-    error = item.get("error")
+    message, error = item.get("msg", item.get("message")), item.get("error")
+    if item.get("code") and isinstance(message, str) and _OPENING.match(message):
+        return True
     return (
         any(item.get(key) is True for key in ("is_error", "isError", "error", "failed"))
         or str(item.get("status")).lower() in _FAILED_STATUSES

@@ -17,6 +17,8 @@ _COMPARED = 20_000  # This many characters at each end of an error are compared.
 # Agents add these details to a result, and they differ from call to call.
 _ENVELOPE = re.compile(
     r"^(?:chunk id|wall time|process group pgid|original token count):.*$"
+    r"|(?<=^[\[(<])[^\n\"]{1,80}?(?=exit[ _]?(?:code|status)[^\n]{1,80}[\])>]$)"
+    r"|^(?:shell|job|task|process) #?\d+ (?=\w+ with exit)"
     r"|\"duration_(?:seconds|ms)\": ?[\d.]+|(?<=\w) in \d+\.\d+s\b"
     r"|\b(?:request|trace|span|correlation|call)[ _-]?id\b[\"':=# ]{1,4}[\w-]+"
     r"|[\"'](?:date_)?(?:created|sent)(?:_?at)?[\"']: ?[\"']?\d[\d:.TZ+ -]{9,40}"
@@ -41,6 +43,9 @@ _ID = re.compile(
     r"|[a-z]{2,8}_(?=[a-z]{0,30}+\d{1,30}+[a-z])[a-z0-9]{8,40})\b",
     re.I,
 )
+_GO_ON = re.compile(
+    r"\b(?:go on|continue|keep (?:going|working)|carry on|proceed|resume|weiter)\b|继续|繼續", re.I
+)
 _MINUTES = re.compile(r"(?<=\d):\d\d:\d\d(?:[.,]\d+)?|(?<=-\d\d[T ]\d\d):\d\d")
 _TIME = re.compile(
     r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?|\b(?!00)\d\d?:\d\d:\d\d(?:[.,]\d+)?"
@@ -53,7 +58,7 @@ _TIME = re.compile(
 # A value after one of these words is a position or a measurement, whatever it looks like.
 _MEANT = re.compile(
     r"(?:\b|_)(?:last|next|cursor|since|until|through|up to|min|max|mean|avg|average|median|p\d\d)"
-    r"[\W_]{0,4}\Z",
+    r"[\W_]{0,4}\Z|\b(?:commit|revision|changeset|apply(?:ing)?)\W{1,2}\Z",
     re.I,
 )
 _LABEL = re.compile(r"[^\W\d]+")
@@ -94,19 +99,27 @@ def steady_error(text: str) -> str:
     """Return an error without ids, times and line numbers, however many it has."""
     text = without_remarks(text)
     ends = text if len(text) < 2 * _COMPARED else text[:_COMPARED] + text[-_COMPARED:]
-    return _COUNTER.sub("", _VARYING.sub("", _ENVELOPE.sub("", ends)))
+    ends = _ENVELOPE.sub("", ends)
+    return _COUNTER.sub("", _VARYING.sub(lambda found: found[0] * _is_meant(found), ends))
 
 
 def steady_prompt(text: str) -> str:
-    """Return a user message without minutes or a count of tries.
+    """Return a user message without a count of tries, and a mere "go on" without its minutes.
 
-    Its ids may be the whole point. The hour stays too, because it tells a schedule from a loop.
+    The ids and the time of any other message may be the whole point, as in a monitor's reading.
     """
     text = without_remarks(text)
     if len(text) > _LONGEST_MASKED:
         return text
-    masked = _PROMPT_COUNTER.sub("", _COUNTER.sub("", _MINUTES.sub("", text, count=1)))
+    masked = _PROMPT_COUNTER.sub("", _COUNTER.sub("", text))
+    if _GO_ON.search(masked) and not _WITH_A_DIGIT.search(_TIME.sub("", masked)):
+        masked = _MINUTES.sub("", masked, count=1)
     return masked if _LABEL.search(masked) else text
+
+
+def without_envelope(text: str) -> str:
+    """Return the start of a result, without the details that an agent adds to every result."""
+    return _ENVELOPE.sub("", without_remarks(text)[:_COMPARED])
 
 
 def without_values(text: str) -> str:
@@ -130,13 +143,16 @@ def _unless_listed(pattern: re.Pattern[str], text: str) -> str:
         values[label].add(match[0])
     kept, done = [], 0
     for match, label in matches:
-        start = match.start()
-        if len(values[label]) == 1 and not _MEANT.search(text, max(start - _LABEL_REACH, 0), start):
-            kept.append(text[done:start])
+        if len(values[label]) == 1 and not _is_meant(match):
+            kept.append(text[done : match.start()])
             day = _DAY.match(match[0])  # A loop is over in minutes, so another day is news.
             kept.append(day[0] if day else "")
             done = match.end()
     return "".join([*kept, text[done:]])
+
+
+def _is_meant(value: re.Match[str]) -> bool:
+    return bool(_MEANT.search(value.string, max(value.start() - _LABEL_REACH, 0), value.start()))
 
 
 def _label(match: re.Match[str]) -> tuple[str, int]:

@@ -32,7 +32,7 @@ _THOUGHT_FIELD = re.compile(
 _NUMBERED = re.compile(r"\A\W{0,4}(?:action|observation|step|turn|iteration) \d+(?=[:/\]])", re.I)
 _OBSERVATION = re.compile(r"\n(?:observation|(?:tool )?(?:result|output)|观察|结果)[:：]", re.I)
 _RESULT_HEADING = re.compile(
-    r"\s*[<\[{]|(?s:.{0,60}?)"
+    r"\s*[<\[{](?!\d{1,4}[-:/]\d)|(?s:.{0,60}?)"
     r"(?:call id|observation|result|output|execut|exit ?code|stdout|tool|观察|结果|输出)",
     re.I,
 )

@@ -10,15 +10,34 @@ from deepwarm.reading.failures import command_of
 _WAIT_WORDS = {"wait", "await", "sleep", "poll", "delay", "pause"}
 _WAIT_TOOL = re.compile(r"write_stdin|(?:bash|task|job|shell)_?output|schedule_?wakeup", re.I)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_WAIT_COMMAND = re.compile(r"(?:^|[;&|(\n]|\bdo )[ \t]*+(?:sleep|wait|start-sleep)\b", re.I)
+_WAIT_COMMAND = re.compile(
+    r"(?:^|[;&|(\n]|\bdo )[ \t]*+(?:sleep|wait|start-sleep|inotifywait|pg_isready)\b"
+    r"|^(?:[\w=.-]+ ){1,6}wait(?![\w.])| --retry\b",
+    re.I,
+)
 # Any argument may hold prose, so these forms are ones that only code has.
 _WAIT_CODE = re.compile(
     r"\b(?:sleep|start-sleep(?: -\w{1,12})?|timeout /t) +[\d$]|\bsettimeout\("
     r"|(?<![a-z])(?:sleep|wait|poll)\w{0,30}[(\[]|\A(?:wait|sleep|poll)\Z"
     r"|(?:[:：] ?\"?|<)(?:wait|sleep|poll)\w{0,30}(?:[\">]|$)"
     r"|^(?:action|tool): ?(?:wait|sleep|poll)\b|[\"'](?:wait|sleep)[\"']: ?[{\d]"
-    r"|\b(?:kubectl|docker) wait\b|\bgh run watch\b| --(?:wait|watch)\b",
+    r"|\b(?:kubectl|docker) wait\b"
+    r"|\bgh run watch\b| --(?:wait|watch)\b"
+    r"|\brollout status\b|\bwait[-_](?:for|on|until)[\w.-]* \S",
     re.I | re.M,
+)
+# A call that sets its own time limit, and then runs into that limit, has waited.
+_TIME_LIMIT = re.compile(
+    r"(?<![a-z])(?:time_?out|max[-_]time|deadline)\w{0,8}[ =:]{1,2}(?:-\S+ ){0,2}[\d$]| -[mtw] ?\d",
+    re.I,
+)
+_TIMED_OUT = re.compile(
+    r"\btimed out|\btimeout(?:error|\b(?![ =:]{1,2}\d))|deadline"
+    r"|(?:code|status)\W{1,3}124\b|超时|逾時",
+    re.I,
+)
+_HAS_WAITED = re.compile(
+    r"^(?:error: )?(?:timed out )?waiting (?:for|until) |等待.{0,40}超时", re.I | re.M
 )
 # These tools handle code without running it, unless they type it into a process.
 _WRITERS = {"write", "edit", "multiedit", "patch", "replace", "insert", "create", "grep", "search"}
@@ -49,7 +68,14 @@ def waits(call: Call, result: str) -> bool:
     # An empty command asks a terminal for more of its output.
     if _WAIT_COMMAND.search(command_of(call)) or arguments.get("command") == "":
         return True
-    if is_pending(result) and any("timeout" in _words(argument) for argument in arguments):
+    has_a_limit = any("timeout" in _words(argument) for argument in arguments)
+    if has_a_limit and is_pending(result):
+        return True
+    # A shell tool's own limit ends a command that hangs, so only the command's limit counts.
+    command = command_of(call) if call.name else call.arguments
+    has_a_limit = bool(_TIME_LIMIT.search(command, 0, _SEARCHED)) if command else has_a_limit
+    ends = f"{result[:_OPENING]}\n{result[-_OPENING:]}"
+    if (has_a_limit and _TIMED_OUT.search(ends)) or (command and _HAS_WAITED.search(ends)):
         return True
     only_writes = name & _WRITERS and not name & _PROCESSES
     held = not only_writes and _holds_a_wait(parse_arguments(call), _DEPTH)

@@ -33,7 +33,7 @@ def script(prompt: Prompt) -> Message:
 
 
 def work(url: str) -> str:
-    """Do every task against a base URL, and return the last answer."""
+    """Do every task against a base URL, and return the last answer, or the error that ended it."""
     history: list[dict[str, Any]] = []
     clock, tools = datetime(2026, 3, 9, 23, 50), ["read", "write", "shell"]
     with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
@@ -47,8 +47,10 @@ def work(url: str) -> str:
                     "messages": [{"role": "system", "content": _system(clock, number)}, *history],
                     "tools": [_tool(name) for name in tools],
                 }
-                response = client.post("/v1/chat/completions", json=request).raise_for_status()
-                turn = response.json()["choices"][0]["message"]
+                response = client.post("/v1/chat/completions", json=request)
+                if response.headers.get("x-deepwarm") == "guard_stop":
+                    return str(response.json()["error"]["message"])
+                turn = response.raise_for_status().json()["choices"][0]["message"]
                 turn["reasoning_content"] = turn.get("reasoning_content", "").strip()
                 history += [turn, *map(_run, turn.get("tool_calls") or ())]
     return str(history[-1]["content"])

@@ -16,16 +16,16 @@ from msgspec.structs import replace
 from deepwarm.dialects import wire
 from deepwarm.feature import Answer, Currency, Draft, Feature, FeatureTotals, Ledger, Request
 from deepwarm.features.guard.loops import EarlierLoops, judge, look_back, shortest_loop
+from deepwarm.features.guard.pace import Pace
 from deepwarm.features.guard.stale import Loop
 from deepwarm.features.guard.steps import Step, reader_for
-from deepwarm.features.guard.stops import REFUSAL, WAY_ON, Stops, evidence, explanation, warning
+from deepwarm.features.guard.stops import WAY_ON, Stops, evidence, explanation, refusal, warning
 from deepwarm.features.guard.trail import Trail
 from deepwarm.ledger.text import counts
 from deepwarm.prompt import Message, Reply
 from deepwarm.reading.text_calls import text_call
 from deepwarm.settings import Settings
 
-_PAUSE_SECONDS = 240  # A message that comes this late is from a person, or from a schedule.
 _MAX_REWARNED = 768  # After a break, warnings are put back for this many more steps.
 
 
@@ -39,6 +39,7 @@ class _Watcher(Feature):
         self._reader = reader_for(settings.guard)
         self._look_back = look_back(settings.guard)
         self._shortest_loop = shortest_loop(settings.guard)
+        self._pace = Pace()
 
     def _earlier_trail(self, request: Request) -> Trail:
         memory = request.followed.memory
@@ -57,8 +58,7 @@ class _Watcher(Feature):
         assert request.prompt
         newest = steps[-1] if steps else None
         trail = self._earlier_trail(request).after(newest, len(request.prompt.messages))
-        pause = request.incoming.at - request.match.latest.at if request.match else 0
-        if newest and newest.mark.words and pause >= _PAUSE_SECONDS:
+        if newest and self._pace.is_unhurried(request, newest):
             return None
         loops = judge(steps, self.settings.guard), trail.loop(steps, self.settings.guard)
         return max(filter(None, loops), key=lambda loop: loop.stop, default=None)
@@ -84,10 +84,11 @@ class Guard(_Watcher):
         loop = self._current(request, steps)
         if loop is None or not loop.stop:
             return None
+        self._pace.note_stop(request)
         ignored = self._stops.ignored(request.scope, steps[-loop.length :], len(prompt.messages))
         told = {"explanation": f"{loop.what} {WAY_ON}", "evidence": evidence(steps[-1])}
         if settings.mode == "error" or loop.resumed or ignored:
-            stop = Answer.error(self.name, dialect, REFUSAL)
+            stop = Answer.error(self.name, request, refusal(loop, steps[-1]))
             return Answer(self.name, stop.status, stop.content_type, stop.body, **told)
         answer = dialect.answer(explanation(loop, steps[-1]), prompt.model, request.incoming.at)
         if prompt.stream:
@@ -123,7 +124,9 @@ class GuardWarning(_Watcher):
         steps = self._reader.latest(draft.client, turns)
         current = self._current(draft.request, steps[-reach:])
         # After a break, older warnings are put back too, but they don't count as new.
-        loops = list(self._earlier_loops.since(draft.start, steps))
+        # The history doesn't show which messages came on a schedule, so those get none.
+        earlier = self._earlier_loops.since(draft.start, steps)
+        loops = [(step, loop) for step, loop in earlier if not step.ends_in_a_message]
         if current:
             loops.append((steps[-1], current))
         by_index = {

@@ -7,10 +7,22 @@ from functools import cached_property
 
 from deepwarm.prompt import Call, Message
 from deepwarm.reading.calls import pair_calls
-from deepwarm.reading.failures import command_of, failed, failed_in_text
-from deepwarm.reading.noise import steady_error, without_values
+from deepwarm.reading.failures import (
+    command_of,
+    failed,
+    failed_in_text,
+    is_a_search,
+    states_an_error,
+)
+from deepwarm.reading.noise import steady_error, steady_result, without_envelope, without_values
 from deepwarm.reading.remarks import split_ending
-from deepwarm.reading.text_calls import is_an_observation, text_call, without_number
+from deepwarm.reading.text_calls import (
+    TextCall,
+    is_an_observation,
+    text_call,
+    without_number,
+    without_thinking,
+)
 from deepwarm.reading.waiting import is_pending, waits
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
@@ -18,6 +30,17 @@ from deepwarm.settings import Guard
 STOP_OPENING = "[loop guard] deepwarm stopped"
 
 _EDIT_COMMAND = re.compile(r"\b(?:sed -i|perl -\w*i|cat ?>|tee |git apply|patch )")
+# A call for the next item, a log or a hash makes progress even if only an id or a time is new.
+_ASKS_FOR_VALUES = re.compile(
+    r"(?<![a-z])(?:nexti?|stepi|pop|dequeue|receive|oldest|claim|tail|logs?|journalctl"
+    r"|git|hg|jj|svn|skip|continue|(?:md5|sha\d+|check)sum)(?![a-z])|Next|Logs?(?![a-z])"
+)
+_SEARCHED = 200
+_HASH = re.compile(
+    r"(?<![\w-])(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}(?![\w-])|\b\d{7,12}(?=\.\.\.)"
+)
+# A client that can't store a call may store its turn as nothing, or as a placeholder.
+_EMPTY_TURN = re.compile(r"\W*|[\[(<](?:empty|no |tool[ _]?(?:call|use))[\w ]{0,20}[\])>]", re.I)
 _NUMBER = re.compile(r"(?<![\w.])\d{1,4}\b")
 
 
@@ -51,15 +74,27 @@ class Batch:
             mark in edit.string[edit.end() :] for edit in edits for mark in ("&&", ";", "\n")
         )
 
-    def improves_on(self, earlier: "Batch") -> bool:
-        """Tell whether the errors are the same but for a count, which has fallen."""
-        new, old = ("".join(steady_error(r.text) for _, r in b.pairs) for b in (self, earlier))
-        counts = [[*map(int, _NUMBER.findall(text))] for text in (new, old)]
-        return counts[0] < counts[1] and _NUMBER.sub("", new) == _NUMBER.sub("", old)
+    @cached_property
+    def searches(self) -> bool:
+        return all(is_a_search(call) for call, _ in self.pairs)
+
+    @cached_property
+    def stated_errors(self) -> tuple[str, ...] | None:
+        """Return the errors with their ids, or None if a result only gives a check's verdict."""
+        texts = [split(result).words for _, result in self.pairs]
+        stated = all(map(states_an_error, texts))
+        return tuple(steady_result(text, keep_ids=True) for text in texts) if stated else None
+
+    def moves_on_from(self, earlier: "Batch") -> bool:
+        """Tell whether the errors differ in more than their numbers."""
+        new, old = ("".join(_error(*pair) for pair in batch.pairs) for batch in (self, earlier))
+        return _NUMBER.sub("", new) != _NUMBER.sub("", old) and not self.has_the_errors_of(earlier)
 
     def has_the_errors_of(self, earlier: "Batch") -> bool:
         pairs = zip(self.pairs, earlier.pairs, strict=False)
-        return not self.may_be_typed and all(_same_error(new, old) for (_, new), (_, old) in pairs)
+        return not self.may_be_typed and all(
+            _same_error(new[1], old[1]) and _hashes(*new) == _hashes(*old) for new, old in pairs
+        )
 
 
 def read_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:
@@ -80,8 +115,24 @@ def counted(calls: Iterable[Call], settings: Guard) -> list[Call]:
     return sorted(kept, key=lambda call: (call.name, call.arguments))
 
 
+def asks_for_values(call: Call) -> bool:
+    # Other arguments may be prose, in which these words mean nothing.
+    asked = f"{call.name} {command_of(call)}" if call.name else call.arguments
+    return bool(_ASKS_FOR_VALUES.search(asked, 0, _SEARCHED))
+
+
+def _hashes(call: Call, result: Message) -> list[str]:
+    """Return the hashes that say where a call such as `git rebase --skip` has got to."""
+    return _HASH.findall(without_envelope(split(result).words)) if asks_for_values(call) else []
+
+
+def _error(call: Call, result: Message) -> str:
+    return steady_error(split(result).words) + "".join(_hashes(call, result))
+
+
 def _written_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:
-    if (written := text_call(turn.text)) is None:
+    is_empty = _EMPTY_TURN.fullmatch(without_thinking(turn.text))
+    if (written := TextCall("", "") if is_empty else text_call(turn.text)) is None:
         return None
     # The result is in the turn itself, in system messages, or else in the first user message.
     results, last = [Message("tool", written.observation)] if written.observation else [], 0
@@ -100,7 +151,11 @@ def _written_batch(turn: Message, feedback: Sequence[Message], settings: Guard) 
         and feedback[last - 1].role == "user"
         and not is_an_observation(feedback[last - 1].text)
     )
-    return Batch([(Call("", "", written.code), result)], last, settings, bool(typed))
+    batch = Batch(
+        [(Call("", "", written.code), result)], last, settings, bool(typed and not is_empty)
+    )
+    # After an empty turn, only an error shows that there was a call.
+    return None if is_empty and not batch.failed else batch
 
 
 def _same_error(new: Message, old: Message) -> bool:

@@ -1,11 +1,12 @@
 """Decide whether a history's latest steps form a loop: by their failures, or by being stale."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, takewhile
 
 from deepwarm.features.guard.marks import Mark
-from deepwarm.features.guard.stale import Loop, stale_loop
+from deepwarm.features.guard.stale import ON_PURPOSE, Loop, stale_loop
 from deepwarm.features.guard.steps import Step
 from deepwarm.settings import Guard
 
@@ -31,7 +32,8 @@ def judge(steps: Sequence[Step], settings: Guard) -> Loop | None:
     if not steps:
         return None
     newest = steps[-1].mark
-    if not newest.bad_news and not any(step.mark.key == newest.key for step in steps[-2::-1]):
+    in_doubt = newest.bad_news or newest.found
+    if not in_doubt and not any(step.mark.key == newest.key for step in steps[-2::-1]):
         return None
     if steps[-1].after_stop is not None and newest.words:
         return _prompted_again(steps, settings)
@@ -55,7 +57,7 @@ class EarlierLoops:
         verdicts, reach, seen = self._verdicts, look_back(self._settings), set()
         hashes = tuple(hash((step.mark, step.after_stop is None)) for step in steps)
         for end, step in enumerate(steps[:-1], 1):
-            in_doubt = step.mark.bad_news or step.mark.key in seen
+            in_doubt = step.mark.bad_news or step.mark.found or step.mark.key in seen
             seen.add(step.mark.key)
             if in_doubt and step.index + len(step.feedback) >= start:
                 window = slice(max(end - reach, 0), end)
@@ -71,7 +73,9 @@ def _loop(steps: Sequence[Step], settings: Guard) -> Loop | None:
     if failing and failing.stop:
         return failing
     stale = stale_loop(marks, settings)
-    return stale if stale and stale.stop else failing or stale
+    if stale and stale.stop:
+        return stale
+    return failing or stale or _searching_in_vain(steps[-len(marks) :], settings)
 
 
 def _since_a_person(marks: Sequence[Mark]) -> Sequence[Mark]:
@@ -93,22 +97,48 @@ def _failing(steps: Sequence[Step], settings: Guard) -> Loop | None:
     failed = failed[: max(settings.warn_after, settings.stop_after, settings.stop_after_varied)]
     alike = 1 + sum(takewhile(bool, (_fails_alike(*pair) for pair in pairwise(failed))))
     # Different errors after blocks of code may come from a person who tries each block by hand.
-    varied = takewhile(lambda s: s.batch and not (s.batch.edits or s.batch.in_text), failed[alike:])
-    newest = failed[0].batch
-    count = alike if newest and newest.in_text else alike + len(list(varied))
-    improves = any(_improves(*pair) for pair in pairwise(failed[:count]))
-    stop = alike >= settings.stop_after or (count >= settings.stop_after_varied and not improves)
+    in_vain = takewhile(lambda pair: not _may_be_progress(*pair), pairwise(failed[alike - 1 :]))
+    count = alike + len(list(in_vain))
+    stop = alike >= settings.stop_after or _hit_one_wall(failed[:count], settings)
     if not stop and count < settings.warn_after:
         return None
     if alike >= min(count, settings.stop_after):
         what = f"The same tool call failed {alike} times in a row, with the same error."
         return Loop(count, what, stop)
-    return Loop(count, f"The last {count} rounds of tool calls all failed.", stop)
+    what = f"The last {count} rounds of tool calls all failed"
+    if stop:
+        return Loop(count, f"{what}, with the same error.", stop)
+    return Loop(count, f"{what}.", stop, advice=ON_PURPOSE)
 
 
-def _improves(new: Step, old: Step) -> bool:
-    is_a_rerun = new.mark.calls == old.mark.calls and new.mark.key != old.mark.key
-    return bool(is_a_rerun and new.batch and old.batch and new.batch.improves_on(old.batch))
+def _may_be_progress(new: Step, old: Step) -> bool:
+    if not (new.batch and old.batch) or new.batch.in_text or old.batch.in_text or old.batch.edits:
+        return True
+    return new.mark.calls == old.mark.calls and new.batch.moves_on_from(old.batch)
+
+
+def _hit_one_wall(failed: Sequence[Step], settings: Guard) -> bool:
+    """Tell whether enough calls in a row were refused in the very same words."""
+    if len(failed) < settings.stop_after_varied:
+        return False
+    errors = {s.batch and s.batch.stated_errors for s in failed[: settings.stop_after_varied]}
+    return len(errors) == 1 and None not in errors
+
+
+def _searching_in_vain(steps: Sequence[Step], settings: Guard) -> Loop | None:
+    """Reworded searches are new calls, so they are never stopped, whatever they find."""
+    newest = steps[-1]
+    if not newest.mark.found or newest.mark.words:
+        return None
+    seen = Counter(step.mark.key for step in steps)
+    run = [
+        *takewhile(lambda s: s.mark.found == newest.mark.found or seen[s.mark.key] > 1, steps[::-1])
+    ]
+    searches = len({step.mark.calls for step in run if step.mark.found == newest.mark.found})
+    if searches < 3 * settings.repeat_warn_after:
+        return None
+    what = f"The last {searches} searches all gave the same result."
+    return Loop(len(run), what, stop=False, advice=ON_PURPOSE)
 
 
 def _fails_alike(new: Step, old: Step) -> bool:

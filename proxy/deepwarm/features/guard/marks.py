@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-from deepwarm.features.guard.batches import Batch, counted, read_batch
+from deepwarm.features.guard.batches import Batch, asks_for_values, counted, read_batch
 from deepwarm.features.guard.speakers import may_be_a_person
 from deepwarm.prompt import Call, Message
 from deepwarm.reading.calls import arguments_of, parse_arguments
@@ -19,13 +19,7 @@ from deepwarm.settings import Guard
 
 # These arguments only explain a shell command to the user.
 _EXPLANATIONS = ("explanation", "description", "justification", "reason", "summary", "thought")
-# A call for the next item, a log or a hash makes progress even if only an id or a time is new.
-_ASKS_FOR_VALUES = re.compile(
-    r"(?<![a-z])(?:nexti?|stepi|pop|dequeue|receive|oldest|claim|tail|logs?|journalctl|git"
-    r"|(?:md5|sha\d+|check)sum)(?![a-z])|Next|Logs?(?![a-z])"
-)
 _ID_ARGUMENT = re.compile(r"(?:^|_)id$|I[dD]$")
-_SEARCHED = 200
 
 
 class Mark(NamedTuple):
@@ -38,6 +32,9 @@ class Mark(NamedTuple):
     failed: bool = False
     waits: bool = False
     bad_news: bool = False  # One result is a failure, or reports one.
+    found: int = (
+        0  # This covers what searches gave, without their queries. It is 0 for other steps.
+    )
 
 
 def mark_of(turn: Message, feedback: Sequence[Message], settings: Guard) -> Mark | None:
@@ -89,7 +86,16 @@ def _batch_mark(batch: Batch, words: int) -> Mark:
     ]
     key = digest(calls + results)
     failed = batch.failed and not batch.waits
-    return Mark(key, words, digest(calls), digest(outline), failed, batch.waits, bad_news)
+    found = digest(map(_without_the_query, batch.pairs, results)) if batch.searches else 0
+    return Mark(key, words, digest(calls), digest(outline), failed, batch.waits, bad_news, found)
+
+
+def _without_the_query(pair: tuple[Call, Message], result: str) -> str:
+    """A result may repeat its query, as in "No results for …", and is no news for that."""
+    for value in arguments_of(pair[0]).values():
+        if isinstance(value, str) and value:
+            result = result.replace(value, "", 1)
+    return result
 
 
 def _outline(call: Call, error: str) -> str:
@@ -113,9 +119,7 @@ def _steady(call: Call, result: Message, may_be_typed: bool) -> str:
     text = split(result).words
     if may_be_typed:
         return steady_prompt(text) + _pictures(result)
-    # Other arguments may be prose, in which these words mean nothing.
-    asked = f"{call.name} {command_of(call)}" if call.name else call.arguments
-    keep_ids = bool(_ASKS_FOR_VALUES.search(asked, 0, _SEARCHED))
+    keep_ids = asks_for_values(call)
     # The clock of a job that is still under way shows that it is alive.
     keep_times = keep_ids or may_be_under_way(text)
     return steady_result(text, keep_ids, keep_times) + _pictures(result)

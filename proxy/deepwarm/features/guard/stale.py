@@ -14,12 +14,17 @@ _SHORT_CYCLE = 4  # A longer cycle gets about as many steps as this one, and so 
 FEWEST_ROUNDS_TO_WARN, FEWEST_ROUNDS_TO_STOP = 3, 4
 
 
+_WHY = "out why, then take another approach or tell the user what blocks you."
+# Work such as a check for flaky tests repeats on purpose, and a warning must not talk it down.
+ON_PURPOSE = f"If the task calls for that, carry on. If not, work {_WHY}"
+
+
 class Loop(NamedTuple):
     length: int  # It is made of this many of the latest steps.
     what: str
     stop: bool
     resumed: bool = False  # It was stopped before.
-    waits: bool = False
+    advice: str = f"Doing it again will not help. Work {_WHY}"
 
 
 def stale_loop(marks: Sequence[Mark], settings: Guard) -> Loop | None:
@@ -61,7 +66,8 @@ def _repeating(marks: Sequence[Mark], settings: Guard) -> Loop | None:
         what = f"The same tool calls gave the same results {rounds} times in a row."
     else:
         what = f"The same message got the same reply {rounds} times in a row."
-    return Loop(min(len(run) + size, len(marks)), what, stop)
+    loop = Loop(min(len(run) + size, len(marks)), what, stop)
+    return loop if newest.failed else loop._replace(advice=ON_PURPOSE)
 
 
 def _waiting_in_vain(marks: Sequence[Mark], settings: Guard) -> Loop | None:
@@ -72,11 +78,11 @@ def _waiting_in_vain(marks: Sequence[Mark], settings: Guard) -> Loop | None:
     run = stale_run(outlines)
     tries = run.count(outlines[-1]) + 1
     # To sleep and try in one call is the usual way to wait for a server, so that gets longer.
-    limit = settings.repeat_stop_after + (settings.warn_after if len(set(run)) == 1 else 0)
+    limit = 2 * settings.repeat_warn_after + (settings.warn_after if len(set(run)) == 1 else 0)
     if tries < limit or not any(mark.waits for mark in marks[-len(run) :]):
         return None
     what = f"What you are waiting for has failed in the same way {tries} times."
-    return Loop(len(run), what, stop=False, waits=True)
+    return Loop(len(run), what, stop=False, advice=f"More waiting may not help. Work {_WHY}")
 
 
 def _rounds(marks: Sequence[Mark], cycle: set[Mark]) -> int:

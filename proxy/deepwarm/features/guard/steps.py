@@ -39,6 +39,14 @@ class Step:
         return self.index + (self.batch.last if self.batch else len(self.feedback))
 
     @property
+    def ends_in_a_message(self) -> bool:
+        """Tell whether what came last may be a message to the model, and not a call's result."""
+        if self.mark.words or not self.batch or self.batch.may_be_typed:
+            return True
+        # JSON that reads like a call may be a monitor's verdict on a reading.
+        return self.batch.in_text and not self.mark.failed and self.turn.text.startswith("{")
+
+    @property
     def sounds_automatic(self) -> bool:
         """Tell whether the last words after this step read like a program's."""
         spoken = [m for m in self.after_stop or self.feedback if m.role == "user"]
@@ -54,7 +62,8 @@ class StepReader:
     def are_news(self, prompt: Prompt, since: int, reach: int, earlier: Iterable[int]) -> bool:
         """Tell whether each step from a message on makes new native calls, and has no bad news.
 
-        Such a step is in no loop. Most steps are like that, and this masks no result to find out.
+        Such a step is in no loop, unless it is a search. Most steps are like that, and this masks
+        no result to find out.
         """
         messages, end = prompt.messages, len(prompt.messages)
         made = self._calls_of(islice(filter(None, map(_CALLS, reversed(messages))), reach))
@@ -65,7 +74,7 @@ class StepReader:
             if not messages[index].calls or seen[calls] > 1 or calls in on_the_trail:
                 return False
             batch = read_batch(messages[index], messages[index + 1 : end], self._settings)
-            if batch is None or has_bad_news(batch):
+            if batch is None or batch.searches or has_bad_news(batch):
                 return False
             if (end := index) <= since:
                 break

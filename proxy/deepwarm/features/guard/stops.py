@@ -1,27 +1,28 @@
 """Write the warning and the stop, and notice a client that goes on after a stop."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from deepwarm.features.guard.batches import STOP_OPENING
 from deepwarm.features.guard.stale import Loop
 from deepwarm.features.guard.steps import Step
+from deepwarm.reading.noise import without_envelope
+from deepwarm.reading.wrappers import split
 
 _REMEMBERED_STOPS = 4096
 WAY_ON = "To go on, send a new message: fix the cause, or say what to try instead."
 
-# Agents retry errors whose text sounds transient, so this one quotes nothing from the conversation.
-REFUSAL = (
-    "[loop guard] deepwarm stopped this conversation because it was going in circles. "
-    'Send a new message to go on, or set guard.mode = "warn" to turn stops off.'
-)
-
 
 def warning(loop: Loop) -> str:
-    advice = "More waiting may not help." if loop.waits else "Doing it again will not help."
+    return f"[loop guard] {loop.what} {loop.advice}"
+
+
+def refusal(loop: Loop, step: Step) -> str:
+    """Write the error as one line, because some agents show only the first, or show it as JSON."""
+    said = " ".join(evidence(step, quoted=lambda text: f" “{_clip(text.strip(), 200)}”").split())
     return (
-        f"[loop guard] {loop.what} {advice} "
-        "Work out why, then take another approach or tell the user what blocks you."
+        f"{STOP_OPENING} this turn without asking the model. {loop.what} {said} {WAY_ON} "
+        "To turn stops off, set guard.mode to warn."
     )
 
 
@@ -33,17 +34,18 @@ def explanation(loop: Loop, step: Step) -> str:
     return "\n\n".join([*paragraphs, WAY_ON])
 
 
-def evidence(step: Step) -> str:
+def _quoted(text: str) -> str:
+    lines = "\n".join(f"> {line}" for line in _clip(text.strip(), 500).splitlines())
+    return f"\n\n{lines or '> (nothing)'}"
+
+
+def evidence(step: Step, quoted: Callable[[str], str] = _quoted) -> str:
     if step.batch is None:
-        return f"The last reply was:\n\n{_quoted(step.turn.text)}"
+        return f"The last reply was:{quoted(step.turn.text)}"
     call, result = step.batch.pairs[0]
     named = f"`{call.name}` with " if call.name else ""
-    called = f"The last call was {named}`{_clip(call.arguments, 300)}`, which gave:"
-    return f"{called}\n\n{_quoted(result.text)}"
-
-
-def _quoted(text: str) -> str:
-    return "\n".join(f"> {line}" for line in _clip(text.strip(), 500).splitlines()) or "> (nothing)"
+    called = f" was {named}`{_clip(call.arguments, 200)}`, which" if named or call.arguments else ""
+    return f"The last call{called} gave:{quoted(without_envelope(split(result).words))}"
 
 
 def _clip(text: str, limit: int) -> str:
