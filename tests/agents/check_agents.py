@@ -29,7 +29,8 @@ def test_a_conversation_finishes_and_stats_equal_the_bill(bench):
 
 
 @only(name for name in WITH_TOOLS if name not in INSISTENT)
-def test_the_guards_stop_is_shown_as_an_answer(bench):
+def test_in_stop_mode_the_guards_stop_is_shown_as_an_answer(bench):
+    bench.env["DEEPWARM_GUARD__MODE"] = "stop"
     bench.wanted = "missing.txt"
 
     done, stats = bench.through_serve()
@@ -41,6 +42,7 @@ def test_the_guards_stop_is_shown_as_an_answer(bench):
 
 @only(INSISTENT)
 def test_an_agent_that_carries_on_after_the_stop_is_refused_and_ends(bench):
+    bench.env["DEEPWARM_GUARD__MODE"] = "stop"
     bench.wanted = "missing.txt"
 
     done, stats = bench.through_serve()
