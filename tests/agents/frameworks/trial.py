@@ -52,7 +52,7 @@ DRIVERS = {
     "pydantic-ai": Driver("try_to_read"),
     "langchain": Driver("try_to_read"),
     "llamaindex": Driver(),
-    "smolagents": Driver(answer_tool="final_answer", loop_requests=11),
+    "smolagents": Driver(answer_tool="final_answer", loop_requests=5),
     "crewai": Driver(attempts=3),
     "adk": Driver("try_to_read"),
     "openhands": Driver("file_editor", {"command": "view", "path": "{path}"}),
