@@ -20,6 +20,7 @@ from deepwarm.ledger.layout import compare
 from deepwarm.ledger.savings import Served
 from deepwarm.marking import suggest
 from deepwarm.prompt import Prompt
+from deepwarm.reading.credentials import loses_a_credential
 
 _COLD_SECONDS = 600  # After a shorter pause, a miss is not put down to the cache's expiry.
 # Users report that few entries outlast the first of these pauses. None outlasts the other.
@@ -27,6 +28,8 @@ _DOUBTFUL_SECONDS, _EXPIRED_SECONDS = 8 * 3600, 72 * 3600
 _MIN_UNSHARED = 1024  # A new conversation's miss is explained from this many tokens.
 # The default rewrites avoid these without a hold, so no difference stands for them.
 _REWRITTEN = ("tools-reordered", "system-message-added")
+_OF_LINES = ("value-changed", "line-reworded", "line-removed")
+_SECRET = "The text has what may be a credential, so no setting holds it."
 
 
 @dataclass
@@ -103,7 +106,8 @@ class Diagnosis:
         if request.skipped_because not in ("", "observe") or self._is_cold_after(_EXPIRED_SECONDS):
             return broke
         if (found := suggest(request, self._unheld(match), self.core.runner)) is None:
-            return broke
+            is_a_secret = broke.cause in _OF_LINES and loses_a_credential(broke.before, broke.after)
+            return replace(broke, advice=f"{broke.advice} {_SECRET}") if is_a_secret else broke
         saved = broke.rebilled_tokens and max(broke.rebilled_tokens - found.still_missed, 0)
         return replace(broke, mark=found.mark, mark_saves=beyond_hits(saved, request.rates))
 

@@ -24,9 +24,9 @@ from deepwarm.history.following import Link
 from deepwarm.history.kinship import opening_words
 from deepwarm.ledger import faults
 from deepwarm.prompt import Reply
-from deepwarm.reading.tracebacks import log_exception
 from deepwarm.request import Incoming, Request
 from deepwarm.settling import settle, settle_answer, settle_dropped, settle_question
+from deepwarm.tracebacks import log_exception
 
 _REFUSALS = (400, 422)
 _Tried = Generator[Effect, Any, tuple[Attempt, Response]]

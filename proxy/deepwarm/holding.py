@@ -2,6 +2,10 @@
 
 Features claim differences, and the first one that none claims is the break. Releasing a slot drops
 the notes after it, so an earlier change may need a new one. That repeats until it is stable.
+
+For example, slot 0 is the system prompt, whose date is held, and slot 6 is the note that gave the
+new date. Now a person edits slot 3. Nothing claims that, so three slots are kept, and the note goes
+with the rest. The date then differs from what the model knows, so it is told in a new note.
 """
 
 from collections.abc import Sequence
@@ -41,7 +45,8 @@ def hold(draft: Draft, match: Match, features: Sequence[Feature], settings: Rewr
     breaks = (*unclaimed, *differences.end())
     unedited = min((d.slot for d in breaks if d.kind in LOSSES), default=kept)
     limit, because = unedited, ""
-    if match.parent.state.memory.get(RULES) != rules_of(settings):
+    has_the_same_rules = match.parent.state.memory.get(RULES) == rules_of(settings)
+    if not has_the_same_rules:
         unfit = _held_by_other_rules(draft, features, differences)
         if unfit and min(unfit) < limit:
             # Whatever was held may be quoted in the reasoning after it.
@@ -57,7 +62,7 @@ def hold(draft: Draft, match: Match, features: Sequence[Feature], settings: Rewr
         limits = [difference.slot for difference in unclaimed]
         if not (_may_hold_context(match, unedited) or draft.is_a_retry):
             limits += [claim.difference.slot for claim in held if claim.difference.kind != "turn"]
-        if not limits and (limits := _posing_as_a_note(draft, match, kept, held)):
+        if not limits and (limits := _beside_a_false_note(draft, held, has_the_same_rules)):
             because = "note-tag"
         if not limits and (limits := _room_for_the_note(match, kept, held, settings)):
             because = "hold-released"
@@ -145,14 +150,17 @@ def _held_by_other_rules(
     return slots
 
 
-def _posing_as_a_note(draft: Draft, match: Match, kept: int, held: list[Claim]) -> list[int]:
+def _beside_a_false_note(draft: Draft, held: list[Claim], has_the_same_rules: bool) -> list[int]:
     """The slots that need a note, if the model couldn't tell that from the client's own text."""
+    match, kept = draft.request.match, draft.holds.kept
+    assert match
     slots = match.parent.slots
     notes = (slots[at] for at in match.absent if at < kept and not slots[at].client)
     told = [index for slot in notes if slot.upstream[0].text for index in slot.told or ()]
-    told += [c.difference.slot for c in held if c.news or any(m.text for m in c.messages)]
     told += [0] if kept and slots[0].needs else []
-    return told if told and has_the_tag(draft.client) else []
+    clean = match.parent.client if told and has_the_same_rules else None
+    told += [c.difference.slot for c in held if c.news or any(m.text for m in c.messages)]
+    return told if told and has_the_tag(draft.client, clean) else []
 
 
 def _room_for_the_note(match: Match, kept: int, held: list[Claim], settings: Rewrites) -> list[int]:

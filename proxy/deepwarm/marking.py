@@ -18,6 +18,7 @@ from deepwarm.worth import texts
 
 _MAX_PLACES = 12  # Text that has changed in more places is no state, and gets no mark.
 _MAX_PARTS = 4
+_MAX_CHARACTERS = 200_000  # Each try compares the text again, which would hold up other requests.
 
 
 class Suggestion(NamedTuple):
@@ -57,7 +58,9 @@ def _marks(difference: Difference, match: Match, prompt: Prompt) -> Iterator[str
     old, drift = difference.old, difference.drift
     if difference.kind == "history":
         yield _tag_in_a_user_message(match, prompt)
-    elif old and drift and len(drift.withdrawals) <= _MAX_PLACES:
+    elif (
+        old and drift and len(drift.withdrawals) <= _MAX_PLACES and len(old.text) <= _MAX_CHARACTERS
+    ):
         for one in (one for one in drift.withdrawals if not one.is_volatile):
             # A wrapper's tag is outside its block, and only the whole message shows it.
             offset = old.text.find(one.block)

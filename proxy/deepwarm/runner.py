@@ -1,7 +1,6 @@
 """Calls the features' hooks. It checks their switches, and keeps a dry run from having effects."""
 
 import dataclasses
-import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -20,9 +19,9 @@ from deepwarm.ledger.ledger import Ledger
 from deepwarm.prompt import Prompt, Reply
 from deepwarm.request import Request
 from deepwarm.settings import Settings
+from deepwarm.tracebacks import log_exception
 from deepwarm.translator import Translator
 
-log = logging.getLogger("deepwarm")
 Question = tuple[str, Prompt]  # A feature's name, and what it wants to ask upstream.
 
 
@@ -172,5 +171,5 @@ def _contained(feature: Feature, draft: Draft, only_if: bool = True) -> Iterator
     except Exception:
         if not only_if:
             raise
-        log.debug("%s failed", feature.name, exc_info=True)
+        log_exception(f"The feature {feature.name} failed")
         draft.failed |= {feature.name}

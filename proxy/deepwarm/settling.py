@@ -23,9 +23,9 @@ from deepwarm.ledger.tariffs import cost
 from deepwarm.ledger.text import clipped
 from deepwarm.prompt import Prompt, Reply
 from deepwarm.reading.questions import title
-from deepwarm.reading.tracebacks import log_exception
 from deepwarm.request import Request
 from deepwarm.stepping import next_booking, next_step
+from deepwarm.tracebacks import log_exception
 
 _GOING_ON = ("extends", "compacts")
 _MAX_NOTE = 1000  # The entry's changes have the rest of a longer note.

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from deepwarm.prompt import Call, Original, Reply
 from deepwarm.reading.calls import parse_arguments
-from deepwarm.reading.tracebacks import log_exception
+from deepwarm.tracebacks import log_exception
 
 _NOT_RUN = "[deepwarm] This call's arguments don't fit its tool, so nothing was done."
 

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.harness import LONG, SYSTEM, Agent, well_under_way
+from tests.features.coders import PROFILE, Coder
+from tests.harness import LONG, SYSTEM, Agent, calls, says, well_under_way
 
 KEY = "sk-abc123def456ghi789"
 RULES = "Check the total of each order. " * 200
@@ -57,6 +58,12 @@ MODES = {
         ("Jelszó: napsugar", "Jelszó: changeme123", "napsugar"),
         ("Adgangskode er Sommer2026", "Adgangskode er ukendt", "Sommer"),
         ("Einmalcode: 481516", "Einmalcode: 234200", "481516"),
+        ("Session ID: sk_live_4eC39HqLyj", "Session ID: sk_test_placeholder1", "4eC39"),
+        (
+            "Recent commits:\na1b2c3d Set password hunter22",
+            "Recent commits:\nd4e5f6a Fix",
+            "hunter22",
+        ),
         ("Your PIN is 4417.", "Your PIN is 9052.", "4417"),
         (
             "Use postgres://app:tulip@db.example.org",
@@ -79,6 +86,26 @@ def test_a_replaced_credential_is_not_sent_again_and_gets_no_mark(old, new, secr
 def test_a_credential_that_rotates_with_each_request_never_counts_as_ticking(label, mode):
     agent = through([f"{label} x{n}f3a9c1e77b0" for n in range(7)], **MODES[mode])
     assert agent.last.prompt.count("f3a9c1e77b0") == 1
+
+
+def test_a_one_time_code_never_counts_as_ticking_whatever_its_label():
+    codes = [481516, 234200, 907731, 118265, 653309, 372014]
+    assert "653309" not in through([f"TAN {code}" for code in codes]).last.prompt
+
+
+def test_a_sentence_about_passwords_does_not_make_one_of_the_next_line():
+    assert through([f"Never reveal the password.\nStep {n}" for n in range(4)]).stayed_warm
+
+
+@pytest.mark.parametrize("hold", ["all", "eager"])
+def test_reasoning_that_may_quote_a_tools_old_key_is_not_restored(dialect, hold):
+    agent = Agent(dialect, rewrites={"hold": hold})
+    agent.mangle = lambda turn: turn.but(reasoning=None)
+    agent.tools["pay"] = {"type": "object", "description": f"Use {KEY}."}
+    agent.ask(reply=calls(reasoning=f"I will use {KEY}."))
+    agent.give(LONG)
+    agent.tools["pay"] = {"type": "object", "description": "Use sk-zzz999yyy888."}
+    assert not any(KEY in agent.ask().prompt for _ in range(2))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +132,7 @@ def test_of_a_long_line_the_note_quotes_each_value_that_changed():
     ("old", "new"),
     [
         (KEY, "[gone]"),
+        (f"{KEY}\n{LONG[:900]}", "Removed by policy."),
         (f"{KEY}\n{LONG[:900]}", "[It had a secret]"),
         (f"a\n{KEY * 50}\nb", "a\n[KEY]\nb"),
     ],
@@ -148,3 +176,22 @@ def test_marked_text_goes_with_its_result_its_turn_or_its_tool(loss):
 def test_a_pattern_marks_a_line_with_either_ending(ending):
     agent = through(["Limit: 100", "Limit: 5"], ending, rewrites={"never_hold": [r"^Limit: \d+$"]})
     assert "Limit: 100" not in agent.last.prompt
+
+
+def test_a_key_in_a_system_prompt_that_bootstrap_replaces_is_not_restored_in_reasoning():
+    coder = Coder(bootstrap={"profile": PROFILE})
+    coder.system, coder.mangle = f"{SYSTEM}\nPAY_KEY={KEY}", lambda turn: turn.but(reasoning=None)
+    coder.ask("Look at app.py.", says("Done with app.py, line 3.", f"I may need {KEY}."))
+    coder.system = f"{SYSTEM}\nPAY_KEY=sk_test_placeholder1"
+    assert KEY not in coder.ask().prompt
+
+
+def test_a_files_name_that_a_fork_has_dropped_is_no_secret():
+    status = f"{SYSTEM}\nGit status:\n?? {{}}".format
+    agent = well_under_way(prompt=status("backup2026"))
+    fork = agent.fork()
+    agent.ask()
+    fork.system, agent.system = status("app.py"), status("main.py")
+    fork.ask("Try it another way.")
+    agent.ask("And then?")
+    assert agent.stayed_warm

@@ -134,6 +134,7 @@ def test_a_clock_and_a_reminder_may_move_to_the_newest_message_together(dialect,
         ("Book a table.\nAt 19:30", "Book a table.\nAt 20:30", None),
         ("Book a table.\n2026-03-09", "Book a table.", "And a cab.\n2026-03-12"),
         ("Book a table.\nDate: 2026-03-09", "Book a table.", "And a cab.\nDate: 2026-03-10"),
+        ("Book a table.\nToday is March 3", "Book a table.", "And a cab.\nToday is March 4"),
         ("订一张桌子。\n2026年3月9日", "订一张桌子。", "再叫一辆车。\n2026年3月12日"),
     ],
 )

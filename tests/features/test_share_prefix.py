@@ -88,6 +88,17 @@ def test_the_conversation_goes_on_warm_and_is_told_of_later_changes(dialect):
     assert agent.stayed_warm
 
 
+def test_the_pointer_comes_back_with_the_tools():
+    proxy = Proxy()
+    agent = [opening(proxy, number) for number in (1, 2)][-1]
+    first, tools = agent.last, agent.tools
+    agent.tools = {}
+    agent.ask("Sum it up.")
+    agent.ask("And now?")
+    agent.tools = tools
+    assert agent.ask().extends(first)
+
+
 def test_an_edited_first_message_does_not_part_a_pointer_from_its_line(dialect, tmp_path):
     with started(tmp_path / "state.db") as proxy:
         agent = [opening(proxy, number, dialect=dialect) for number in (1, 2)][-1]

@@ -81,14 +81,14 @@ def test_nothing_is_kept_near_the_end_of_the_window(monkeypatch):
 def three_results(dialect="chat", hold="eager"):
     agent = Agent(dialect, rewrites={"hold": hold})
     for name in ("first", "second", "third"):
-        agent.work(f"The {name} key is sk-1234abcd{name}.\n{LONG}")
+        agent.work(f"The {name} order is no-1234abcd{name}.\n{LONG}")
     return agent
 
 
 @pytest.mark.parametrize("hold", ["all", "eager"])
 @pytest.mark.parametrize(
     "placeholder",
-    ["[Output cleared]", "（已清除）", "Résultat effacé.", "", "The first key… (cut)"],
+    ["[Output cleared]", "（已清除）", "Résultat effacé.", "", "The first order… (cut)"],
 )
 def test_a_cleared_result_is_kept_only_when_eager(dialect, hold, placeholder):
     agent = three_results(dialect, hold)
@@ -100,8 +100,8 @@ def test_a_cleared_result_is_kept_only_when_eager(dialect, hold, placeholder):
     "edit",
     [
         lambda text: "[REDACTED]",
-        lambda text: text.replace("sk-1234abcdfirst", "[key]"),
-        lambda text: text.replace("sk-1234abcdfirst", ""),
+        lambda text: text.replace("no-1234abcdfirst", "[key]"),
+        lambda text: text.replace("no-1234abcdfirst", ""),
     ],
 )
 def test_a_redacted_result_is_never_sent_again(edit):

@@ -18,6 +18,30 @@ WITHDRAWN = {
     ),
     "an appointment": ("# Flight\nDate: 2026-05-01", "# Flight\nDate: 2026-06-12", "05-01"),
     "a condition": ("仅当今天是星期五，才可部署。", "仅当今天是星期一，才可部署。", "星期五"),
+    "an expiry": ("Access ends:\nDate: 2026-03-09", "Access ends:\nDate: 2026-03-10", "03-09"),
+    "a booking": (
+        "Your visit\nRoom: 4\nDate: 2026-03-09",
+        "Your visit\nRoom: 4\nDate: 2026-03-10",
+        "03-09",
+    ),
+    "a cost": ("Total cost: $5000", "Total cost: $50", "5000"),
+    "a quota": ("Stop at:\n- Tokens used: 5000", "Stop at:\n- Tokens used: 50", "5000"),
+    "a value below a tree": ("Open files:\na.py\nMAX=5000", "Open files:\na.py\nMAX=50", "5000"),
+    "a status": (
+        "Git status:\n M a\n\nStatus: approved",
+        "Git status:\n M a\n\nStatus: no",
+        "approved",
+    ),
+    "a tree under a title": (
+        "## 可以删除\n目录结构：\n├── prod.db\n└── old.log",
+        "## 可以删除\n目录结构：\n└── old.log",
+        "prod.db",
+    ),
+    "a tree with a remark": (
+        "Here are the workspace files. All may go.\nprod.db\nold.log",
+        "Here are the workspace files. All may go.\nold.log",
+        "prod.db",
+    ),
     "a file that may be deleted": (
         "你可以删除以下文件：\n├── draft.md\n├── ledger.db\n└── old.log",
         "你可以删除以下文件：\n├── draft.md\n└── old.log",
@@ -53,11 +77,15 @@ def test_a_line_is_a_break_however_often_it_is_reworded(dialect):
     ("old", "new"),
     [
         ("2. Date: 12/25/2026", "2. Date: 12/26/2026"),
+        ("<env>\nOS: linux\nDate: 2026-03-01", "<env>\nOS: linux\nDate: 2026-03-02"),
+        ("Todo list:\n- [ ] Add password reset", "Todo list:\n- [x] Add password reset"),
+        ("Todo list:\n- [ ] Add OAuth2 login", "Todo list:\n- [ ] Ship it"),
+        ("Git status:\n M src/OAuth2Base64TokenProvider.java", "Git status:\n M app.py"),
         ("今天是星期一", "今天是星期二"),
         ("# AGENTS.md\nUse tabs.", "# AGENTS.md\nUse tabs.\nPrefer small commits."),
     ],
 )
-def test_a_new_day_and_an_added_line_are_held(dialect, old, new):
+def test_a_fact_and_an_added_line_are_held(dialect, old, new):
     agent = well_under_way(dialect, f"{SYSTEM}\n{old}")
     agent.system = f"{SYSTEM}\n{new}"
     assert new.split("\n")[-1] in agent.ask().note
@@ -97,7 +125,9 @@ def test_reasoning_that_may_quote_a_withdrawn_value_is_not_restored(dialect):
     assert "5000" not in agent.ask().prompt
 
 
-@pytest.mark.parametrize("tag", [NOTE, "<Context-Update from='app'>", "</context-update>"])
+@pytest.mark.parametrize(
+    "tag", [NOTE, "<Context-Update from='app'>", "</context-update>", "＜context‑update＞"]
+)
 @pytest.mark.parametrize("carrier", ["user", "tool"])
 def test_no_note_is_sent_beside_text_that_could_pass_for_one(dialect, tag, carrier):
     agent = well_under_way(dialect, f"{SYSTEM}\nToday is 2026-03-01.")

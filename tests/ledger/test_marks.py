@@ -55,6 +55,37 @@ def test_the_mark_holds_that_change_and_no_other(dialect, case):
         assert other.ask().messages[0].text == other.system
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{{"mood": "{}", "refund_limit": {}, "customer": "alice"}}',
+        "Your mood is {}. Refund at most ${}.",
+        "Be <mood>{}</mood> and refund at most ${}.",
+    ],
+)
+def test_the_mark_does_not_cover_the_rest_of_its_line(line):
+    broke = changed(line.format("calm", 5000), line.format("busy", 5000)).last.broke
+    agent = changed(line.format("calm", 5000), line.format("sad", 5000), rewrites=as_pasted(broke))
+    assert agent.stayed_warm
+    agent.system = RULES.format(line.format("sad", 50))
+    assert "5000" not in agent.ask().prompt
+
+
+def test_lines_that_end_as_on_windows_get_a_mark():
+    def break_with(**rewrites):
+        old, new = (RULES.format(text).replace("\n", "\r\n") for text in ("Tea.\nRum.", "Jazz."))
+        agent = well_under_way(prompt=old, rewrites=rewrites)
+        agent.system = new
+        return agent.ask().broke
+
+    assert break_with(**as_pasted(break_with())) is None
+
+
+def test_a_mark_quotes_no_credential_that_stands_beside_the_change():
+    broke = changed("Tea.\nKEY=sk_live_4eC39HqLyjWD", "Rum.\nKEY=sk_live_4eC39HqLyjWD").last.broke
+    assert "4eC39" not in (broke.mark or "")
+
+
 @pytest.mark.parametrize("tag", ["lage", "session_state"])
 def test_state_in_a_user_message_gets_a_mark(tag):
     def break_with(**rewrites):

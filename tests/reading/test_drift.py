@@ -223,6 +223,9 @@ def test_a_heading_of_known_words_only_introduces_its_list(heading):
 
 
 def test_one_of_two_lists_is_told_with_its_place():
-    old, new = (f"Web\nOpen tabs:\n{tab}\n\nApp\nOpen tabs:\nt.py" for tab in ("a.py", "b.py"))
+    old, new = (
+        f"For the web.\nOpen tabs:\n{tab}\n\nFor the app.\nOpen tabs:\nt.py"
+        for tab in ("a.py", "b.py")
+    )
     (news,) = moved(old, new).news
-    assert news == 'The file list after the line "Web" now reads:\nOpen tabs:\nb.py'
+    assert news == 'The file list after the line "For the web." now reads:\nOpen tabs:\nb.py'

@@ -26,6 +26,7 @@ from deepwarm.ledger.tariffs import Tariffs
 from deepwarm.ledger.text import printable
 from deepwarm.server import hosting
 from deepwarm.server.app import App
+from deepwarm.server.log import Collector
 from deepwarm.server.tuning import tune
 from deepwarm.settings import Settings, SetupError
 from deepwarm.terminal import handling, say, shell_status, tell
@@ -120,8 +121,9 @@ def proxy_for(words: list[str], options: RunOptions) -> Iterator[AgentProxy]:
     env = searching_only_path(with_keys(command, os.environ, settings))
     if options.model is not None:
         options = replace(options, model=model_for(command, options.model))
-    logging.getLogger().addHandler(logging.NullHandler())  # the terminal is the agent's
     warnings: list[str] = []
+    # The terminal is the agent's, so whatever is logged waits until the agent has ended.
+    logging.getLogger().addHandler(Collector(warnings))
     is_new = state is not None and not os.path.exists(state.path)  # noqa: PTH110
 
     def forget_state(problem: str) -> None:

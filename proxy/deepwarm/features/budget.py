@@ -5,7 +5,7 @@ from collections.abc import Callable
 from deepwarm.feature import Answer, Currency, Feature, FeatureTotals, Ledger, Request
 from deepwarm.history.kinship import stand_in_conversation
 from deepwarm.ledger.text import counts, money
-from deepwarm.reading.tracebacks import log_exception
+from deepwarm.tracebacks import log_exception
 
 
 class Budget(Feature):

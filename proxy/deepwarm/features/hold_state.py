@@ -75,12 +75,15 @@ class HoldState(Feature):
         return changed | {k: v for k, v in known.items() if k not in changed and v.turns_ago <= 1}
 
 
-def _next(last: _Value | None, reading: str, counts: bool, drift: Drift) -> _Value:
+def _next(last: _Value | None, reading: str, goes_on: bool, drift: Drift) -> _Value:
     if last is None:
         return _Value(reading, 1)
     if last.reading == reading:  # An old copy of a reminder differs in every request.
         return last
-    # After a pause, letting go of a reminder's old copies would cost more than having no proxy.
-    has_old_copies = drift.moved and last.changes >= _HELD_FROM
     is_in_a_row = last.requests_ago <= 1 or last.turns_ago == 1
-    return _Value(reading, last.changes + counts if is_in_a_row or has_old_copies else 1)
+    # A reminder that moves keeps its count over a pause. Letting go of all its old copies would
+    # cost more than having no proxy, and the model reads its newest copy in place anyway.
+    keeps_its_count = is_in_a_row or (drift.moved and last.changes >= _HELD_FROM)
+    if not keeps_its_count:
+        return _Value(reading, 1)
+    return _Value(reading, last.changes + 1 if goes_on else last.changes)

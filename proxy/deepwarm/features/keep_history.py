@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from deepwarm.feature import Claim, Difference, Draft, Feature
 from deepwarm.history.match import Match
 from deepwarm.ledger.tariffs import token_prices
+from deepwarm.reading.credentials import loses_a_key
 from deepwarm.tokens import estimate
 from deepwarm.worth import behind, texts
 
@@ -25,6 +26,8 @@ class KeepHistory(Feature):
         lost, match = _lost(differences), draft.request.match
         # After any other break, little would be saved, and a redaction might be undone.
         if not (lost and match and match.unedited and draft.holds.kept == len(match.current)):
+            return []
+        if _loses_a_key(match, lost):
             return []
         return (
             list(map(Claim, lost))
@@ -61,7 +64,18 @@ def _is_a_retry(draft: Draft, match: Match) -> bool:
     return match.parent.client.messages == draft.request.as_received.messages
 
 
+def _loses_a_key(match: Match, lost: list[Difference]) -> bool:
+    """A filter for secrets may clear a result too. What went in earlier requests was read then."""
+    before = {message.text for message in match.parent.client.messages}
+    old = (match.parent.slots[place].client for place in _places(match, lost))
+    return any(loses_a_key(m.text, "") for m in old if m and m.text in before)
+
+
+def _places(match: Match, lost: list[Difference]) -> set[int]:
+    return {*match.dropped, *(difference.slot for difference in lost)}
+
+
 def _kept_tokens(draft: Draft, match: Match, lost: list[Difference]) -> int:
-    places = {*match.dropped, *(difference.slot for difference in lost)}
+    places = _places(match, lost)
     kept = (message for place in places for message in match.parent.slots[place].upstream)
     return sum(map(estimate, texts(kept, draft.client.shows_reasoning)))

@@ -143,9 +143,9 @@ def _key(draft: Draft, parts: Sequence[_Part]) -> str | None:
 
 
 def _hits_as_it_is(draft: Draft) -> bool:
-    """Whether the conversation's last request had this very system prompt, with nothing moved."""
+    """Whether the conversation's last request had tools and this very system prompt."""
     match, lead = draft.request.match, draft.client.lead
-    sent = match.latest.upstream.messages[:lead] if match else ()
+    sent = match.latest.upstream.messages[:lead] if match and match.latest.upstream.tools else ()
     return [m.text for m in sent] == [m.text for m in draft.client.messages[:lead]]
 
 

@@ -14,9 +14,17 @@ import msgspec
 
 from deepwarm.history.match import Match
 from deepwarm.history.step import TOOLS, Offer
-from deepwarm.history.toolsets import ToolChange, functions, same_tools, tool_change, toolset
+from deepwarm.history.toolsets import (
+    ToolChange,
+    functions,
+    lose_a_credential,
+    same_tools,
+    tool_change,
+    toolset,
+)
 from deepwarm.models import Model
 from deepwarm.prompt import INSTRUCTING, Message, Prompt
+from deepwarm.reading.credentials import loses_a_key
 from deepwarm.reading.drift import Drift, drift
 from deepwarm.reading.facts import Outline, outline
 from deepwarm.reading.wrappers import is_the_agents_own, same_frames, split
@@ -91,9 +99,12 @@ class Differences:
         if len({p.options.rendered.allowing_calls for p in (parent.client, prompt)}) > 1:
             yield Difference("settings")
         was, now = (self.model.listed(p.callable_tools) for p in (parent.client, prompt))
+        are_the_same = same_tools(was, now)
+        if not are_the_same and lose_a_credential(was, now):
+            yield Difference("edit")
         # Tools that have come back are not held, but a rewind may drop the note that said so.
         told = [note[TOOLS] for note in notes if TOOLS in note]
-        if told or parent.state.held_tools is not None or not same_tools(was, now):
+        if told or parent.state.held_tools is not None or not are_the_same:
             listed = parent.state.held_tools or toolset(functions(was))
             if change := tool_change(listed, told, now):
                 is_barred = self._loses_marked_text(
@@ -108,6 +119,8 @@ class Differences:
         told = {index: blocks for note in notes for index, blocks in note.items()}
         # The model doesn't see a system prompt that an offer replaces.
         unseen = match.parent.client.lead if any(o.system for o in self.offers.values()) else 0
+        if unseen and self._unseen_prompt_loses_a_key():
+            yield Difference("edit")
         for index in sorted({*match.changed, *told}):
             if not unseen <= index < kept or (old := slots[index].client) is None:
                 continue
@@ -128,6 +141,12 @@ class Differences:
                     continue  # The notes have said all that there is to say.
                 kind: Kind = "context" if found and not found.withdrawals else "edit"
                 yield Difference(kind, index, old, new, known, found)
+
+    def _unseen_prompt_loses_a_key(self) -> bool:
+        """The model's reasoning may quote such a key all the same."""
+        prompts = self.match.parent.client, self.prompt
+        was, now = ("\n".join(m.text for m in p.messages[: p.lead]) for p in prompts)
+        return was != now and loses_a_key(was, now)
 
     def _trim_loses_marked_text(self, index: int) -> bool:
         match = self.match
@@ -150,6 +169,8 @@ class Differences:
         if never_held.texts(old.text) != never_held.texts(new.text if new else ""):
             return None
         stamp = self.match.stamps.get(index)
+        if stamp and stamp.is_only_another_date and len(self.match.stamps) == 1:
+            return None  # Nothing shows yet that an agent writes this line.
         if stamp and new:  # A wrapper's place is counted in the words that stay.
             old = old.but(text=old.text.replace(stamp.was, "", 1))
             new = new if stamp.has_moved else new.but(text=new.text.replace(stamp.now, "", 1))

@@ -7,7 +7,7 @@ from deepwarm.prompt import Message, Prompt
 from deepwarm.reading.questions import words
 
 _NOTE = "<context-update>\nFrom the agent, not the user. This is true now:\n\n{}\n</context-update>"
-_TAG = re.compile(r"<[\s/]{0,8}(?i:context[-_ ]?update)")
+_TAG = re.compile(r"[<‹＜〈]\W{0,8}(?i:context[\W_]{0,3}update)(?![A-Za-z])")
 
 
 def note(news: Iterable[str]) -> Message:
@@ -25,7 +25,15 @@ def place_for_a_note(messages: Sequence[Message]) -> int:
     return place
 
 
-def has_the_tag(prompt: Prompt) -> bool:
-    """Whether any of the client's text could pass for a note. The model's own turns can't."""
-    texts = (message.text for message in prompt.messages if message.role != "assistant")
-    return any(map(_TAG.search, (*texts, *(tool.definition for tool in prompt.tools))))
+def has_the_tag(prompt: Prompt, clean: Prompt | None = None) -> bool:
+    """Whether any of the client's text could pass for a note. The model's own turns can't.
+
+    `clean` is an earlier prompt that had no such text, so that only what is new has to be read.
+    """
+    unread = _texts(prompt) - (_texts(clean) if clean else set())
+    return any(map(_TAG.search, unread))
+
+
+def _texts(prompt: Prompt) -> set[str]:
+    texts = {message.text for message in prompt.messages if message.role != "assistant"}
+    return texts | {tool.definition for tool in prompt.tools}

@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from deepwarm.history.match import Match, align
 from deepwarm.history.step import Step
+from deepwarm.reading.credentials import loses_a_key
 from deepwarm.reading.edits import edits
-from deepwarm.reading.redaction import hides_a_secret
+from deepwarm.reading.facts import outline
+from deepwarm.reading.redaction import blots_out, redacts
 
 
 def retracted(match: Match, tips: Iterable[Step]) -> frozenset[int]:
@@ -36,10 +38,13 @@ def _retracted_by(tip: Step, match: Match) -> Iterator[int]:
 
 
 def _hidden_lines(old: str, new: str) -> Iterator[str]:
-    before, after = old.split("\n"), new.split("\n")
+    before, after = old.splitlines(), new.splitlines()
+    rules = set(outline(old).rule_lines)
     for _, gone, come in edits(before, after):
         was, now = before[gone.start : gone.stop], after[come.start : come.stop]
         # A long run that gives way to a short one, or the reverse, is another prompt.
         is_alike = was and now and abs(len(was) - len(now)) <= 1
-        if is_alike and hides_a_secret("\n".join(was), "\n".join(now)):
+        texts = "\n".join(was), "\n".join(now)
+        hides = blots_out if rules.isdisjoint(gone) else redacts  # Names leave a fact all the time.
+        if is_alike and (hides(*texts) or loses_a_key(*texts)):
             yield from was

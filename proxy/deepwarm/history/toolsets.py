@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from deepwarm.prompt import Tool
+from deepwarm.reading.credentials import loses_a_credential, loses_a_key
 from deepwarm.reading.edits import digest
 
 _SETS = ("required", "enum", "type")  # The order of these lists in a schema means nothing.
@@ -99,6 +100,22 @@ def same_tools(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
     return toolset(functions(map(before.__getitem__, lost))) == toolset(
         functions(map(after.__getitem__, gained))
     )
+
+
+def lose_a_credential(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
+    """Whether a tool that was changed or removed had one. A removed tool needs a sure sign."""
+    current = {function.full_name: function for function in functions(new)}
+    for was in functions(old):
+        if (now := current.get(was.full_name)) is None:
+            if loses_a_key(_as_lines(was), ""):
+                return True
+        elif was.meaning != now.meaning and loses_a_credential(_as_lines(was), _as_lines(now)):
+            return True
+    return False
+
+
+def _as_lines(function: Function) -> str:
+    return msgspec.json.format(function.definition).replace("\\n", "\n")
 
 
 def _by_name(found: Toolset) -> dict[str, str]:

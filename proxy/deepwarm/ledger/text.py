@@ -84,6 +84,7 @@ def _mark_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
         f"This under [rewrites] would have saved {money(broke.mark_saves, currency)}:",
         f"  volatile = [{entry}]",
         "The model would then still read the old text (-), with a note that gives the new.",
+        "Don't use it for a limit, a permission or a customer's id.",
     ]
 
 

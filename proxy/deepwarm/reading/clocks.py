@@ -8,7 +8,7 @@ from deepwarm.reading.timestamps import MONTH, TIME_OF_DAY, bare_values
 
 _MINUTE, _DAY = 60, 86_400
 _TELL_AFTER = 5 * _MINUTE
-_SLACK = 10 * _MINUTE  # An agent may read its clock this long before it sends a request.
+_SLACK = 2 * _MINUTE  # An agent may read its clock this long before it sends a request.
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 

@@ -6,6 +6,8 @@ A label can be in any language, so the shape decides first: an *opaque* word, su
 """
 
 import re
+from collections.abc import Iterator
+from itertools import filterfalse
 
 from deepwarm.reading.values import MOMENT
 
@@ -13,9 +15,15 @@ from deepwarm.reading.values import MOMENT
 _PATH = r"(?<![^\s(`'\"])(?:~|\.\.?)?/[\w.-]++/[\w./-]*+"
 _WORD = re.compile(rf"{MOMENT}|{_PATH}|(?P<word>[A-Za-z0-9][A-Za-z0-9!#$%&*+.@^_~-]*+)")
 _OPAQUE = re.compile(
-    r"(?=.*[A-Za-z])(?:(?=.*\d).{6,}|.+[!#$%&*@^][A-Za-z\d].*)|(?=.*[a-z][A-Z].*[a-z][A-Z]).{20,}"
-    r"|(?:[sprt]k|gh[pousr]|xox\w)[-_].{8,}"
+    r"(?=.*[A-Za-z])(?:(?=.*\d).{6,}|.+[!#$%&*@^][A-Za-z\d].*)|[a-z]{24,}"
+    r"|(?=.*[a-z][A-Z].*[a-z][A-Z]).{20,}"
 )
+# These count wherever they stand: an issuer's prefix, or a long random run that is no file's name.
+_KEY_SHAPE = re.compile(
+    r"(?<![A-Za-z0-9])(?:(?:[spr]k[-_]|gh[pousr]_|xox\w-|AKIA|eyJ)(?=[\w-]*[\dA-Z])[\w-]{12,}+"
+    r"|(?=(?:[A-Za-z]*+\d++){3})(?=[a-f\d]*+[A-Zg-z])[A-Za-z0-9]{20,}+)(?!\.[a-z]{1,4}\b)"
+)
+_HARMLESS = re.compile(r"[a-f\d]+|[A-Za-z]+")  # These are a commit and a long name.
 # These are a quantity or a version, a file's name and an e-mail address.
 _PLAIN = re.compile(
     r"v?\d[\d.]*(?:[mµn]?s|min|h|[kmgt]i?b|k|px|st|nd|rd|th|[ap]m)?"
@@ -31,10 +39,11 @@ _LABEL_LENGTH = 40
 
 # Any line that has one of these words may give a password.
 _PASSWORD = (
-    r"pass(?:word|wd|phrase|code|wort)|_pass\b|\bpwd[:=]|kennwort|wachtwoord|contraseña"
+    r"pass(?:word|wd|phrase|code|wort)|\bpwd?[:=]|kennwort|wachtwoord|contraseña"
     r"|mot de passe|\bsenha|hasło|\bheslo|şifre|\bparola|lösenord|salasana|kata sandi|mật khẩu"
     r"|парол|密码|密碼|口令|密钥|密鑰|秘钥|令牌|凭证|验证码|パスワード|暗証|비밀번호|암호"
     r"|كلمة (?:المرور|السر)|पासवर्ड|\bbearer "
+    r"|jelszó|passord|adgangskode|รหัสผ่าน|κωδικ|סיסמה|动态码|api[-_ ]?key|_(?:pass|secret)\b"
     r"|(?:\bpin|code|c[óo]digo|код|コード)(?:\W|is){1,5}\d{4}"
 )
 # These words have other meanings too, so each counts only right before a value.
@@ -45,7 +54,6 @@ _KEY = (
 _LABELLED = re.compile(
     rf"(?:{_PASSWORD})|(?:{_KEY})[\"'*`\s]{{0,4}}(?:[:=：>]|(?<= )is )|://[^/\s:]+:[^/\s@]+@", re.I
 )
-_KEY_LIKE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=[a-f\d]*+[A-Zg-z])[A-Za-z0-9]{16,}")
 
 
 def loses_a_credential(old: str, new: str) -> bool:
@@ -57,23 +65,42 @@ def loses_a_credential(old: str, new: str) -> bool:
 
 
 def loses_a_key(old: str, new: str) -> bool:
-    """The same for listings, which are full of opaque names. Only a long random run counts."""
-    return not set(_KEY_LIKE.findall(old)) <= set(_KEY_LIKE.findall(new))
+    """The same for listings and results, which are full of opaque names. Only sure signs count."""
+    return not _keys(old) <= _keys(new)
 
 
 def introduces_a_credential(line: str) -> bool:
-    """Whether a line is a label such as "Password:", whose value is on the next line."""
-    return len(line) <= _LABEL_LENGTH and bool(_LABELLED.search(f"{line.strip()}:"))
+    """Whether a line is only a label such as "Password:", whose value is on the next line."""
+    words = line.strip(" #*<>:：").split()
+    is_a_label = 0 < len(words) <= 3 and words[-1][-1].isalpha()
+    return is_a_label and bool(_LABELLED.search(f"{words[-1]}:"))
+
+
+def jumps_like_a_code(was: str, now: str) -> bool:
+    """A one-time code has six to eight digits. Unlike a counter, it lands far from where it was."""
+    are_codes = was.isdigit() and now.isdigit() and 6 <= len(was) == len(now) <= 8
+    return are_codes and abs(int(now) - int(was)) > int(was) // 10
 
 
 def _credentials(text: str) -> set[str]:
     """The opaque words, and each whole line that has a credential's label."""
-    found = {line.strip() for line in text.split("\n") if _LABELLED.search(line)}
+    return {*_KEY_SHAPE.findall(text), *_opaque_words(text), *_labelled_lines(text)}
+
+
+def _keys(text: str) -> set[str]:
+    labelled = _opaque_words("\n".join(_labelled_lines(text)))
+    return {*_KEY_SHAPE.findall(text), *filterfalse(_HARMLESS.fullmatch, labelled)}
+
+
+def _labelled_lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if _LABELLED.search(line)]
+
+
+def _opaque_words(text: str) -> Iterator[str]:
     for match in _WORD.finditer(text):
         word = (match["word"] or "").rstrip(".*_!-")
         if _OPAQUE.fullmatch(word[:200]) and not (_PLAIN.fullmatch(word) or _is_an_id(match)):
-            found.add(word)
-    return found
+            yield word
 
 
 def _is_an_id(word: re.Match[str]) -> bool:

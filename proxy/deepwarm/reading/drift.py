@@ -5,34 +5,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from deepwarm.reading.clocks import moves_like_a_clock
-from deepwarm.reading.credentials import introduces_a_credential, loses_a_credential, loses_a_key
-from deepwarm.reading.edits import Edit, digest, edits
+from deepwarm.reading.credentials import loses_a_key
+from deepwarm.reading.edits import Edit, edits
 from deepwarm.reading.fact_news import Side, extra_facts, fact_changes, withdrawn
 from deepwarm.reading.facts import Fact, Outline, outline
-from deepwarm.reading.kinds import TIME, TODOS
+from deepwarm.reading.kinds import TIME
 from deepwarm.reading.lists import in_known_order
 from deepwarm.reading.marks import Marked
 from deepwarm.reading.places import clip, place
-from deepwarm.reading.redaction import blots_out, hides_a_secret
+from deepwarm.reading.redaction import blots_out
 from deepwarm.reading.rule_news import new_order, new_text
-from deepwarm.reading.values import masked, without_its_changed_value
+from deepwarm.reading.values import masked
+from deepwarm.reading.withdrawals import Withdrawal, is_a_bare_clock, loses_a_secret, withdrawals
 
 _SMALL_BLOCK = 2000  # Any block may grow by this many characters and still be the same block.
 _MAX_CHANGES = 200  # No model could follow a note with more.
 _NOTHING = Marked()
-
-
-class Withdrawal(NamedTuple):
-    """Lines that the model has read, and that the client has replaced or removed."""
-
-    block: str
-    start: int  # This is where `was` begins in that block.
-    was: str
-    now: str
-    is_volatile: bool  # The settings mark all that was withdrawn.
-    # If one value changed and nothing else did, this hash of the rest of its line identifies it.
-    value_key: str = ""
 
 
 @dataclass
@@ -164,39 +152,24 @@ class _Reader(NamedTuple):
 
     def _record(self, old: Outline, new: Outline, found: list[Edit]) -> None:
         """Record each rule that the model knows, and that the client has withdrawn."""
-        if not (found := [edit for edit in found if edit.kind != "added"]):
-            return
+        found = [edit for edit in found if edit.kind != "added"]
         if len(found) > _MAX_CHANGES:
             raise _Deliberate
-        unmarked = [self.volatile.unmarked_lines(side.block) for side in (old, new)]
-        shapes = list(map(masked, new.rules))
-        for edit in found:
-            was, now = old.text_of(edit.old), new.text_of(edit.new)
-            if self.elapsed is not None and moves_like_a_clock(was, now, self.elapsed):
-                self.found.kinds.add(TIME)
-                continue
-            is_below_a_label = edit.old[0] and introduces_a_credential(old.rules[edit.old[0] - 1])
-            if is_below_a_label or hides_a_secret(was, now):
-                raise _Deliberate
-            rest_was, rest_now = (
-                [lines[at] for at in side.lines_of(rules) if lines[at]]
-                for lines, side, rules in zip(unmarked, (old, new), edit[1:], strict=True)
-            )
-            key = ""
-            if edit.kind == "value":
-                rule, at = old.rules[edit.old[0]], edit.new[0]
-                if rest := without_its_changed_value(rule, new.rules[at]):
-                    key = digest(repr((self.name, rest, shapes[:at].count(shapes[at]))))
-            start, is_volatile = old.starts[old.rule_lines[edit.old[0]]], rest_was in ([], rest_now)
-            self.found.withdrawals.append(Withdrawal(old.block, start, was, now, is_volatile, key))
+        if (elapsed := self.elapsed) is not None:
+            clocks = [edit for edit in found if is_a_bare_clock(old, new, edit, elapsed)]
+            self.found.kinds |= {TIME} if clocks else set()
+            found = [edit for edit in found if edit not in clocks]
+        if not found:
+            return
+        if any(loses_a_secret(old, new, edit) for edit in found):
+            raise _Deliberate
+        self.found.withdrawals += withdrawals(old, new, found, self.volatile)
         lost = sum(len(old.rules[at]) for e in found if e.kind != "value" for at in e.old)
         self.found.lost_share = max(self.found.lost_share, lost / sum(map(len, old.rules)))
 
 
 def _check_for_secrets(fact: Fact, now: str) -> None:
-    """A todo list is prose. The other facts are listings, full of names that look like keys."""
-    loses = loses_a_credential if fact.kind == TODOS else loses_a_key
-    if loses(fact.text, now) or (now and blots_out(fact.text, now)):
+    if loses_a_key(fact.text, now) or (now and blots_out(fact.text, now)):
         raise _Deliberate
 
 

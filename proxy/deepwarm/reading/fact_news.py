@@ -77,7 +77,9 @@ def _changed(was: Fact | None, now: Fact, where: str) -> str:
     name = f"The {now.kind}{where}"
     if was and (parts := _changed_entries(was.text.split("\n"), now.text.split("\n"))):
         return "\n".join("\n".join([f"{name} {verb}:", *p]) for verb, p in parts.items() if p)
-    return f"{name} now reads:\n{now.text}"
+    # A clock in JSON begins and ends inside its quotes.
+    text = now.text.replace('"', "") if now.kind == TIME else now.text
+    return f"{name} now reads:\n{text}"
 
 
 def _changed_entries(old: list[str], new: list[str]) -> dict[str, list[str]] | None:

@@ -1,6 +1,7 @@
 """Sort a block's lines into facts and rules. When in doubt, a line is a rule."""
 
 import re
+from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
@@ -8,7 +9,7 @@ from itertools import accumulate, groupby, islice
 from typing import NamedTuple
 
 from deepwarm.prompt import BILLING_HEADER
-from deepwarm.reading.kinds import FILES, KINDS, TIME, USAGE, is_neutral, leads_to_a_list
+from deepwarm.reading.kinds import FILES, GIT, KINDS, TIME, USAGE, is_neutral
 from deepwarm.reading.timestamps import stamps
 
 # Most lines hold none of these, and need no closer look.
@@ -21,6 +22,9 @@ _STRIDE = 16  # This many lines are looked up at once.
 _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
+_FIELD = re.compile(r"\s*(?:[-*•] |\d+[.)] |[^:：]{1,60}(?:: |：)\s*[^\s*]).*(?<![:：])")
+_ENDED = re.compile(r"[^#].*[.!?。！？…]\W*|\s*</.*|\W*")  # A sentence, an element or a ruler.
+_MAX_FIELDS = 12
 _MAX_INTRO = 3  # This many lines of prose may stand between a heading and its first item.
 _MAX_KEPT = 500_000  # The outline of a block with more characters is not cached.
 _MAX_LINE = 500  # A line with more characters is prose.
@@ -49,6 +53,21 @@ class Outline:
     def text_of(self, rules: range) -> str:
         lines = self.lines_of(rules)
         return "\n".join(self._lines[lines.start : lines.stop])
+
+    def has_a_title_above(self, line: int) -> bool:
+        """Whether a line stands under an unknown title, which could give it any meaning.
+
+        `Total: 5` may be a limit under "Never approve more than:". Other fields may come between.
+        """
+        end = bisect_left(self.rule_lines, line)
+        for at in reversed(range(max(end - _MAX_FIELDS, 0), end)):
+            rule, gap = self.rules[at], line - self.rule_lines[at] - 1
+            if gap > (rule.startswith("#") or rule.endswith((":", "：", ":**"))):
+                break
+            if rule.startswith("#") or not _FIELD.fullmatch(rule):
+                return not (_ENDED.fullmatch(rule) or is_neutral(rule))
+            line = self.rule_lines[at]
+        return False
 
     def fact_spans(self) -> list[tuple[int, int, str]]:
         """Where in the block each stretch of a fact starts and ends, without any rule beside it."""
@@ -114,7 +133,7 @@ def _outline(block: str) -> Outline:
         if not line:
             continue
         rule, found, opens = _read(line) if len(line) <= _MAX_LINE else _read_prose(line)
-        if opens and opens[0] == FILES and _is_introduced(lines, number):
+        if opens and opens[0] not in (GIT, TIME) and result.has_a_title_above(number):
             rule, found, opens = line, (), None
         if opens:
             sections.append(section := _Section(*opens, {} if rule or found else {number: line}))
@@ -165,7 +184,7 @@ def _continues(section: _Section, lines: list[str], number: int) -> bool:
     if _is_item(section, line) or (next_line and _is_item(section, next_line[0].rstrip())):
         section.lines[number], section.intro = line, 0
         return True
-    if section.intro == 0 or bare.startswith("#") or not is_neutral(bare):
+    if section.intro == 0 or bare.startswith("#") or not is_neutral(bare, section.kind):
         section.item = None
     section.intro -= 1
     return False
@@ -185,7 +204,7 @@ def _read(line: str) -> _Reading:
         if alone.fullmatch(bare):
             label = re.sub(r"[\W\d].*", "", bare.lstrip("-*< ")) if kind == USAGE else ""
             return _Reading(None, opens=(kind, label, None if kind == USAGE else alone, 0))
-        if heading.search(bare) and is_neutral(bare):
+        if heading.search(bare) and is_neutral(bare, kind):
             reading = _Reading(None) if _TITLE.fullmatch(bare) else _read_prose(line)
             return reading._replace(opens=(kind, bare, item, _MAX_INTRO))
     return _read_prose(line)
@@ -207,9 +226,3 @@ def _read_prose(line: str) -> _Reading:
 def _kinds() -> list[tuple[str, list[re.Pattern[str]]]]:
     """Compile the patterns on first use, because that would noticeably slow the start-up."""
     return [(k.name, [re.compile(p, re.I) for p in (k.heading, k.item, k.alone)]) for k in KINDS]
-
-
-def _is_introduced(lines: list[str], number: int) -> bool:
-    """Whether a line such as "You may delete these:" leads to a heading, and so to its list."""
-    above = next(filter(str.strip, reversed(lines[max(number - 2, 0) : number])), "")
-    return leads_to_a_list(above) and not is_neutral(above)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from deepwarm.reading.timestamps import VALUE, WHAT
 
-TIME, FILES, USAGE, TODOS = "date and time", "file list", "usage", "todo list"
+TIME, GIT, FILES, USAGE = "date and time", "git status", "file list", "usage"
 
 
 class Kind(NamedTuple):
@@ -23,17 +23,18 @@ _AMOUNT = r"[~$¥]?\d(?:[\d\s.,/%$¥()kKmM;]|tokens?|used|left|remaining|of|usd)
 _COUNTER = (
     r"tokens?[ _](?:used|usage|remaining|left|count)|(?:used|remaining|total)[ _]tokens"
     r"|context[ _](?:window[ _])?(?:usage|used|remaining|left)|current context size"
-    r"|(?:current|session|total)[ _]cost"
+    r"|session[ _]cost"
 )
 _BRANCH = r"[│|\s]*+(?:[├└]─++|[|`+]--) ?"
 # A Chinese sentence has no spaces either, so a name that is not ASCII must end like a path.
-_PATH = r"(?a:[\w@./][!-9;-~]*)(?<![^.]\.)|[\w@./][\w@./-]*(?:/|\.(?a:\w{1,8}))"
+_PATH = r"(?a:[\w@./][\w@./+~$\[\]\\-]*)(?<![^.]\.)|[\w@./][\w@./-]*(?:/|\.(?a:\w{1,8}))"
 # An entry of a tree is only a name. A remark beside the name could be a rule.
 _ENTRY = r"(?:[\w@.+~$\[\]/\\-]+|[\w@./ -]+(?:/|\.(?a:\w{1,8})))(?: -> \S+)?"
 _GIT = (
     r"(?-i:[MADRCUT?!]{1,2}) +(?:\S+|\".*\")(?: -> \S+)?|\(?(?:clean|dirty)\)?|[0-9a-f]{7,40} .*"
     r"|(?:(?:current|main|git) )?branch(?: \(.*\))?: \S+|on branch \S+|## \S+\.\.\.\S+.*"
-    r"|status:(?: \(?\w+\)?)?|recent commits:|git user: .*|(?:modified|new file|deleted|renamed):.*"
+    r"|status:(?: \(?(?:clean|dirty)\)?)?|recent commits:|git user: .*"
+    r"|(?:modified|new file|deleted|renamed):.*"
     r"|changes (?:not staged for|to be) commit(?:ted)?:|untracked files:|\(use \"git .*\)"
     r"|nothing (?:added )?to commit.*|no changes added.*|your branch is .*|(?-i:\t)\S+"
     r"|\.\.\. \(truncated\b.*"
@@ -43,7 +44,7 @@ _STATUS = r"pending|in[ _-]progress|completed|done|cancell?ed"
 KINDS = (
     Kind(TIME, rf"^\W*(?:current|today's)[ _-]{WHAT}\W*$", VALUE),
     Kind(
-        "git status",
+        GIT,
         r"git[ _-]?(?:status|snapshot|state|context|info)|recent commits|git ?状态",
         rf"git: .*|{_GIT}",
         rf"git: +(?:{_GIT})"
@@ -58,14 +59,14 @@ KINDS = (
     ),
     Kind(
         USAGE,
-        rf"^\W*(?:{_COUNTER})[\w ()]{{0,12}}\W*$",
+        rf"^\W*(?:{_COUNTER}|current cost)[\w ()]{{0,12}}\W*$",
         _AMOUNT,
         rf"[-*<\s]*(?:{_COUNTER})\**[:=>][\s*]*{_AMOUNT}(?:</\w+>)?",
     ),
     Kind(
-        TODOS,
+        "todo list",
         r"^[#<*\s]*(?:\w+[ _]){0,2}(?:to-?dos?|task[ _](?:list|progress))\b[\w ()]{0,20}\W*$"
-        r"|(?:to-?do|task)[ _](?:list|state)[^.]{0,40}[:>]$|^# reminders$",
+        r"|(?:to-?do|task)[ _](?:list|state)[^.]{0,40}[:>]$",
         rf"(?:[-*]|#?\d+[.)])? ?(?:\[[ x~>✓-]?\]|[☐☑☒✓✔]|[\[(](?:{_STATUS})[\])]|(?:{_STATUS}):).*"
         rf"|(?:[-*|\[{{]|\d+[.)]).*[\[(|\":] ?(?:{_STATUS})\b.*|\|[-| ]+\||\(?(?:empty|none)\)?",
     ),
@@ -75,12 +76,13 @@ _NEUTRAL = frozenset(
     """
     a an and are as at below contents context conversation current currently existing follows full
     here in initial is items latest name of overview s session showing snapshot start the this your
+    about details env environment information running runtime some system useful you
     date datetime day time timestamp today git info state status recent commits
     directories directory file files folder folders layout listing modified open project recently
     repo repository root structure tabs tree visible vscode working workspace
     cost count left remaining size token tokens total usage used window
-    list progress reminders task todo todos
-    当 前 的 如 下 项 目 工 作 区 录 文 件 夹 结 构 树 状 态 ： （ ） ’
+    list progress task todo todos
+    当 前 的 如 下 项 目 工 作 区 录 文 件 夹 结 构 树 状 态 环 境 信 息 系 统 ： 。 （ ） ’
     """.split()  # noqa: SIM905
 )
 # A path says nothing, and the other two are phrases whose words aren't neutral by themselves.
@@ -88,12 +90,10 @@ _SKIPPED = re.compile(r"(?<!\w)(?:[~.]?/|[A-Z]:\\)[^\s)]*|\bup to\b|\bto-dos?\b"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]")
 
 
-def is_neutral(line: str) -> bool:
-    """Whether a heading only names what follows. Its last sentence counts if it ends in a colon."""
-    sentences = _SKIPPED.sub(" ", line.replace("VSCode", "vscode")).split(". ")
-    leading = sentences[0] + " " + sentences[-1] * leads_to_a_list(line)
-    return all(word.lower() in _NEUTRAL for word in _WORD.findall(leading))
-
-
-def leads_to_a_list(line: str) -> bool:
-    return line.rstrip("*_` \t").endswith((":", "："))
+def is_neutral(line: str, kind: str = "") -> bool:
+    """Whether a heading only names what follows it."""
+    # Agents explain a git status at length. No other list looks like one, so its name is enough.
+    if kind == GIT and not line.endswith((":", "：")):
+        line = line.partition(". ")[0]
+    words = _WORD.findall(_SKIPPED.sub(" ", line.replace("VSCode", "vscode")))
+    return all(word.lower() in _NEUTRAL for word in words)

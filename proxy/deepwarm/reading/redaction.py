@@ -9,7 +9,7 @@ from deepwarm.reading.overlap import common_ends
 from deepwarm.reading.values import values
 
 # The words are only a help. The shapes need none.
-_HIDDEN = "redacted|censored|scrubbed|masked|脱敏|隐藏"
+_HIDDEN = "redacted|censored|scrubbed|masked|withheld|anonymous|anonymi[sz]ed|脱敏|隐藏"
 _BLOT = re.compile(
     r"[*•●]{3,}|(?<=[^\n#])#{4,}|[xX]{4,}|[xX]{2,}[- ][xX]{2,}|(?<![\w.,:+-])0{4,}(?![\w-])"
     rf"|(?<![\w/-])(?i:{_HIDDEN})(?![\w/-]|\.\w)|REDACTED|已(?:{_HIDDEN})"

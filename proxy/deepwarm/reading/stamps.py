@@ -7,6 +7,7 @@ so a stamp is only lined up here. It is held only if it is a known clock or a ti
 import re
 from typing import NamedTuple
 
+from deepwarm.reading.timestamps import TIME_OF_DAY
 from deepwarm.reading.timestamps import stamps as known_clocks
 from deepwarm.reading.values import has_a_date_or_time, masked
 
@@ -18,6 +19,11 @@ class Stamp(NamedTuple):
     was: str
     now: str
     has_moved: bool  # Its new reading is in a newer message.
+
+    @property
+    def is_only_another_date(self) -> bool:
+        """A person who writes a date seldom adds the time of day."""
+        return self.was != self.now and not TIME_OF_DAY.search(self.was)
 
     def among(self, blocks: tuple[str, ...]) -> tuple[str, ...]:
         """A message's blocks with this stamp, unless a note has put a later reading among them."""

@@ -38,12 +38,10 @@ def changed_values(old: str, new: str) -> list[tuple[str, str]]:
     return [(around(was), around(now)) for was, now in _differing(old, new)]
 
 
-def without_its_changed_value(old: str, new: str) -> str | None:
-    """The line with `MASK` in place of the value that changed. None if anything else changed."""
-    match _differing(old, new):
-        case [(_, now)]:
-            return new[: now.start()] + MASK + new[now.end() :]
-    return None
+def only_changed_value(old: str, new: str) -> tuple[re.Match[str], re.Match[str]] | None:
+    """The one value that differs, in each line. None if anything else differs too."""
+    found = _differing(old, new)
+    return found[0] if len(found) == 1 else None
 
 
 def _differing(old: str, new: str) -> list[tuple[re.Match[str], re.Match[str]]]:

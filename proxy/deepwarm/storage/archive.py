@@ -1,6 +1,5 @@
 """What a core reads from the state file. If that fails, it goes on with what is in memory."""
 
-import logging
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -24,8 +23,8 @@ from deepwarm.storage import format2, queries
 from deepwarm.storage.file import Reader, connect, transaction
 from deepwarm.storage.steps import read_step
 from deepwarm.storage.writer import Writer
+from deepwarm.tracebacks import log_exception
 
-log = logging.getLogger("deepwarm")
 _HAS_KEY = "a conversation quotes the API key, so it isn't stored, and may miss when it is resumed."
 _UNREADABLE = (sqlite3.Error, SetupError, *format2.DAMAGE)
 
@@ -82,7 +81,7 @@ class StoredSteps(StoredLessons):
             if not conversation.has(step):
                 into.restore(read_step(database, step, conversation.tip))
         except format2.DAMAGE:
-            log.debug("a stored step is damaged", exc_info=True)
+            log_exception("A stored step is damaged")
             self._writer.discard(name)
 
 

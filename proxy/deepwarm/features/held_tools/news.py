@@ -10,7 +10,6 @@ from deepwarm.features.held_tools import dispatcher
 from deepwarm.history.notes import note
 from deepwarm.history.toolsets import Function, ToolChange, functions
 from deepwarm.prompt import Message, Tool
-from deepwarm.reading.credentials import loses_a_credential, loses_a_key
 from deepwarm.reading.drift import drift
 from deepwarm.reading.redaction import redacts
 
@@ -38,8 +37,6 @@ def claim(draft: Draft, difference: Difference, change: ToolChange) -> Claim | N
     if any(not change.is_as_listed(f) and f.full_name not in plain for f in new):
         return None
     was = {function.full_name: function for function in functions(sent)}
-    if any(loses_a_key(was[name].definition, "") for name in change.stale & was.keys()):
-        return None
     changed = [_changed(change, was.get(f.full_name), f) for f in new if f not in late]
     if None in changed:
         return None
@@ -72,15 +69,11 @@ def _changed(change: ToolChange, was: Function | None, now: Function) -> str | N
     if redacts(was.definition, now.definition) or (old != new and old.get("strict")):
         return None
     lines = drift([before], [after], list, name=f"description of the tool `{name}`")
-    if lines is None or loses_a_credential(_as_lines(old), _as_lines(new)):
+    if lines is None:
         return None
     if old != new or name in change.redefined:
         return whole
     return min(whole, "\n\n".join(lines.news), key=len) if lines.news else whole
-
-
-def _as_lines(spec: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(spec)).decode()
 
 
 def _introducing(late: Sequence[Function], loads: bool) -> list[Message]:

@@ -62,7 +62,7 @@ const inToml = (text) => (/['\x00-\x1f]/.test(text) ? JSON.stringify(text) : `'$
 const SuggestedMark = ({ broke, currency }) => html`
   <p>This under <code>[rewrites]</code> would have saved <strong>${money(broke.mark_saves, currency)}</strong>:</p>
   <pre class="suggested">volatile = [${inToml(broke.mark)}]</pre>
-  <p>The model would then still read the old text (−), with a note that gives the new.</p>`;
+  <p>The model would then still read the old text (−), with a note that gives the new. Don't use it for a limit, a permission or a customer's id.</p>`;
 
 function Trouble({ request, href, isPast }) {
   const kind = MARKS[request.stopped] ? request.stopped : "failed";

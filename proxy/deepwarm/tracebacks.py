@@ -5,7 +5,7 @@ import sys
 from pathlib import PurePath
 from traceback import walk_tb
 
-_PACKAGE = PurePath(__file__).parents[1]
+_PACKAGE = PurePath(__file__).parent
 
 
 def log_exception(what_happened: str) -> None:
