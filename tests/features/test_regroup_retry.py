@@ -1,19 +1,26 @@
-"""A client that merges turns, in a conversation that has also gone upstream in merged form."""
+"""A client that regroups turns, in a conversation that has also gone upstream in its grouping."""
 
-from tests.harness import Agent, calls, result, says
-from tests.promises.habits import merged
+import json
+
+import pytest
+
+from deepwarm.prompt import Call
+from tests.harness import Agent, Proxy, call, calls, result, says
+from tests.promises.habits import merged, split
 
 
-class Merger(Agent):
+class Regrouper(Agent):
+    regroup = staticmethod(merged)
+
     def request(self):
         sent = self.fork()
-        sent.history = merged(self.history)
+        sent.history = self.regroup(self.history)
         return Agent.request(sent)
 
 
 def with_a_merged_branch(dialect):
     """One branch went upstream as the client grouped it, so it fits that grouping best."""
-    agent = Merger(dialect)
+    agent = Regrouper(dialect)
     agent.ask("What is in app.py?", says())
     agent.ask("Look around.", calls())
     agent.give("a.py", calls())
@@ -39,3 +46,30 @@ def test_another_question_in_place_of_the_last_keeps_the_turns_as_the_model_wrot
     agent.ask("Thanks.")
     del agent.history[-2:]
     assert agent.ask("Go on.").extends(answered)
+
+
+@pytest.mark.parametrize("aside", [{"system": "Write a title."}, {"tools": {}}])
+def test_a_side_request_in_the_clients_grouping_leaves_the_conversation_warm(dialect, aside):
+    agent = Regrouper(dialect)
+    agent.regroup = split
+    agent.ask("Look around.", calls(call(), call()))
+    agent.give("a.py", says())
+    other = agent.fork()
+    for name, value in aside.items():
+        setattr(other, name, value)
+    other.ask("Go on.", bypass=True)
+    agent.ask("Go on.")
+    assert agent.stayed_warm
+
+
+def test_other_conversations_with_the_same_call_ids_are_passed_over(dialect):
+    def read(number, path):
+        return calls(Call(f"call_{number}", "read", json.dumps({"path": path}))).but(text=path)
+
+    proxy = Proxy()
+    first, *others = (Regrouper(dialect, proxy=proxy) for _ in range(6))
+    for number, agent in enumerate([first, *others]):
+        agent.ask(f"Look at part {number}.", read(0, f"{number}.py"))
+        agent.give("text", read(1, f"{number}.md"))
+    first.give("text")
+    assert first.stayed_warm

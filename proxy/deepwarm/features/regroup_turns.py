@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from deepwarm.dialects import Dialect
 from deepwarm.dialects.turns import turn_from
 from deepwarm.feature import Feature, Request
-from deepwarm.history.match import Match
+from deepwarm.history.match import ANOTHER_PROMPT, Match
 from deepwarm.history.step import Step
-from deepwarm.history.turns import fingerprint
+from deepwarm.history.turns import fingerprint, same_turn
 from deepwarm.prompt import Call, Message, Prompt
 
 _MAX_CALLS = 12  # The model's latest turn is looked for among this many of the last calls.
@@ -28,7 +28,7 @@ class RegroupTurns(Feature):
     def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Prompt | None:
         prompt, match = request.as_received, request.match
         newest = next(prompt.latest_turns(), None)
-        if newest is None or (match and match.consumed > newest):
+        if newest is None or (match and match.consumed > newest and not _is_aside(match, prompt)):
             return None
         steps = _steps_that_made(prompt, newest, ending_in, match)
         for step in [*islice(steps, _MAX_STEPS), *([match.parent] if match else [])]:
@@ -36,6 +36,11 @@ class RegroupTurns(Feature):
             if messages != prompt.messages:
                 return replace(prompt, messages=messages)
         return None
+
+
+def _is_aside(match: Match, prompt: Prompt) -> bool:
+    """Whether the step is a side request or asks for a summary. The cache can't serve from it."""
+    return match.likeness < ANOTHER_PROMPT or bool(prompt.tools) > bool(match.parent.client.tools)
 
 
 def _steps_that_made(
@@ -58,7 +63,7 @@ def _steps_that_made(
         return
     for steps in found:
         # A retry takes the grouping of its first try. A fork without the newest turn comes last.
-        yield from sorted(steps, key=lambda step: (step.client != prompt, not _has(step, turn)))
+        yield from sorted(steps, key=lambda s: (s.client != prompt, not _has(s, turn, prompt)))
 
 
 def _guesses(prompt: Prompt, newest: int) -> Iterator[Prompt]:
@@ -73,12 +78,15 @@ def _guesses(prompt: Prompt, newest: int) -> Iterator[Prompt]:
         yield replace(prompt, messages=(*prompt.messages[:newest], turn))
 
 
-def _has(step: Step, turn: Message) -> bool:
+def _has(step: Step, turn: Message, prompt: Prompt) -> bool:
     """Whether the model wrote the end of a client's turn in a step, or on the way to that step."""
     written = filter(None, chain([step.reply.message], (s.model for s in reversed(step.slots))))
-    if turn.calls:
-        return any(call.id == turn.calls[-1].id for own in written for call in own.calls)
-    return fingerprint(turn) in map(fingerprint, written)
+    if not turn.calls:
+        return fingerprint(turn) in map(fingerprint, written)
+    # Some models use the same ids in every conversation, so the arguments are compared too.
+    last = Message("assistant", calls=turn.calls[-1:])
+    made = (call for own in written for call in own.calls if call.id == last.calls[0].id)
+    return any(same_turn(last.but(calls=(call,)), last, prompt.tools) for call in made)
 
 
 def _turns_by_call(step: Step) -> dict[str, Message]:
