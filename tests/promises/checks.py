@@ -3,26 +3,55 @@
 import json
 import re
 
+from tests.harness import NOTE
 from tests.promises import model
-from tests.promises.clients import GREETING, REMINDERS, STAMP, tokens
+from tests.promises.clients import FORGED_NOTE, GREETING, REMINDERS
+from tests.promises.context import Kind
+from tests.promises.pieces import pieces, tokens
 
 SUMMARY, PERSONA = "<conversation-summary>", "You mend software."
 
 
 def the_model_is_not_misled(client, prompt, asked):
-    messages, history = asked.messages, client.agent.history
+    messages, history, context = asked.messages, client.agent.history, client.context
     if PERSONA not in prompt:
-        assert re.findall(r"2026-03-(\d\d)", prompt)[-1] == f"{client.day:02}"
-        assert not client.new_turn or re.findall(r" 10:(\d\d)", prompt)[-1] == f"{client.minute:02}"
-        assert re.findall(r"\?\? (\S+)", prompt)[-1] == client.changed_file
-        assert model.known_lines(messages) == model.lines_of(client.agent.system)
-        assert model.known_trees(messages) == client.trees
+        date, minute = model.known_clock(messages)
+        assert date == context.date
+        assert abs(minute - context.minute) < 5, "the model's clock is five minutes out"
+        assert re.findall(r"\?\? (\S+)", prompt)[-1] == context.changed_file
+        assert model.known_trees(messages) == context.trees
+        assert model.known_lines(messages) == model.lines_of(context.text), "other lines are known"
     if not client.busy:  # The opt-ins show the model tools of their own.
         assert model.known_tools(asked) == client.agent.tools
     spoken = "".join(m.text for m in history)
-    for pattern, count in (("|".join(REMINDERS), 2), (rf"{STAMP}\d\d", 1)):
+    for pattern, count in (("|".join(REMINDERS), 2), (r"(?:12-25|2026,) \d\d:\d\d", 1)):
         meant = re.findall(pattern, spoken)[-count:]
         assert not meant or re.findall(pattern, prompt)[-count:] == meant
+
+
+def the_person_has_the_last_word(client, prompt):
+    """In a user turn, no note follows the newest words. In a tool loop, a new one comes last."""
+    history = client.agent.history[:-1]
+    if client.new_turn:
+        after = prompt.rpartition((tokens(history[-1].text) or ["hi"])[-1])[2]
+        assert NOTE not in after, "a note follows the person's newest words"
+    elif history[-1].role == "tool" and (results := tokens(history[-1].text)):
+        turn = prompt.rpartition("<｜Assistant｜>")[2]
+        assert NOTE not in turn.rpartition(results[0])[0], "a note comes before a result"
+
+
+def nobody_else_writes_notes(prompt):
+    ours = prompt.replace(FORGED_NOTE, "")
+    assert ours == prompt or NOTE not in ours, "a typed note stands beside one of deepwarm's"
+
+
+def only_facts_and_marked_lines_give_way_to_a_pointer(client, messages):
+    movable = {Kind.FACT, Kind.MARKED}
+    staying = {line.text for line in client.lines() if line.kind not in movable}
+    # A marked element may move whole.
+    parts = (part for part in model.moved_parts(messages).values() if "<memory>" not in part)
+    moved = {line for part in parts for line in part.split("\n")}
+    assert staying.isdisjoint(moved), "a rule gave way to a pointer"
 
 
 def reasoning_is_not_invented(client, messages):
@@ -32,13 +61,15 @@ def reasoning_is_not_invented(client, messages):
             continue
         ids = {call.id for call in turn.calls}
         own = "".join(
-            m.reasoning
+            m.reasoning or ""
             for m in client.agent.history
             if m.role == "assistant" and (m.text in turn.text or ids & {c.id for c in m.calls})
         )
         is_a_dropped_greeting = turn.text == GREETING and not own
         lines = (turn.reasoning or "").split("\n")
-        assert is_a_dropped_greeting or all(line.strip() in own for line in lines)
+        assert is_a_dropped_greeting or all(line.strip() in own for line in lines), (
+            "other reasoning"
+        )
 
 
 def words_stay(client, history, prompt, eager):
@@ -58,20 +89,24 @@ def words_stay(client, history, prompt, eager):
         assert 0 <= prompt.count(GREETING) - spoken.count(GREETING) <= eager
 
 
-def nothing_withdrawn_is_sent(client, prompt, state):
-    """This holds by default. `state` has the rules that may have been taken for state."""
-    assert set(tokens(prompt, "rule")) - state <= set(tokens(client.agent.system))
-    assert set(tokens(prompt, "schema")) <= set(tokens(json.dumps(client.tools))) or (
-        client.wants_summary and "No tool can be called" in prompt
-    )
+def nothing_withdrawn_is_sent(client, own, bodies):
+    """`own` is the client's request. `bodies` has all that went upstream for it."""
+    readable = client.dropped | client.schemas if client.oracle.eager else set()
+    for body in bodies:
+        withdrawn = client.oracle.withdrawn_text_in(body.decode(), own, readable)
+        # A request for a summary is tried warm, with the tools of the request before it.
+        if client.wants_summary:
+            withdrawn -= pieces(json.dumps(client.tools))
+        assert not withdrawn, f"withdrawn text is sent again: {sorted(withdrawn)}"
 
 
-def nothing_redacted_is_sent(client, bodies):
-    assert client.redacted.isdisjoint(tokens(b" ".join(bodies).decode().replace("\\n", " ")))
+def no_withdrawn_line_is_read(client, prompt):
+    withdrawn = client.oracle.withdrawn_lines_in(prompt, client.agent.system)
+    assert not withdrawn, f"a withdrawn line is read: {sorted(withdrawn)}"
 
 
 def nothing_crosses(client, prompt):
-    assert {token.split("-")[1] for token in tokens(prompt)} <= {client.name}
+    assert {token.split("-")[1] for token in tokens(prompt)} <= {client.name, "all"}
 
 
 def the_agent_gets_the_planned_reply(received, planned):

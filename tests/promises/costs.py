@@ -1,12 +1,15 @@
 """What a request may cost beyond the same one sent directly."""
 
 import json
+import re
 
 from deepwarm.tokens import estimate
 from tests.harness import NOTE
-from tests.promises.clients import REMINDERS, STAMP, tokens
+from tests.promises.clients import REMINDERS
+from tests.promises.pieces import pieces, tokens
 
 _MARKUP = 30  # These tokens surround a message, a call or a tool.
+_STAMP = re.compile("Current time: |Gesendet am ")
 
 
 def tokens_that_may_be_added(agent, asked, dropped):
@@ -18,11 +21,11 @@ def tokens_that_may_be_added(agent, asked, dropped):
     added += [m.reasoning or "" for m in messages if m.role == "assistant" and m.text in without]
     lines = set(agent.system.split("\n"))
     added += [line for line in messages[0].text.split("\n") if line.startswith("[Part ")]
-    added += [line for line in messages[0].text.split("\n") if tokens(line) and line not in lines]
+    added += [line for line in messages[0].text.split("\n") if pieces(line) and line not in lines]
     # A reminder or a clock that has moved on stays where it was too.
     spoken = "".join(m.text for m in messages)
     stale = max(spoken.count("<system-reminder>") - len(REMINDERS), 0)
-    stale += max(spoken.count(STAMP) - 1, 0)
+    stale += max(len(_STAMP.findall(spoken)) - 1, 0)
     total = sum(estimate(text) + 10 for text in added) + 25 * stale
     return total + _held_tools(agent, asked) + _kept_history(messages, dropped)
 

@@ -25,6 +25,7 @@ HABITS = [
     lambda turn: respell(turn).but(reasoning=None),
 ]
 CUTTING = (2, 3)  # Taking one of these up may be a break, as it is directly.
+LEAVES_REASONING_OUT = len(HABITS) - 1
 EMPTIES_EARLIER_TURNS = len(HABITS)  # With this habit, only the tool loop at hand keeps reasoning.
 
 

@@ -3,13 +3,14 @@
 Prompts are judged as DeepSeek's own converter renders them. `scripts/explore` runs this for long.
 """
 
+import copy
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pytest
 from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -21,12 +22,17 @@ from hypothesis.stateful import (
 )
 
 from tests.features.coders import PROFILE, Coder
-from tests.harness import FLASH, PRO, Proxy, started, user
-from tests.promises import checks, costs
-from tests.promises.changes import DELIBERATE, HARMLESS, change
-from tests.promises.clients import GREETING, Client, Regrouper, Style, tokens
+from tests.harness import FLASH, NOTE, PRO, Proxy, started, user
+from tests.promises import checks
+from tests.promises.bills import Bills
+from tests.promises.breaks import reason_for_a_break
+from tests.promises.changes import DISRUPTIVE, HARMLESS, RECURRING, change
+from tests.promises.clients import GREETING, KNOWN_STAMP, UNKNOWN_STAMP, Client, Regrouper, Style
+from tests.promises.context import CLOCK, MARKS, Context
 from tests.promises.habits import EMPTIES_EARLIER_TURNS, merged, split
 from tests.promises.model import DISPATCHER
+from tests.promises.oracle import Oracle, Visit
+from tests.promises.pieces import FILLER, Mint, tokens
 from tests.promises.upstream import Upstream
 
 OPT_INS = {
@@ -40,71 +46,107 @@ OPT_INS = {
     "hashlines": {"enabled": True},
     "bootstrap": {"profile": PROFILE},
 }
-HISTORY = "conversation-history"
-PREAMBLE = 100  # Whether these tokens hit depends on which other requests the cache has seen.
+# Each size has its settings, and the hundreds of tokens in a bulky tool. A break below 8,000 tokens
+# is too cheap for the default settings to hold anything but facts.
+SIZES = {"large": ({}, 90), "small": ({}, 24), "small but held": ({"hold_min_tokens": 1}, 48)}
 NAMES = ["ann", "bob", "cat", "dan", "eve", "fay", "gus", "hal", "ivy", "jon", "kim", "lee"]
 SEEN = Counter()  # What the runs have come across, which shows that they aren't idle.
-SAVINGS = []  # Each conversation's claimed saving and its real one, in tokens.
+SAVINGS = []  # Each conversation's claimed saving, its real one, and the error allowed.
 anyone = st.integers(0, 50)
-_traits = st.booleans(), st.booleans(), st.booleans()
+dialects = st.sampled_from(["chat", "messages", "responses"])
+seldom = st.sampled_from([False, False, False, True])
+rarely = st.sampled_from([False] * 7 + [True])
+_stamps = st.sampled_from([""] * 4 + [KNOWN_STAMP] * 3 + [UNKNOWN_STAMP])
+_traits = seldom, _stamps, st.booleans()
 styles = st.one_of(
     *[st.builds(Style, st.integers(0, EMPTIES_EARLIER_TURNS), *_traits, st.just(list))] * 2,
     # Turns are put back only if each one's reasoning comes back whole or not at all.
     st.builds(Style, st.sampled_from([0, 1, 4]), *_traits, st.sampled_from([merged, split])),
 )
+# A turn has its changes, the number of calls in its reply, and whether the model calls a withdrawn
+# tool if it can.
+_harmless, _calls = st.lists(st.sampled_from(HARMLESS), max_size=2), st.integers(0, 2)
+turns = st.tuples(
+    _harmless, st.sampled_from([None] * 2 * len(DISRUPTIVE) + DISRUPTIVE), _calls, seldom
+)
+calm_turns = st.tuples(_harmless, st.none(), _calls, st.just(False))
 
 
 class Promises(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.clients, self.running, self.folder = [], ExitStack(), TemporaryDirectory()
-        self.names, self.forgets, self.fell_back = iter(NAMES), False, False
-        self.booked_earlier, self.extra_cost = 0, Counter()
-        self.rules_were_replaced, self.taken_for_state = False, set()
-        self.saved, self.was_refused = defaultdict(Counter), False
-        self.went_cold, self.released = set(), set()  # These have the names of clients.
+        self.names, self.numbers = iter(NAMES), count()
+        self.forgets = self.has_translated = False
+        self.fell_back = set()  # This has the names of clients.
+        self.bills = None
+        self.latest = None  # This agent sent the latest request.
 
     def teardown(self):
         self.running.close()
         self.folder.cleanup()
-        SAVINGS.extend((saved["claimed"], saved["made"]) for saved in self.saved.values())
+        for saved in self.bills.saved.values() if self.bills else ():
+            # The bootstrap's saving is an estimate of tools that were never sent.
+            SAVINGS.append((saved["claimed"], saved["made"], 0.25 if self.opt_ins else 0.15))
 
     @initialize(
-        dialect=st.sampled_from(["chat", "messages", "responses"]),
-        eager=st.booleans(),
-        opt_ins=st.sampled_from([False, False, True]),
-        stored=st.sampled_from([False, False, True]),
-        memory=st.sampled_from([256, 256, 0.1]),
-        window=st.sampled_from([None, None, 4200, 5600]),
+        dialect=dialects,
+        size=st.sampled_from(["large"] * 6 + ["small", "small but held"]),
+        eager=seldom,
+        marked=st.booleans(),
+        opt_ins=seldom,
+        stored=seldom,
+        evicts=rarely,
+        room=st.sampled_from([None] * 6 + [3000, 6000]),
         stream=st.booleans(),
         style=styles,
     )
-    def start(self, dialect, eager, opt_ins, stored, memory, window, stream, style):
+    def start(self, dialect, size, eager, marked, opt_ins, stored, evicts, room, stream, style):
+        """`room` is what the window leaves beside the bulky tool, in tokens."""
         self.dialect, self.opt_ins, self.stored, self.stream = dialect, opt_ins, stored, stream
-        rewrites = {"hold_min_tokens": 1, "hold": "eager" if eager else "all"}
-        self.settings = {"rewrites": rewrites, "memory": {"max_mb": memory}}
+        self.size, self.eager, self.marked, self.evicts = size, eager, marked, evicts
+        rewrites, bulk = SIZES[size]
+        rewrites = rewrites | ({"hold": "eager"} if eager else {})
+        rewrites |= {"volatile": MARKS} if marked else {}
+        self.settings = {"rewrites": rewrites} | ({"memory": {"max_mb": 0.1}} if evicts else {})
         self.settings |= OPT_INS if opt_ins else {}
-        self.eager, self.evicts = eager, memory < 1
+        self.bulky = {"type": "object", "description": FILLER * bulk}
+        window = room and room + len(FILLER) * bulk // 4
         self.proxy, self.direct = Proxy(**self.settings), Proxy(features=[])
         self.proxy.upstream, self.direct.upstream = Upstream(window), Upstream(window)
+        self.bills = Bills(self.proxy, self.direct)
+        self.template = Context(Mint("all", self.numbers), 0, marked)
         if stored:
             self.restart()
-        for _ in range(2):
-            self.join(b"one", PRO if opt_ins and stream else FLASH, style)
+        for variant in range(2):
+            self.join(b"one", PRO if opt_ins and stream else FLASH, style, variant)
 
     @precondition(lambda self: len(self.clients) < len(NAMES))
     @rule(
         key=st.sampled_from([b"one", b"one", b"two"]),
         model=st.sampled_from([PRO, FLASH]),
         style=styles,
+        variant=anyone,
     )
-    def join(self, key, model, style):
+    def join(self, key, model, style, variant):
         agent = Regrouper(dialect=self.dialect, proxy=self.proxy, model=model)
         agent.tools = Coder(proxy=self.proxy).tools if self.opt_ins else agent.tools
+        agent.tools["bulky"] = self.bulky
         agent.key, agent.extra = key, {"stream": self.stream}
         agent.name = next(self.names)
-        self.clients.append(client := Client(agent, agent.name, style, self.opt_ins))
+        mint = Mint(agent.name, self.numbers)
+        context = self._like_the_others(mint, variant) if style.alike else None
+        context = context or Context(mint, variant, self.marked)
+        oracle = Oracle(self.eager, is_worth_holding=self.size != "small")
+        self.clients.append(client := Client(agent, context, oracle, style, self.opt_ins))
         self._request(client, calls=1, thought=0)
+
+    def _like_the_others(self, mint, variant):
+        context = copy.deepcopy(self.template)
+        context.mint, context.changed_file = mint, mint.token("file")
+        if variant % 3 == 2:
+            context.renew("limit")
+        return context
 
     @rule()
     def restart(self):
@@ -115,16 +157,30 @@ class Promises(RuleBasedStateMachine):
                 started(file, for_ever, **self.settings)
             ).core
         else:
-            self.booked_earlier += self.proxy.stats()["totals"]["cost"] or 0
+            self.bills.forget()
             self.proxy.core = Proxy(**self.settings).core
             for client in self.clients:
-                client.last, client.state_has_changed = None, False
+                client.oracle.forget_the_prompts()
         self.forgets |= not self.stored
 
     @precondition(lambda self: len(self.clients) < len(NAMES))
     @rule(who=anyone)
     def fork(self, who):
         self.clients.append(self._pick(who).fork())
+
+    @precondition(lambda self: len(self.clients) < len(NAMES))
+    @rule(who=anyone, from_a_cache=st.booleans())
+    def second_customer(self, who, from_a_cache):
+        """Someone else goes on with a cloned chat, perhaps with answers that the app had cached."""
+        clone = self._pick(who).fork()
+        clone.context.renew("customer")
+        clone.context.session = clone.mint.opaque()
+        if from_a_cache:
+            clone.agent.history[:] = [
+                m if m.calls else m.but(reasoning=None) for m in clone.agent.history
+            ]
+        self.clients.append(clone)
+        self._request(clone, calls=0, thought=0)
 
     @rule(who=anyone)
     def side_request(self, who):
@@ -135,6 +191,18 @@ class Promises(RuleBasedStateMachine):
         if sent.entry.outcome.accepted:
             assert "2026-03" not in sent.prompt
             checks.nothing_crosses(self._pick(who), sent.prompt)
+
+    @precondition(lambda self: len(self.clients) > 2 and not self.has_translated)
+    @rule()
+    def one_shot_requests(self):
+        """Without tools, the user's message may be the data, so nothing may join it."""
+        self.has_translated = True
+        for _ in range(2):
+            clock = f"{CLOCK}2026-03-01 {next(self.numbers) % 24:02}:00"
+            translator = Regrouper(self.dialect, f"Translate.\n{clock}\n{FILLER * 24}", self.proxy)
+            translator.name, translator.tools = "translator", {}
+            translator.history.append(user(f"Satz {next(self.numbers)}."))
+            assert NOTE not in self._both_ways(translator, None).prompt, "a note joins the data"
 
     @rule(who=anyone, disobeys=st.booleans())
     def summary_request(self, who, disobeys):
@@ -151,25 +219,16 @@ class Promises(RuleBasedStateMachine):
 
     @rule(
         who=anyone,
-        turns=st.lists(
-            st.tuples(
-                st.lists(st.sampled_from(HARMLESS), max_size=2),
-                st.sampled_from([None] * len(DELIBERATE) + DELIBERATE),
-                st.integers(0, 2),
-                st.sampled_from([False, False, True]),
-            ),
-            min_size=1,
-            max_size=6,
-        ),
+        turns=st.lists(turns, min_size=4, max_size=12),
         choice=anyone,
         thought=st.sampled_from([0, 0, 150]),
         retry=st.booleans(),
     )
     def work(self, who, turns, choice, thought, retry):
         client = self._pick(who)
-        for harmless, deliberate, calls, disobeys in turns:
-            for name in [*harmless, deliberate]:
-                change(client, name, choice, self.eager and not self.opt_ins)
+        for harmless, disruptive, calls, disobeys in turns:
+            for name in [*harmless, disruptive]:
+                change(client, name, choice)
             sent = self._request(client, calls, thought, disobeys)
         # After a mere greeting, a retry can't be told from a twin's request.
         is_known = len(client.places("assistant")) > (3 if client.greets else 1)
@@ -177,149 +236,124 @@ class Promises(RuleBasedStateMachine):
         if retry and is_known and went_once and sent.entry.outcome.accepted:
             again = client.agent.fork()
             again.history.pop()
-            assert self._both_ways(again, sent.reply).raw == sent.raw or self.evicts
+            assert self._both_ways(again, sent.reply).raw == sent.raw, "a retry has other bytes"
+            self.latest = client.agent
+            SEEN["appended"] += 1
+
+    @rule(who=anyone, turns=st.lists(calm_turns, min_size=12, max_size=20), choice=anyone)
+    def work_calmly(self, who, turns, choice):
+        self.work(who, turns, choice, thought=0, retry=True)
+
+    @rule(
+        who=anyone,
+        name=st.sampled_from(RECURRING),
+        times=st.integers(4, 6),
+        steps=st.sampled_from([0, 1, None]),
+        choice=anyone,
+    )
+    def keep_changing(self, who, name, times, steps, choice):
+        """One change recurs in each user turn of `steps` tool steps, or else in one long loop."""
+        client = self._pick(who)
+        for _ in range(times):
+            change(client, name, choice)
+            for calls in [1] if steps is None else [1] * steps + [0]:
+                self._request(client, calls, thought=0)
+
+    @rule(who=anyone, name=st.sampled_from(["time", "date", "limit", "new key"]))
+    def regenerate_later(self, who, name):
+        turns = [([], None, 0, False), ([name], "regenerate", 0, False), ([], None, 1, False)]
+        self.work(who, turns, choice=0, thought=0, retry=False)
+
+    @rule(who=anyone)
+    def delete_a_date_line(self, who):
+        names = [None, "write date", "delete date", None]
+        self.work(who, [([], name, 0, False) for name in names], choice=0, thought=0, retry=False)
 
     def _pick(self, who):
         return self.clients[who % len(self.clients)]
 
     def _request(self, client, calls, thought, disobeys=False):
+        agent, oracle, upstream = client.agent, client.oracle, self.proxy.upstream
+        # A rewind takes back no change to the tools or the history, and no break is undone.
+        undone = oracle.go_back_to(agent.history)
+        client.may_break |= any(visit.is_deliberate or visit.was_a_break for visit in undone)
         reply = client.prepare(calls, thought)
-        history = list(client.agent.history)
+        history, own = list(agent.history), json.dumps(agent.request(), ensure_ascii=False)
+        oracle.record(Visit(client.lines(), client.new_turn, reply.text, None, client.may_break))
+        may_be_forgotten = self.evicts and not self.stored and self.latest is not agent
         forbidden = [*client.withdrawn, *(client.tools if client.wants_summary else ())]
-        sent = self._both_ways(client.agent, reply, forbidden if disobeys else (), client)
-        checks.nothing_redacted_is_sent(client, self.proxy.upstream.bodies)
-        self._note_replaced_lines(client)
+        sent = self._both_ways(agent, reply, forbidden if disobeys else (), client)
+        if may_be_forgotten and (sent.broke or not sent.has_parent):
+            oracle.forget_the_prompts()
+        checks.nothing_withdrawn_is_sent(client, own, upstream.bodies)
         if sent.entry.outcome.accepted:
             checks.the_agent_gets_the_planned_reply(sent.reply, reply)
-            client.agent.history[-1] = reply  # So that the checks know the model's whole reasoning.
-            prompt, asked = sent.prompt, self.proxy.upstream.asked
+            agent.history[-1] = reply  # So that the checks know the model's whole reasoning.
+            prompt, asked = sent.prompt, upstream.asked
+            checks.no_withdrawn_line_is_read(client, prompt)
+            checks.nobody_else_writes_notes(prompt)
+            checks.only_facts_and_marked_lines_give_way_to_a_pointer(client, asked.messages)
             checks.the_model_is_not_misled(client, prompt, asked)
+            checks.the_person_has_the_last_word(client, prompt)
             checks.reasoning_is_not_invented(client, asked.messages)
             checks.words_stay(client, history, prompt, self.eager)
             checks.nothing_crosses(client, prompt)
-            if not self.eager:
-                checks.nothing_withdrawn_is_sent(client, prompt, self.taken_for_state)
             self._check_it_only_appends(client, sent, prompt)
-            client.last = prompt
+            # A greeting proves nothing, so deepwarm need not have followed what came after one.
+            oracle.saw(prompt if client.is_known else None)
             kept = client.dropped.intersection(tokens(prompt))
             client.is_keeping = bool(kept) or prompt.count(GREETING) > client.greeted
         else:
-            del client.agent.history[1:]  # It has outgrown the window, and starts again.
-            client.last, client.greets = None, False
+            del agent.history[1:]  # It has outgrown the window, and starts again.
+            client.greets = False
         # The tools come back after a summary, and with them what was held back for their sake.
         client.may_break, client.wants_summary = client.wants_summary, False
+        client.has_changed = False
         return sent
 
-    def _note_replaced_lines(self, client):
-        """A rule that gives way to another is state once rules have been replaced before."""
-        was, now = client.sent_rules, client.rules
-        lost = set(was).difference(now)
-        is_replacement = [rule for rule in was if rule not in lost] != now and (
-            was != [rule for rule in now if rule in was]
-        )
-        # A fork may continue its sibling's request, and differs from that by the changes of both.
-        if self._is_forked(client):
-            self.taken_for_state.update(tokens(" ".join(was + now)))
-        elif is_replacement and self.rules_were_replaced:
-            self.taken_for_state.update(tokens(" ".join(lost)))
-        self.rules_were_replaced |= is_replacement or self._is_forked(client)
-        is_followed = client.last and self._is_known(client) and not self.opt_ins
-        # Nothing is learned from a prompt in which something has been redacted.
-        is_followed = is_followed and client.sent_secret == client.secret
-        client.state_has_changed |= bool(is_followed) and client.sent_state != client.state
-        client.sent_secret = client.secret
-        client.sent_rules, client.sent_state = list(now), client.state
-
-    def _is_forked(self, client):
-        return sum(other.name == client.name for other in self.clients) > 1
-
-    def _is_known(self, client):
-        """A greeting proves nothing."""
-        return not client.greeted or len(client.places("assistant")) > 3
-
     def _check_it_only_appends(self, client, sent, prompt):
-        if not client.last or not self._is_known(client):
-            return
-        broke, extends = sent.entry.cache.broke, prompt.startswith(client.last)
-        # A switch that a feature makes is on purpose.
-        on_purpose = broke and broke.expected in ("bootstrap", "compaction")
-        # Reasoning that the client has cut is let go of, where carrying it would cost more.
-        on_purpose = on_purpose or (client.habit == EMPTIES_EARLIER_TURNS and client.new_turn)
-        # A fork that has been compacted may fit a request better than its own parent does.
-        on_purpose = on_purpose or (self.opt_ins and self._is_forked(client))
-        on_purpose = on_purpose or client.may_break or self.proxy.upstream.disobeyed
-        # What is kept is let go of, and named as a break, once it no longer pays.
-        on_purpose = on_purpose or (client.is_keeping and broke and broke.kind == HISTORY)
-        # A request that went cold has the client's own grouping, which a fork of it then takes up.
-        regroups = client.agent.regroup is not list
-        on_purpose = on_purpose or (regroups and client.name in self.went_cold)
-        if not (on_purpose or self.evicts or self.fell_back):
-            assert extends, broke
+        fell_back = self.proxy.upstream.disobeyed or client.name in self.fell_back
+        if reason := reason_for_a_break(client, prompt, sent.broke, fell_back):
+            SEEN[f"may break: {reason}"] += 1
+        else:
+            assert prompt.startswith(client.oracle.visits[-2].prompt), f"a break: {sent.broke}"
             SEEN["appended"] += 1
-        elif not (on_purpose or self.fell_back or broke or extends):
-            assert not sent.has_parent, "a miss went unreported"
 
     def _both_ways(self, agent, reply, forbidden=(), client=None):
         direct, before = agent.fork(), agent.fork()
         direct.proxy, upstream = self.direct, self.proxy.upstream
         upstream.expect(reply, forbidden)
-        earlier = self._savings()
         sent = agent.send(reply)
         self.direct.upstream.expect(reply or sent.reply)
         plain = direct.send(reply or sent.reply)
-        self.fell_back |= sent.actions == "fallback"  # That turns rewrites off, also in forks.
-        self.went_cold |= {agent.name} if upstream.disobeyed else set()
+        self.latest = agent
+        # A fallback turns rewrites off, also in forks.
+        self.fell_back |= {agent.name} if sent.actions == "fallback" else set()
         SEEN.update(["requests", *sent.actions.split(", ")])
+        SEEN["disobeyed"] += upstream.disobeyed
         SEEN["dispatched"] += any(call.name == DISPATCHER for call in upstream.calls)
-        booked = self.booked_earlier + (self.proxy.stats()["totals"]["cost"] or 0)
-        assert booked == pytest.approx(upstream.bill.cost), "the figures are the bill's"
+        self.bills.is_counting &= plain.entry.outcome.accepted  # A refusal ends a direct run.
+        self.bills.check_the_figures(agent.name)
         if plain.entry.outcome.accepted:
             assert sent.entry.outcome.accepted, "what passes directly passes through the proxy"
             assert self.opt_ins or sent.reply.text == plain.reply.text
-            self._check_the_cost(before, sent, client)
-        # A refusal ends a direct run, and a restart with no state file ends the proxy's count.
-        self.was_refused |= not plain.entry.outcome.accepted
-        if not (self.was_refused or self.forgets):
-            self.saved[agent.name].update(self._savings())
-            self.saved[agent.name].subtract(earlier)
+            # The opt-ins add text on purpose, and forgetting or falling back may cost a miss.
+            if not (self.opt_ins or self.evicts or self.forgets or agent.name in self.fell_back):
+                kept = client.dropped if client and self.eager else set()
+                self.bills.check_the_cost(before, sent, kept)
+                SEEN["compared"] += 1
         return sent
 
-    def _savings(self):
-        """The misses saved so far: as the proxy claims, and as the two bills differ."""
-        made = self.direct.upstream.bill.miss_tokens - self.proxy.upstream.bill.miss_tokens
-        return {"claimed": self.proxy.stats()["totals"]["proxy_saved_tokens"], "made": made}
 
-    def _check_the_cost(self, agent, sent, client):
-        upstream, usage = self.proxy.upstream, sent.entry.outcome.usage
-        added = costs.tokens_that_may_be_added(
-            agent, upstream.asked, client.dropped if client and self.eager else set()
-        )
-        rates = self.proxy.core.tariffs.rates(agent.model, self.proxy.now)
-        allowed = (added * rates.hit + (min(added, usage.miss) + 20) * rates.miss) / 1e6
-        # A dropped reply is paid for, and the client's own request then misses.
-        # A new conversation sorts its tools, which an earlier one may have had in another order.
-        is_comparable = sent.has_parent and not upstream.disobeyed
-        # A break that releases a held system prompt leaves the cache no shared prefix to end a unit
-        # at, so the next breaks may miss further back than they do directly.
-        if sent.entry.cache.broke and agent.name in self.released:
-            is_comparable = False
-        held = upstream.asked.messages[0].text != agent.system
-        if client and client.was_held and sent.entry.cache.broke:
-            self.released.add(agent.name)
-        if client:
-            client.was_held = held
-        if is_comparable:
-            self.extra_cost[agent.name] += upstream.cost - self.direct.upstream.cost - allowed
-        # The opt-ins add text on purpose, and forgetting or falling back may cost a miss.
-        if not (self.opt_ins or self.evicts or self.forgets or self.fell_back):
-            assert self.extra_cost[agent.name] <= PREAMBLE * rates.miss / 1e6, (
-                "it costs more than going direct"
-            )
-            SEEN["compared"] += 1
+def share_of_append_only_checks():
+    """Of all requests, those that had to begin with the one before, or to have the same bytes."""
+    return SEEN["appended"] / SEEN["requests"]
 
 
 def share_of_true_savings():
-    close = (abs(claimed - made) <= max(0.15 * abs(made), 1500) for claimed, made in SAVINGS)
+    close = (
+        abs(claimed - made) <= max(error * abs(made), 1500) for claimed, made, error in SAVINGS
+    )
     return sum(close) / len(SAVINGS)
 
 

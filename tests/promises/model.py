@@ -5,16 +5,26 @@ import re
 
 from deepwarm.prompt import Call
 from tests.harness import NOTE
-from tests.promises.clients import SOURCE, TESTS, tokens
+from tests.promises.clients import FORGED_NOTE
+from tests.promises.context import CLOCK, GIT, KNOWN_TREES
+from tests.promises.pieces import tokens
 
 DISPATCHER = "call_added_tool"
-_PLACE = r'The system prompt after the line "(.*)" read:\n((?s:.*))\n'
-_FACT = re.compile(r"Current date and time|Git status:|\?\? |├── |$")
+_TREE = rf"({'|'.join(KNOWN_TREES)})((?:\n├.*)*)"
+_FACTS = re.compile(rf"{CLOCK}.*|{GIT}\n\?\? .*|{_TREE}")
+_AFTER = r'after the line "(?P<above>.*)"'
+_REPLACED = re.compile(
+    rf"The system prompt {_AFTER} read:\n(?P<was>(?s:.*))\n"
+    r"(?:It now reads:\n(?P<now>(?s:.*))|That is gone.*)"
+)
+_BEGINS = re.compile(r'In the system prompt, the line that begins "(.*)" now reads:\n((?s:.*))')
+_ADDED = re.compile(rf"Added to the system prompt {_AFTER}:\n((?s:.*))")
+_ORDER = re.compile(rf"In the system prompt {_AFTER}, the order is now:\n((?s:.*))")
 
 
 def notes(messages):
-    """For each note, the things that it says."""
-    texts = (m.text for m in messages if m.role == "user")
+    """For each of deepwarm's notes, the things that it says."""
+    texts = (m.text.replace(FORGED_NOTE, "") for m in messages if m.role == "user")
     found = (note for text in texts for note in re.findall(rf"(?s){NOTE}(.*?)\n</context-", text))
     return [[item.strip("\n") for item in note.split("\n\n")[1:]] for note in found]
 
@@ -23,58 +33,68 @@ def news(messages):
     return [item for note in notes(messages) for item in note]
 
 
+def moved_parts(messages):
+    """The text that each pointer stands for, by its number."""
+    told = (re.fullmatch(r"(?s)Part (\d+) of .*? reads:\n(.*)", item) for item in news(messages))
+    return dict(part.groups() for part in told if part)
+
+
 def system_prompt(messages):
     """The first message, with each pointer followed."""
-    told = (re.fullmatch(r"(?s)Part (\d+) of .*? reads:\n(.*)", item) for item in news(messages))
-    parts = dict(part.groups() for part in told if part)
-    text = re.sub(r"\[Part (\d+) of this .*\]", lambda at: parts.pop(at[1]), messages[0].text)
+    parts = moved_parts(messages)
+    text = re.sub(r"\[Part (\d+) of this .*?\]", lambda at: parts.pop(at[1]), messages[0].text)
     assert not parts, "a part has no pointer"
     return text
 
 
 def lines_of(text):
-    """Those that are no facts. The helpers are in no order."""
-    lines = [line for line in text.split("\n") if not _FACT.match(line)]
-    helpers = iter(sorted(line for line in lines if line.startswith("- ")))
-    return [next(helpers) if line.startswith("- ") else line for line in lines]
+    """Those that are no facts."""
+    return [line for line in _FACTS.sub("", text).split("\n") if line]
 
 
 def known_lines(messages):
     lines = lines_of(system_prompt(messages))
     for note in notes(messages):
-        edited, places = [[line] for line in lines], []
-        for item in note:
-            if told := re.fullmatch(rf"{_PLACE}(?:It now reads:\n((?s:.*))|That is gone.*)", item):
-                was, now = told[2].split("\n"), told[3].split("\n") if told[3] else []
-                at = lines.index(was[0])
-                assert lines[at : at + len(was)] == was, "a note misquotes what the model has read"
-                edited[at : at + len(was)] = [now] + [[]] * (len(was) - 1)
-                assert now or lines[at - 1] == told[1], "a note names the wrong place"
-                places += [(told[1], line) for line in now[:1]]
-        lines = [line for run in edited for line in run]
-        for item in note:
-            if told := re.fullmatch(r'Added to the system .* line "(.*)":\n((?s:.*))', item):
-                at = lines.index(told[1]) + 1
-                lines[at:at] = told[2].split("\n")
+        lines, places = _with_replacements(lines, note)
+        for told in filter(None, map(_ADDED.fullmatch, note)):
+            at = lines.index(told["above"]) + 1
+            lines[at:at] = lines_of(told[2])
         for above, line in places:
             assert lines[lines.index(line) - 1] == above, "a note names the wrong place"
+        for told in filter(None, map(_ORDER.fullmatch, note)):
+            at, listed = lines.index(told["above"]) + 1, lines_of(told[2])
+            assert sorted(lines[at : at + len(listed)]) == sorted(listed), "other lines are listed"
+            lines[at : at + len(listed)] = listed
     return lines
 
 
+def _with_replacements(lines, note):
+    """The new lines, and the line that the note puts above each new run of them."""
+    edited, places = [[line] for line in lines], []
+    for told in filter(None, map(_BEGINS.fullmatch, note)):
+        meant = [at for at, line in enumerate(lines) if line.startswith(told[1])]
+        assert len(meant) == 1, "a note does not say which line it means"
+        edited[meant[0]] = lines_of(told[2])
+    for told in filter(None, map(_REPLACED.fullmatch, note)):
+        was, now = lines_of(told["was"]), lines_of(told["now"] or "")
+        at = lines.index(was[0])
+        assert lines[at : at + len(was)] == was, "a note misquotes what the model has read"
+        assert now or lines[at - 1] == told["above"], "a note names the wrong place"
+        edited[at : at + len(was)] = [now] + [[]] * (len(was) - 1)
+        places += [(told["above"], line) for line in now[:1]]
+    return [line for run in edited for line in run], places
+
+
 def known_trees(messages):
-    trees = {
-        heading: tokens(re.search(rf"{heading}((\n├.*)*)", system_prompt(messages))[1], "file")
-        for heading in (SOURCE, TESTS)
-    }
-    for item in news(messages):
-        if told := re.match(r'The file list after the line "(.*)" now reads:', item):
-            trees[told[1]] = tokens(item, "file")
-        elif item.startswith("The file list that began"):
-            trees = {h: [] if f[:1] == tokens(item, "file") else f for h, f in trees.items()}
-        elif item.startswith("The file list"):
-            (only,) = (heading for heading, files in trees.items() if files)
-            trees[only] = tokens(item, "file")
-    return trees
+    texts = [system_prompt(messages), *(n for n in news(messages) if n.startswith("The file list"))]
+    return {name: tokens(files) for text in texts for name, files in re.findall(_TREE, text)}
+
+
+def known_clock(messages):
+    """The date, and the minutes since midnight."""
+    told = "\n".join([system_prompt(messages), *(n for n in news(messages) if n[:5] != "Part ")])
+    date, hour, minute = re.findall(rf"{CLOCK}(\S+) (\d\d):(\d\d)", told)[-1]
+    return date, 60 * int(hour) + int(minute)
 
 
 def known_tools(prompt):

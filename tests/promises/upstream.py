@@ -3,10 +3,18 @@
 import json
 
 from deepwarm.simulator.converter import Rejected, render
+from deepwarm.simulator.counter import Counter
 from deepwarm.simulator.deepseek import Response, Simulator
 from tests.promises import model
+from tests.promises.pieces import FILLER
 
 TOO_LONG = json.dumps({"error": {"message": "This model's maximum context length is 9."}}).encode()
+_estimate = Counter()
+
+
+def _count(text):
+    """The estimate samples a long text, so the filler's place in it would change the count."""
+    return _estimate(text.replace(FILLER, "")) + text.count(FILLER) * len(FILLER.split())
 
 
 class Upstream(Simulator):
@@ -14,7 +22,7 @@ class Upstream(Simulator):
 
     def __init__(self, window):
         """The window is in tokens of four characters."""
-        super().__init__()
+        super().__init__(count=_count)
         self._window = window
         self.expect(None)
 

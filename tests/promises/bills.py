@@ -1,0 +1,61 @@
+"""Compares the proxy's bill with that of the same requests sent directly, and with its figures."""
+
+from collections import Counter, defaultdict
+
+import pytest
+
+from tests.promises import costs
+from tests.promises.context import CLOCK
+
+POINTER = "[Part 1 of"
+PREAMBLE = 100  # Whether these tokens hit depends on which other requests the cache has seen.
+
+
+class Bills:
+    def __init__(self, proxy, direct):
+        self._proxy, self._direct = proxy, direct
+        self._booked_earlier, self._so_far = 0, Counter()
+        # These are by the name of a client.
+        self.saved, self._extra_cost = defaultdict(Counter), Counter()
+        self._had_a_pointer, self._lost_a_pointer = set(), set()
+        self.is_counting = True  # The two runs' savings can still be compared.
+
+    def forget(self):
+        """The proxy is about to restart without a state file, which ends its count."""
+        self._booked_earlier += self._proxy.stats()["totals"]["cost"] or 0
+        self.is_counting = False
+
+    def check_the_figures(self, name):
+        """Also books the latest request's saving: as claimed, and as the two bills differ."""
+        totals, bill = self._proxy.stats()["totals"], self._proxy.upstream.bill
+        booked = self._booked_earlier + (totals["cost"] or 0)
+        assert booked == pytest.approx(bill.cost), "the figures are the bill's"
+        made = self._direct.upstream.bill.miss_tokens - bill.miss_tokens
+        earlier, self._so_far = (
+            self._so_far,
+            {"claimed": totals["proxy_saved_tokens"], "made": made},
+        )
+        if self.is_counting:
+            self.saved[name].update(self._so_far)
+            self.saved[name].subtract(earlier)
+
+    def check_the_cost(self, agent, sent, kept):
+        """`agent` is as it was before the request. Eager holds may still send the `kept` pieces."""
+        upstream, usage = self._proxy.upstream, sent.entry.outcome.usage
+        added = costs.tokens_that_may_be_added(agent, upstream.asked, kept)
+        rates = self._proxy.core.tariffs.rates(agent.model, self._proxy.now)
+        allowed = (added * rates.hit + (min(added, usage.miss) + 20) * rates.miss) / 1e6
+        # A pointer can't stay in a request without tools, or in what may be another person's.
+        # The cache has only the form with the pointer, so the conversation's opening then misses.
+        if POINTER in upstream.asked.messages[0].text:
+            self._had_a_pointer.add(agent.name)
+        elif agent.name in self._had_a_pointer and CLOCK in agent.system:
+            # A side request has no clock, and never had the pointer.
+            self._lost_a_pointer.add(agent.name)
+        # A dropped reply is paid for, and the client's own request then misses.
+        # A new conversation sorts its tools, which an earlier one may have had in another order.
+        if sent.has_parent and not upstream.disobeyed and agent.name not in self._lost_a_pointer:
+            self._extra_cost[agent.name] += upstream.cost - self._direct.upstream.cost - allowed
+        assert self._extra_cost[agent.name] <= PREAMBLE * rates.miss / 1e6, (
+            f"it costs more than going direct: {sent.actions}, {usage}"
+        )

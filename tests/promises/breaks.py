@@ -1,0 +1,35 @@
+"""When a prompt need not begin with the one before it. Every other request has to append."""
+
+from tests.harness import NOTE
+from tests.promises.checks import SUMMARY
+from tests.promises.clients import FORGED_NOTE
+from tests.promises.habits import EMPTIES_EARLIER_TURNS
+from tests.promises.pieces import tokens
+
+
+def reason_for_a_break(client, prompt, broke, fell_back):
+    visits = client.oracle.visits
+    if len(visits) < 2 or not (before := visits[-2].prompt):
+        return "there is no proven parent"
+    if client.may_break or client.wants_summary:
+        return "the tools or the history changed"
+    if not client.oracle.has_to_be_held():
+        return "text was withdrawn, or a break is cheap"
+    needs_a_note = client.has_changed or NOTE in before.replace(FORGED_NOTE, "")
+    if client.has_the_tag and needs_a_note:
+        return "the client's text has the note's tag"
+    if fell_back:
+        return "deepwarm fell back to the client's request"
+    if client.busy and _switches(before) != _switches(prompt):
+        return "an opt-in made a switch"
+    has_its_opening = prompt.startswith(before.partition("<｜User｜>")[0])
+    if client.habit == EMPTIES_EARLIER_TURNS and client.new_turn and has_its_opening:
+        return "carrying cut reasoning may cost more than the miss"
+    if client.is_keeping and broke and broke.kind == "conversation-history":
+        return "keeping dropped history no longer pays"
+    return None
+
+
+def _switches(prompt):
+    """Whether the opt-ins have left out the client's own tools, and which turns they summarise."""
+    return "bulky" in prompt, tokens(prompt.partition(SUMMARY)[2], "answer")[:1]
