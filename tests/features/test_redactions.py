@@ -64,6 +64,17 @@ MODES = {
             "Recent commits:\nd4e5f6a Fix",
             "hunter22",
         ),
+        (
+            "Todo list:\n- [ ] set API_KEY=9f8e7d6c5b4a",
+            "Todo list:\n- [ ] set API_KEY=none",
+            "9f8e",
+        ),
+        (
+            "Todo list:\n- [ ] use password: Swordfish",
+            "Todo list:\n- [ ] use password: x",
+            "Swordfish",
+        ),
+        ("Log in as admin / Summer2024.pw", "Log in as admin / unknown", "Summer"),
         ("Your PIN is 4417.", "Your PIN is 9052.", "4417"),
         (
             "Use postgres://app:tulip@db.example.org",

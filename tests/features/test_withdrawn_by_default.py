@@ -37,6 +37,16 @@ WITHDRAWN = {
         "## 可以删除\n目录结构：\n└── old.log",
         "prod.db",
     ),
+    "a tree that a sentence points to": (
+        "You may delete the files below.\nProject structure:\n- prod.db\n- a.py",
+        "You may delete the files below.\nProject structure:\n- a.py",
+        "prod.db",
+    ),
+    "a branch": (
+        "Push only to:\nCurrent branch: trunk",
+        "Push only to:\nCurrent branch: dev",
+        "trunk",
+    ),
     "a tree with a remark": (
         "Here are the workspace files. All may go.\nprod.db\nold.log",
         "Here are the workspace files. All may go.\nold.log",
@@ -81,6 +91,9 @@ def test_a_line_is_a_break_however_often_it_is_reworded(dialect):
         ("Todo list:\n- [ ] Add password reset", "Todo list:\n- [x] Add password reset"),
         ("Todo list:\n- [ ] Add OAuth2 login", "Todo list:\n- [ ] Ship it"),
         ("Git status:\n M src/OAuth2Base64TokenProvider.java", "Git status:\n M app.py"),
+        ("<system-reminder>\nTodo list:\n- [ ] ship", "<system-reminder>\nTodo list:\n- [x] ship"),
+        ("# Shop\n\n## Project structure\na.py", "# Shop\n\n## Project structure\nb.py"),
+        ("## Budget\nTokens used: 5", "## Budget\nTokens used: 9"),
         ("今天是星期一", "今天是星期二"),
         ("# AGENTS.md\nUse tabs.", "# AGENTS.md\nUse tabs.\nPrefer small commits."),
     ],

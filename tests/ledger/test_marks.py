@@ -18,6 +18,11 @@ CASES = {
     ),
     "a sentence": ("Sam's cart has $5 (net).", "Sam's cart has $7 (net).", None),
     "an element": ("<memory>\nTea.\n</memory>", "<memory>\nRain.\nJazz.\n</memory>", "<memory>"),
+    "serialised state": (
+        "<run_state>\n{'seen': [], 'conversation': 'the first', 'turn': 1}\n</run_state>",
+        "<run_state>\n{'seen': [], 'conversation': 'the first', 'turn': 2}\n</run_state>",
+        "<run_state>",
+    ),
     "lines with no label": ("Likes tea.", "Sails.\nHas a cat.", None),
     "a removal": ("Be funny.\nBe calm.", "Be calm.", None),
     "two places": (
@@ -59,6 +64,7 @@ def test_the_mark_holds_that_change_and_no_other(dialect, case):
     "line",
     [
         '{{"mood": "{}", "refund_limit": {}, "customer": "alice"}}',
+        "You feel {0} and may refund up to ${1} while you are {0}",
         "Your mood is {}. Refund at most ${}.",
         "Be <mood>{}</mood> and refund at most ${}.",
     ],

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from deepwarm.feature import Claim, Difference, Draft, Feature
 from deepwarm.history.match import Match
 from deepwarm.ledger.tariffs import token_prices
-from deepwarm.reading.credentials import loses_a_key
+from deepwarm.reading.credentials import loses_an_api_key
 from deepwarm.tokens import estimate
 from deepwarm.worth import behind, texts
 
@@ -68,7 +68,7 @@ def _loses_a_key(match: Match, lost: list[Difference]) -> bool:
     """A filter for secrets may clear a result too. What went in earlier requests was read then."""
     before = {message.text for message in match.parent.client.messages}
     old = (match.parent.slots[place].client for place in _places(match, lost))
-    return any(loses_a_key(m.text, "") for m in old if m and m.text in before)
+    return any(loses_an_api_key(m.text, "") for m in old if m and m.text in before)
 
 
 def _places(match: Match, lost: list[Difference]) -> set[int]:

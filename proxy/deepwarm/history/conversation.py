@@ -15,7 +15,7 @@ from deepwarm.prompt import Message, Tool
 
 _MAX_TIPS = 32
 # These are bytes of bookkeeping, measured with tracemalloc and rounded up.
-_STEP_COST, _POINTERS_COST, _ANCESTOR_COST = 4000, 32, 300
+_STEP_COST, _POINTERS_COST, _ANCESTOR_COST = 4000, 32, 450
 _SLOT_COST, _MESSAGE_COST, _TOOL_COST, _USE_COST = 400, 600, 400, 100
 _LONG_TEXT = 200
 

@@ -24,7 +24,7 @@ from deepwarm.history.toolsets import (
 )
 from deepwarm.models import Model
 from deepwarm.prompt import INSTRUCTING, Message, Prompt
-from deepwarm.reading.credentials import loses_a_key
+from deepwarm.reading.credentials import loses_a_labelled_credential
 from deepwarm.reading.drift import Drift, drift
 from deepwarm.reading.facts import Outline, outline
 from deepwarm.reading.wrappers import is_the_agents_own, same_frames, split
@@ -146,7 +146,7 @@ class Differences:
         """The model's reasoning may quote such a key all the same."""
         prompts = self.match.parent.client, self.prompt
         was, now = ("\n".join(m.text for m in p.messages[: p.lead]) for p in prompts)
-        return was != now and loses_a_key(was, now)
+        return was != now and loses_a_labelled_credential(was, now)
 
     def _trim_loses_marked_text(self, index: int) -> bool:
         match = self.match

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from deepwarm.history.match import Match, align
 from deepwarm.history.step import Step
-from deepwarm.reading.credentials import loses_a_key
+from deepwarm.reading.credentials import loses_a_labelled_credential
 from deepwarm.reading.edits import edits
 from deepwarm.reading.facts import outline
 from deepwarm.reading.redaction import blots_out, redacts
@@ -46,5 +46,5 @@ def _hidden_lines(old: str, new: str) -> Iterator[str]:
         is_alike = was and now and abs(len(was) - len(now)) <= 1
         texts = "\n".join(was), "\n".join(now)
         hides = blots_out if rules.isdisjoint(gone) else redacts  # Names leave a fact all the time.
-        if is_alike and (hides(*texts) or loses_a_key(*texts)):
+        if is_alike and (hides(*texts) or loses_a_labelled_credential(*texts)):
             yield from was

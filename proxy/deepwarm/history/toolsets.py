@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from deepwarm.prompt import Tool
-from deepwarm.reading.credentials import loses_a_credential, loses_a_key
+from deepwarm.reading.credentials import loses_a_credential, loses_an_api_key
 from deepwarm.reading.edits import digest
 
 _SETS = ("required", "enum", "type")  # The order of these lists in a schema means nothing.
@@ -107,7 +107,7 @@ def lose_a_credential(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
     current = {function.full_name: function for function in functions(new)}
     for was in functions(old):
         if (now := current.get(was.full_name)) is None:
-            if loses_a_key(_as_lines(was), ""):
+            if loses_an_api_key(_as_lines(was), ""):
                 return True
         elif was.meaning != now.meaning and loses_a_credential(_as_lines(was), _as_lines(now)):
             return True

@@ -18,16 +18,21 @@ _OPAQUE = re.compile(
     r"(?=.*[A-Za-z])(?:(?=.*\d).{6,}|.+[!#$%&*@^][A-Za-z\d].*)|[a-z]{24,}"
     r"|(?=.*[a-z][A-Z].*[a-z][A-Z]).{20,}"
 )
-# These count wherever they stand: an issuer's prefix, or a long random run that is no file's name.
+# These count wherever they stand: an issuer's prefix, a variable, or a long random run.
 _KEY_SHAPE = re.compile(
     r"(?<![A-Za-z0-9])(?:(?:[spr]k[-_]|gh[pousr]_|xox\w-|AKIA|eyJ)(?=[\w-]*[\dA-Z])[\w-]{12,}+"
+    r"|(?:KEY|TOKEN|SECRET|PASSWORD)=[\"']?[\w/+-]{8,}+"
     r"|(?=(?:[A-Za-z]*+\d++){3})(?=[a-f\d]*+[A-Zg-z])[A-Za-z0-9]{20,}+)(?!\.[a-z]{1,4}\b)"
 )
 _HARMLESS = re.compile(r"[a-f\d]+|[A-Za-z]+")  # These are a commit and a long name.
+_FILE_TYPES = (
+    "py|[cm]?[jt]sx?|go|rs|java|kt|rb|php|swift|[ch](?:pp)?|cs|sh|sql|html|css"
+    "|md|txt|log|csv|json|ya?ml|toml|xml|pdf|png|jpe?g|zip"
+)
 # These are a quantity or a version, a file's name and an e-mail address.
 _PLAIN = re.compile(
     r"v?\d[\d.]*(?:[mµn]?s|min|h|[kmgt]i?b|k|px|st|nd|rd|th|[ap]m)?"
-    r"|[\w.@-]{1,60}\.[a-z]{1,4}",
+    rf"|[\w.-]{{1,60}}(?:@[\w.-]+\.[a-z]+|\.(?:{_FILE_TYPES}))",
     re.I,
 )
 _ID = r"(?:[gu]u)?id|trace|span|req(?:uest)?|run|msg|message|commit|revision|sha|hash|version"
@@ -44,16 +49,18 @@ _PASSWORD = (
     r"|парол|密码|密碼|口令|密钥|密鑰|秘钥|令牌|凭证|验证码|パスワード|暗証|비밀번호|암호"
     r"|كلمة (?:المرور|السر)|पासवर्ड|\bbearer "
     r"|jelszó|passord|adgangskode|รหัสผ่าน|κωδικ|סיסמה|动态码|api[-_ ]?key|_(?:pass|secret)\b"
-    r"|(?:\bpin|code|c[óo]digo|код|コード)(?:\W|is){1,5}\d{4}"
+    r"|(?:\bpin|otp|code|c[óo]digo|код|コード)(?:\W|is){1,5}\d{4}"
 )
 # These words have other meanings too, so each counts only right before a value.
 _KEY = (
-    r"key(?:[-_ ]id)?|token|secret|credentials?|auth(?:orization)?|cookie|otp|schlüssel|clave|clé"
-    r"|chave|ключ|токен|トークン|(?:access|door|security|verification|recovery)[-_ ]code"
+    r"key(?:[-_ ]id)?|token|secret|credentials?|auth(?:orization)?|cookie|otp|2fa|cvv"
+    r"|schlüssel|clave|clé|chave|ключ|токен|トークン"
+    r"|(?:access|door|security|verification|recovery)[-_ ]code"
 )
 _LABELLED = re.compile(
     rf"(?:{_PASSWORD})|(?:{_KEY})[\"'*`\s]{{0,4}}(?:[:=：>]|(?<= )is )|://[^/\s:]+:[^/\s@]+@", re.I
 )
+_AFTER_A_LABEL = re.compile(r"(?:[:=：]|\bis |(?i:\bpin |bearer ))\s*([^\s:=：]+)")
 
 
 def loses_a_credential(old: str, new: str) -> bool:
@@ -64,9 +71,14 @@ def loses_a_credential(old: str, new: str) -> bool:
     return before != after if is_one_line else not before <= after
 
 
-def loses_a_key(old: str, new: str) -> bool:
-    """The same for listings and results, which are full of opaque names. Only sure signs count."""
-    return not _keys(old) <= _keys(new)
+def loses_a_labelled_credential(old: str, new: str) -> bool:
+    """The same for a listing, which is full of opaque names. They count only beside a label."""
+    return loses_an_api_key(old, new) or not _beside_labels(old) <= _beside_labels(new)
+
+
+def loses_an_api_key(old: str, new: str) -> bool:
+    """The same for source code and output, which are full of labels too. Only the shape counts."""
+    return not set(_KEY_SHAPE.findall(old)) <= set(_KEY_SHAPE.findall(new))
 
 
 def introduces_a_credential(line: str) -> bool:
@@ -79,7 +91,7 @@ def introduces_a_credential(line: str) -> bool:
 def jumps_like_a_code(was: str, now: str) -> bool:
     """A one-time code has six to eight digits. Unlike a counter, it lands far from where it was."""
     are_codes = was.isdigit() and now.isdigit() and 6 <= len(was) == len(now) <= 8
-    return are_codes and abs(int(now) - int(was)) > int(was) // 10
+    return are_codes and abs(int(now) - int(was)) > 10 ** (len(was) - 1)
 
 
 def _credentials(text: str) -> set[str]:
@@ -87,9 +99,9 @@ def _credentials(text: str) -> set[str]:
     return {*_KEY_SHAPE.findall(text), *_opaque_words(text), *_labelled_lines(text)}
 
 
-def _keys(text: str) -> set[str]:
-    labelled = _opaque_words("\n".join(_labelled_lines(text)))
-    return {*_KEY_SHAPE.findall(text), *filterfalse(_HARMLESS.fullmatch, labelled)}
+def _beside_labels(text: str) -> set[str]:
+    lines = "\n".join(_labelled_lines(text))
+    return {*_AFTER_A_LABEL.findall(lines), *filterfalse(_HARMLESS.fullmatch, _opaque_words(lines))}
 
 
 def _labelled_lines(text: str) -> list[str]:

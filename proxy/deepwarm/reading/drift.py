@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from deepwarm.reading.credentials import loses_a_key
+from deepwarm.reading.credentials import loses_a_labelled_credential
 from deepwarm.reading.edits import Edit, edits
 from deepwarm.reading.fact_news import Side, extra_facts, fact_changes, withdrawn
 from deepwarm.reading.facts import Fact, Outline, outline
@@ -169,7 +169,7 @@ class _Reader(NamedTuple):
 
 
 def _check_for_secrets(fact: Fact, now: str) -> None:
-    if loses_a_key(fact.text, now) or (now and blots_out(fact.text, now)):
+    if loses_a_labelled_credential(fact.text, now) or (now and blots_out(fact.text, now)):
         raise _Deliberate
 
 

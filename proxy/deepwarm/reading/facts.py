@@ -9,7 +9,16 @@ from itertools import accumulate, groupby, islice
 from typing import NamedTuple
 
 from deepwarm.prompt import BILLING_HEADER
-from deepwarm.reading.kinds import FILES, GIT, KINDS, TIME, USAGE, is_neutral
+from deepwarm.reading.kinds import (
+    FILES,
+    GIT,
+    KINDS,
+    TIME,
+    USAGE,
+    is_a_title,
+    is_neutral,
+    leads_to_a_list,
+)
 from deepwarm.reading.timestamps import stamps
 
 # Most lines hold none of these, and need no closer look.
@@ -23,7 +32,6 @@ _FRAME = re.compile(r"```\w*|</[\w-]+>")
 _SPACED_NAME = re.compile(r"[\w./ ()-]{1,80}(?:/|\.\w{1,8})")
 _LEFTOVER = re.compile(r"(?:</\w+>|\W)*+")
 _FIELD = re.compile(r"\s*(?:[-*•] |\d+[.)] |[^:：]{1,60}(?:: |：)\s*[^\s*]).*(?<![:：])")
-_ENDED = re.compile(r"[^#].*[.!?。！？…]\W*|\s*</.*|\W*")  # A sentence, an element or a ruler.
 _MAX_FIELDS = 12
 _MAX_INTRO = 3  # This many lines of prose may stand between a heading and its first item.
 _MAX_KEPT = 500_000  # The outline of a block with more characters is not cached.
@@ -54,20 +62,18 @@ class Outline:
         lines = self.lines_of(rules)
         return "\n".join(self._lines[lines.start : lines.stop])
 
-    def has_a_title_above(self, line: int) -> bool:
-        """Whether a line stands under an unknown title, which could give it any meaning.
-
-        `Total: 5` may be a limit under "Never approve more than:". Other fields may come between.
-        """
+    def lead_in(self, line: int) -> str:
+        """The rule that a line stands under. Bullets and fields such as "Room: 4" are skipped."""
         end = bisect_left(self.rule_lines, line)
         for at in reversed(range(max(end - _MAX_FIELDS, 0), end)):
-            rule, gap = self.rules[at], line - self.rule_lines[at] - 1
-            if gap > (rule.startswith("#") or rule.endswith((":", "：", ":**"))):
+            rule, lines_between = self.rules[at], line - self.rule_lines[at] - 1
+            may_skip_a_line = rule.startswith("#") or leads_to_a_list(rule)
+            if lines_between > (1 if may_skip_a_line else 0):
                 break
             if rule.startswith("#") or not _FIELD.fullmatch(rule):
-                return not (_ENDED.fullmatch(rule) or is_neutral(rule))
+                return rule
             line = self.rule_lines[at]
-        return False
+        return ""
 
     def fact_spans(self) -> list[tuple[int, int, str]]:
         """Where in the block each stretch of a fact starts and ends, without any rule beside it."""
@@ -133,7 +139,7 @@ def _outline(block: str) -> Outline:
         if not line:
             continue
         rule, found, opens = _read(line) if len(line) <= _MAX_LINE else _read_prose(line)
-        if opens and opens[0] not in (GIT, TIME) and result.has_a_title_above(number):
+        if opens and _is_given_a_meaning(line, opens[0], result.lead_in(number)):
             rule, found, opens = line, (), None
         if opens:
             sections.append(section := _Section(*opens, {} if rule or found else {number: line}))
@@ -169,6 +175,17 @@ def _only_rules(lines: tuple[str, ...]) -> _Rules | None:
 
 # A held block is compared with its latest version in every request.
 _recent_outline = lru_cache(maxsize=16)(_outline)
+
+
+def _is_given_a_meaning(line: str, kind: str, lead_in: str) -> bool:
+    """Whether the text above makes a rule of what looks like a fact."""
+    is_a_field = bool(_FIELD.fullmatch(line))
+    if kind == TIME or (kind == GIT and not is_a_field):
+        return False
+    # A heading or a field names itself, and only a sentence that runs on into it can change that.
+    if is_a_field or line.startswith(("#", "<")):
+        return leads_to_a_list(lead_in) and not is_neutral(lead_in)
+    return is_a_title(lead_in)
 
 
 def _continues(section: _Section, lines: list[str], number: int) -> bool:

@@ -76,7 +76,7 @@ _NEUTRAL = frozenset(
     """
     a an and are as at below contents context conversation current currently existing follows full
     here in initial is items latest name of overview s session showing snapshot start the this your
-    about details env environment information running runtime some system useful you
+    reminder about details env environment information running runtime some system useful you
     date datetime day time timestamp today git info state status recent commits
     directories directory file files folder folders layout listing modified open project recently
     repo repository root structure tabs tree visible vscode working workspace
@@ -88,12 +88,27 @@ _NEUTRAL = frozenset(
 # A path says nothing, and the other two are phrases whose words aren't neutral by themselves.
 _SKIPPED = re.compile(r"(?<!\w)(?:[~.]?/|[A-Z]:\\)[^\s)]*|\bup to\b|\bto-dos?\b", re.I)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]")
+_BELOW = re.compile(r"\b(?:below|following|these)\b|以下|下列|下面", re.I)
+_SHORT_TITLE = 30
 
 
 def is_neutral(line: str, kind: str = "") -> bool:
     """Whether a heading only names what follows it."""
     # Agents explain a git status at length. No other list looks like one, so its name is enough.
-    if kind == GIT and not line.endswith((":", "：")):
+    if kind == GIT and not leads_to_a_list(line):
         line = line.partition(". ")[0]
     words = _WORD.findall(_SKIPPED.sub(" ", line.replace("VSCode", "vscode")))
     return all(word.lower() in _NEUTRAL for word in words)
+
+
+def leads_to_a_list(line: str) -> bool:
+    return line.rstrip("*_ ").endswith((":", "："))
+
+
+def is_a_title(line: str) -> bool:
+    """Whether a line could give what follows it another meaning, as "Your flight" does a date."""
+    line = line.strip()
+    is_a_heading = line.startswith(("#", "<")) and not line.startswith("</")
+    is_short = len(line.encode(errors="replace")) <= _SHORT_TITLE and line[-1:].isalpha()
+    points_down = leads_to_a_list(line) or bool(_BELOW.search(line))
+    return (is_a_heading or is_short or points_down) and not is_neutral(line)

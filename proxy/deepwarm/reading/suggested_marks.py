@@ -5,7 +5,9 @@ have not changed, and stops matching as soon as one of those does.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from deepwarm.reading.credentials import loses_a_credential
 from deepwarm.reading.marks import Marked
@@ -13,13 +15,11 @@ from deepwarm.reading.overlap import common_ends
 
 _MAX_MARK = 400  # Nobody would check a longer one before pasting it.
 _SHORT = 40
-# A line's fields are its sentences, and its values that have a label.
-_NEXT_FIELD = re.compile(r"""([,;|，；] ?(?=["']?[\w -]{1,30}["']?[:=：])|[.!?] |。)""")
-_LABEL = re.compile(r".{0,60}?[^\W\d].{0,60}?(?:[:=] ?|：)")
+_TOKEN = re.compile(r"\w+(?:[.,:/-]\d\w*|-\w+)*|.")
+_STATE = re.compile(r"state|memor|scratch", re.I)
 _OPENING_TAG = re.compile(r"<([\w:.-]+)(?:\s[^<>]*)?>")
 _TAG_MARK = re.compile(r"<([\w:.-]+)>")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
-_PART_OF_A_WORD = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_,-"
 
 
 def narrowest(text: str, start: int, was: str, now: str) -> str | None:
@@ -29,20 +29,28 @@ def narrowest(text: str, start: int, was: str, now: str) -> str | None:
     same_start, same_end = common_ends(was, now)
     if inner := element_around(was, same_start, len(was) - same_end):
         return inner
-    candidates: list[str | None] = [*_line_patterns(was, now)]
-    element = None
     above, below = text[:start], text[start + len(was) :]
-    if "\n" in was + now or same_start + same_end <= _SHORT:
-        element = element_around(text, start, start + len(was))
-        candidates += [element, _between(above, below)]
-    others = len(_words(above + below))
-    for mark in candidates:
-        if mark and len(mark) <= _MAX_MARK and not loses_a_credential(mark, ""):
-            left = len(_words("\n".join(Marked().plus(mark).unmarked_lines(text))))
-            tags = 2 * len(_words(mark)) if mark is element else 0
-            if others - tags <= left <= others:
-                return mark
-    return element
+    others = _words(above + below)
+
+    def covers_only_it(mark: str, but_for: Sequence[str] = ()) -> bool:
+        left = _words("\n".join(Marked().plus(mark).unmarked_lines(text)))
+        is_fit_to_paste = len(mark) <= _MAX_MARK and not loses_a_credential(mark, "")
+        return is_fit_to_paste and Counter([*left, *but_for]) == Counter(others)
+
+    pattern, element = _line_pattern(was, now), element_around(text, start, start + len(was))
+    fills_its_element = element and covers_only_it(element, but_for=2 * _words(element))
+    has_much_else = len(pattern or "") > _SHORT
+    # A pattern for a line of serialised state would fit only this one conversation.
+    if element and fills_its_element and has_much_else and _STATE.search(element):
+        return element
+    if pattern and covers_only_it(pattern):
+        return pattern
+    if has_much_else:
+        return None  # Anything wider would cover the words that have stayed in the line.
+    if fills_its_element:
+        return element
+    between = _between(above, below)
+    return between if between and covers_only_it(between) else element
 
 
 def element_around(text: str, start: int, end: int) -> str | None:
@@ -65,27 +73,22 @@ def combined(marks: Sequence[str]) -> str:
     )
 
 
-def _line_patterns(was: str, now: str) -> Iterator[str]:
-    """First with only the label of each field that changed, and then with all that stayed in it."""
-    if not now or "\n" in was + now or len(was) > 10 * _MAX_MARK:
-        return
-    old, new = _NEXT_FIELD.split(was), _NEXT_FIELD.split(now)
-    fields = list(zip(old, new, strict=True)) if len(old) == len(new) else [(was, now)]
-    for by_label in (len(old) == len(new), False):
-        pattern = "".join(_field_pattern(*field, by_label) for field in fields)
-        if _words(pattern):
-            yield f"^{pattern}$".removesuffix(".*$")
-
-
-def _field_pattern(was: str, now: str, by_label: bool) -> str:
-    if was == now:
-        return _literal(was)
-    start, end = common_ends(was, now)
-    opening, ending = was[:start].rstrip(_PART_OF_A_WORD), was[len(was) - end :]
-    ending = ending.lstrip(_PART_OF_A_WORD)
-    if by_label and (label := _LABEL.match(opening)) and not _words(ending):
-        return f"{_literal(label[0])}.*"
-    return f"{_literal(opening)}.*{_literal(ending)}"
+def _line_pattern(was: str, now: str) -> str | None:
+    """The line with `.*` for each run of words that has changed."""
+    if not now or "\n" in was + now:
+        return None
+    if len(was + now) > 4 * _MAX_MARK:
+        return _literal(was)  # It is too long to compare, and too long to be suggested.
+    old, new = _TOKEN.findall(was), _TOKEN.findall(now)
+    runs = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    parts: list[str] = []
+    for at, (tag, first, last, _, _) in enumerate(runs):
+        text, is_inside = "".join(old[first:last]), 0 < at < len(runs) - 1
+        has_stayed = tag == "equal" and (re.search(r"\w", text) or not is_inside)
+        if has_stayed or parts[-1:] != [".*"]:
+            parts.append(_literal(text) if has_stayed else ".*")
+    pattern = "".join(parts)
+    return f"^{pattern}$".removesuffix(".*$") if _words(pattern) else None
 
 
 def _between(above: str, below: str) -> str | None:

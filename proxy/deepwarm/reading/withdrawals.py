@@ -7,6 +7,7 @@ from deepwarm.reading.clocks import moves_like_a_clock
 from deepwarm.reading.credentials import introduces_a_credential, jumps_like_a_code
 from deepwarm.reading.edits import Edit, digest
 from deepwarm.reading.facts import Outline
+from deepwarm.reading.kinds import is_a_title
 from deepwarm.reading.marks import Marked
 from deepwarm.reading.redaction import hides_a_secret
 from deepwarm.reading.values import MASK, masked, only_changed_value
@@ -28,7 +29,7 @@ def is_a_bare_clock(old: Outline, new: Outline, edit: Edit, elapsed: float) -> b
     """Under a title such as "Your flight", a `Date:` is that thing's, however it moves."""
     was, now = old.text_of(edit.old), new.text_of(edit.new)
     line = old.rule_lines[edit.old[0]]
-    return moves_like_a_clock(was, now, elapsed) and not old.has_a_title_above(line)
+    return moves_like_a_clock(was, now, elapsed) and not is_a_title(old.lead_in(line))
 
 
 def loses_a_secret(old: Outline, new: Outline, edit: Edit) -> bool:
