@@ -36,8 +36,8 @@ def test_the_same_failure_is_warned_and_then_stopped(dialect):
     assert outcomes([(read(), MISSING)] * 5, dialect) == "..wss"
 
 
-def test_different_calls_with_one_error_are_stopped_at_the_eighth():
-    assert outcomes([(read(f"{n}.py"), MISSING) for n in range(8)]) == "..wwwwws"
+def test_different_calls_with_one_error_are_only_warned_of():
+    assert outcomes([(read(f"{n}.py"), MISSING) for n in range(45)]) == ".." + "w" * 43
 
 
 def test_line_numbers_times_and_ids_do_not_make_a_failure_different():

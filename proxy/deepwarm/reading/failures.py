@@ -19,7 +19,8 @@ _EDGE = 400  # Agents report the exit code within this many characters of either
 _MAX_JSON = 256_000
 
 _EXIT_WORDS = (
-    r"(?:exit[ _]?(?:code|status)|return[ _]?code|(?<=exited with )(?:code|status)"
+    r"(?:exit[ _]?(?:code|status)|return[ _]?code"
+    r"|(?:(?<=exited with )|(?<=zero ))(?:code|status)|\b(?:rc|retcode)(?= ?[=:])"
     r"|退出(?:状态码?|代?[码碼])|返回[码碼])"
 )
 _EXIT_CODE = r"(?:[ :=>：\"]|为|was|is){0,4}(-?\d{1,10})\"?"
@@ -63,12 +64,14 @@ _OPENINGS = [
     r"[\[【]?(?:\w{0,6}(?:错误|錯誤)|异常|出错了?)[:：\]】](?! ?0\b)",
     r"(?:执行|调用)\w{0,12}(?:失败|出错)|无法|無法|找不到|没有权限|权限不足",
     r"[^\W\d没未无]{0,12}(?:失败|失敗|出错)(?:[:：，,。](?! ?0\b)|$)",
+    r"[^\W\d没未无不零]{1,12}(?:超时|逾時|错误|异常)(?:[，,] ?请.{0,40}|[。！!])?$",
     r"(?:该|指定的|目标)?(?:文件夹?|目录|路径|命令|工具|檔案)[^，。]{0,120}(?:不存在|未找到)",
     r"未找到|未能|[\w./-]+(?:: |：)(?:无法|無法|不能)",
     r"(?:fehler|erreur|errore|erro|fout|błąd|hata|lỗi|ошибка|エラー|오류|錯誤) ?[:：]",
     r"\[(?:errno|winerror) -?\d+\] |no \w+ (?:found )?with (?:the |that )?id\b",
 ]
-_OPENING = re.compile("|".join(_OPENINGS), re.I)
+_PREAMBLE = r"(?:[❌✖✗✘⛔🚫⚠]\ufe0f? ?)?(?:(?:很?抱歉|对不起|sorry)[，,：:！!] ?)?"
+_OPENING = re.compile(f"{_PREAMBLE}(?:{'|'.join(_OPENINGS)})", re.I)
 # Some agents return only the message of a Python exception, without its type.
 _EXCEPTION_MESSAGES = [
     r"(?:\w+ ){0,3}(?:division|modulo) by zero$|(?:\w+ ){1,2}index out of range$",
@@ -117,6 +120,9 @@ _SUCCESS = re.compile(
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code", "exit_status")
 _DEFAULTS = Guard()
 _FAILED_STATUSES = ("error", "failed", "failure")
+_OPEN_STATUSES = ("pending", "queued", "running", "processing", "in_progress", "waiting")
+_ERROR_CODE_FIELDS = ("errcode", "errCode", "err_code", "errno", "error_code", "errorCode")
+_MESSAGE_FIELDS = ("msg", "message", "errmsg", "errMsg", "err_msg", "error_msg", "errorMessage")
 
 
 def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
@@ -158,14 +164,6 @@ def changed_a_file(call: Call, result: Message) -> bool:
     """Tell whether a result says that a file was changed. A lack of errors is not enough."""
     opening = "\n".join(result.text[:2000].split("\n")[:4])
     return not result.flagged and not failed(call, result) and bool(_SUCCESS.search(opening))
-
-
-def states_an_error(result: str) -> bool:
-    """Tell whether a failed call could not do its job, unlike a check whose answer is no."""
-    if isinstance(value := _parse(result.strip()), dict):
-        result = f"Error: {value['error']}" if value.get("error") else str(value.get("output"))
-    lines = _EXIT_LINE.sub("", result[:_EDGE]).split("\n")
-    return any(_OPENING.match(line) or _EXCEPTION_MESSAGE.match(line) for line in lines)
 
 
 def is_a_search(call: Call) -> bool:
@@ -213,6 +211,8 @@ def _exit_code(text: str, value: Any) -> int | None:
 def _reports_failure(item: Any) -> bool:
     if not isinstance(item, dict):
         return False
+    if str(item.get("status")).lower() in _OPEN_STATUSES and not item.get("error"):
+        return False  # The work has not succeeded yet, but neither has it failed.
     verdicts = [item[key] for key in ("success", "ok") if isinstance(item.get(key), bool)]
     if verdicts:
         return not any(verdicts)
@@ -220,14 +220,24 @@ def _reports_failure(item: Any) -> bool:
         return code != 0
     if "id" in item and item.get("status") == "failed" and not item.keys() & {"error", "message"}:
         return False  # The lookup succeeded, and returned the record of a failed job.
-    message, error = item.get("msg", item.get("message")), item.get("error")
-    if item.get("code") and isinstance(message, str) and _OPENING.match(message):
-        return True
+    error = item.get("error")
     return (
-        any(item.get(key) is True for key in ("is_error", "isError", "error", "failed"))
+        _has_an_error_code(item)
+        or any(item.get(key) is True for key in ("is_error", "isError", "error", "failed"))
         or str(item.get("status")).lower() in _FAILED_STATUSES
         or (isinstance(error, str | dict) and bool(error) and error not in ("(none)", "none"))
     )
+
+
+def _has_an_error_code(item: dict[str, Any]) -> bool:
+    """A code counts only beside a message. Some services give 200 or 1 for a success."""
+    message = next((item[key] for key in _MESSAGE_FIELDS if key in item), None)
+    if not isinstance(message, str):
+        return False
+    if any(item.get(key) not in (None, "", 0, "0", 200, "200") for key in _ERROR_CODE_FIELDS):
+        return True
+    code = item.get("code")
+    return bool(code and (re.fullmatch(r"[45]\d\d", str(code)) or _OPENING.match(message)))
 
 
 def _opens_with_an_error(text: str, call: Call) -> bool:

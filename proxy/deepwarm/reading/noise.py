@@ -66,12 +66,20 @@ _LABEL_REACH = 24
 _DAY = re.compile(r"\d{4}-\d\d-\d\d(?=[T ])")
 # Ids, times and line numbers differ between two reports of the same error.
 _VARYING = re.compile(
-    r"\b(?=[a-z-]{0,32}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+"
+    r"\b(?=[a-z-]{0,32}\d)(?!\d++(?![\w-]))[0-9a-f]{8,}(?:-[0-9a-f]{4,12})*\b|\b0x[0-9a-f]+"
     r"|(?:(?<![a-z])(?:p?id|attempt)|(?-i:I[dD]))\b[\"':=# ]{1,4}[\w-]+|\b(?:req_|call_|tmp)\w{6,}"
     r"|\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d)?(?:\.\d+)?|\b\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds?)\b"
+    r"|\d\d[_-]\d\d[_-]\d\d[_.-]\d{3}Z"
+    r"|\b\d+(?= +(?:segmentation fault|bus error|aborted {2}|killed {2}))"
     r"|\b(?:lines?|col(?:umn)?|position|row) \d+|(?<![\"']):\d+\b|\(\d+, ?\d+\)",
     re.I,
 )
+# A word like this is probably an id, a hash or a file's timestamp, though nothing says so.
+_LIKE_AN_ID = re.compile(
+    r"\b(?=\w{7})(?:(?=\d*+[a-f])(?=[a-f]*+\d)[0-9a-f]++|(?=[^\W\d]*+\d++[a-z]++\d)\w++)\b",
+    re.I | re.A,
+)
+_NUMBER = re.compile(r"(?<!\w)(\d{1,18}(?:,\d{3}){0,5}(?:\.\d{1,9})?)( ?%|(?: of | ?/ ?)(?=\d))?")
 _WITH_A_DIGIT = re.compile(r"\b[^\W\d]*+\d\w*")
 
 
@@ -101,6 +109,20 @@ def steady_error(text: str) -> str:
     ends = text if len(text) < 2 * _COMPARED else text[:_COMPARED] + text[-_COMPARED:]
     ends = _ENVELOPE.sub("", ends)
     return _COUNTER.sub("", _VARYING.sub(lambda found: found[0] * _is_meant(found), ends))
+
+
+def without_likely_ids(error: str) -> str:
+    return _LIKE_AN_ID.sub(lambda found: found[0] * _is_meant(found), error)
+
+
+def without_numbers(error: str) -> str:
+    return _NUMBER.sub("", without_likely_ids(error))
+
+
+def amounts(error: str) -> list[float]:
+    """Return an error's numbers. A share, such as "3 of 9", is negated, so progress is a fall."""
+    found = _NUMBER.findall(without_likely_ids(error))
+    return [float(number.replace(",", "")) * (-1 if share else 1) for number, share in found]
 
 
 def steady_prompt(text: str) -> str:

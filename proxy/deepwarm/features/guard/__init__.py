@@ -1,9 +1,10 @@
 """The loop guard stops a conversation in which nothing new is being learned.
 
 A *step* is one assistant message and all that came back. Its calls with their results are a
-*batch*, which *failed* if each of them did. A step's *mark* is a hash of it without ids, times and
-counters. A step is *stale* if its mark has been seen since a person last said something new. A
-*loop* is a run of failed batches, or of stale steps. The *trail* carries marks across a compaction.
+*batch*, which *failed* if each of them did. A step's *gist* is a hash of it without ids, times and
+counters. A step is *stale* if its gist has been seen since a person last said something new. A
+*loop* is a run of failed batches, or of stale steps. The *trail* carries gists across a compaction,
+and remembers which steps were seen to wait.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,8 @@ from msgspec.structs import replace
 from deepwarm.dialects import wire
 from deepwarm.feature import Answer, Currency, Draft, Feature, FeatureTotals, Ledger, Request
 from deepwarm.features.guard.loops import EarlierLoops, judge, look_back, shortest_loop
-from deepwarm.features.guard.pace import Pace
+from deepwarm.features.guard.pace import PAUSE_SECONDS, has_waited, is_unhurried
+from deepwarm.features.guard.speakers import ends_in_new_words
 from deepwarm.features.guard.stale import Loop
 from deepwarm.features.guard.steps import Step, reader_for
 from deepwarm.features.guard.stops import WAY_ON, Stops, evidence, explanation, refusal, warning
@@ -39,7 +41,6 @@ class _Watcher(Feature):
         self._reader = reader_for(settings.guard)
         self._look_back = look_back(settings.guard)
         self._shortest_loop = shortest_loop(settings.guard)
-        self._pace = Pace()
 
     def _earlier_trail(self, request: Request) -> Trail:
         memory = request.followed.memory
@@ -53,12 +54,22 @@ class _Watcher(Feature):
         earlier = map(attrgetter("calls"), entries)
         return self._reader.are_news(request.prompt, since, reach, earlier)
 
-    def _current(self, request: Request, steps: Sequence[Step]) -> Loop | None:
-        """Return the loop that a request is in."""
+    def _timed(
+        self, request: Request, steps: list[Step], stopped_at: float = 0
+    ) -> tuple[list[Step], Trail]:
+        """Return the steps with the waits that their timing showed, and the request's trail."""
         assert request.prompt
+        if steps and has_waited(request, steps[-1], stopped_at):
+            steps = [*steps[:-1], steps[-1].as_a_wait()]
         newest = steps[-1] if steps else None
         trail = self._earlier_trail(request).after(newest, len(request.prompt.messages))
-        if newest and self._pace.is_unhurried(request, newest):
+        return trail.with_waits(steps), trail
+
+    def _current(
+        self, request: Request, steps: Sequence[Step], trail: Trail, stopped_at: float = 0
+    ) -> Loop | None:
+        """Return the loop that a request is in."""
+        if steps and is_unhurried(request, steps[-1], stopped_at):
             return None
         loops = judge(steps, self.settings.guard), trail.loop(steps, self.settings.guard)
         return max(filter(None, loops), key=lambda loop: loop.stop, default=None)
@@ -81,11 +92,15 @@ class Guard(_Watcher):
             request.scratch[self.name] = next(prompt.latest_turns(), 0)  # All from here is news.
             return None
         steps = self._reader.latest(prompt, self._look_back)
-        loop = self._current(request, steps)
+        stopped_at = self._stops.time_of(request, steps[-1]) if steps else 0
+        steps, trail = self._timed(request, steps, stopped_at)
+        loop = self._current(request, steps, trail, stopped_at)
         if loop is None or not loop.stop:
             return None
-        self._pace.note_stop(request)
-        ignored = self._stops.ignored(request.scope, steps[-loop.length :], len(prompt.messages))
+        after_a_pause = 0 < stopped_at <= request.incoming.at - PAUSE_SECONDS
+        if ends_in_new_words(prompt.messages, after_a_pause):
+            return None
+        ignored = self._stops.ignored(request, steps[-loop.length :], len(prompt.messages))
         told = {"explanation": f"{loop.what} {WAY_ON}", "evidence": evidence(steps[-1])}
         if settings.mode == "error" or loop.resumed or ignored:
             stop = Answer.error(self.name, request, refusal(loop, steps[-1]))
@@ -121,8 +136,8 @@ class GuardWarning(_Watcher):
         is_known = draft.start >= draft.request.scratch.get(Guard.name, inf)
         if is_known or self._is_all_news(draft.request, draft.start, turns):
             return False
-        steps = self._reader.latest(draft.client, turns)
-        current = self._current(draft.request, steps[-reach:])
+        steps, trail = self._timed(draft.request, self._reader.latest(draft.client, turns))
+        current = self._current(draft.request, steps[-reach:], trail)
         # After a break, older warnings are put back too, but they don't count as new.
         # The history doesn't show which messages came on a schedule, so those get none.
         earlier = self._earlier_loops.since(draft.start, steps)
@@ -149,8 +164,7 @@ class GuardWarning(_Watcher):
             return
         prompt, answer = draft.client, reply.message
         steps = self._reader.latest(prompt, 1) or self._reader.latest(prompt, self._look_back)
-        trail = self._earlier_trail(draft.request)
-        trail = trail.after(steps[-1] if steps else None, len(prompt.messages))
+        _, trail = self._timed(draft.request, steps[-1:])
         is_final = answer and not (answer.calls or text_call(answer.text))
         if is_final and not (trail.spoken or trail.compacted):
             trail = replace(trail, entries=())

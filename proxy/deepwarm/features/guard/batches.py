@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from deepwarm.prompt import Call, Message
-from deepwarm.reading.calls import pair_calls
-from deepwarm.reading.failures import (
-    command_of,
-    failed,
-    failed_in_text,
-    is_a_search,
-    states_an_error,
+from deepwarm.reading.calls import arguments_of, pair_calls
+from deepwarm.reading.failures import command_of, failed, failed_in_text, is_a_search
+from deepwarm.reading.noise import (
+    steady_error,
+    without_envelope,
+    without_likely_ids,
+    without_numbers,
+    without_values,
 )
-from deepwarm.reading.noise import steady_error, steady_result, without_envelope, without_values
 from deepwarm.reading.remarks import split_ending
 from deepwarm.reading.text_calls import (
     TextCall,
@@ -23,7 +23,7 @@ from deepwarm.reading.text_calls import (
     without_number,
     without_thinking,
 )
-from deepwarm.reading.waiting import is_pending, waits
+from deepwarm.reading.waiting import is_pending, pause_is_a_wait, waits
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
 
@@ -32,8 +32,13 @@ STOP_OPENING = "[loop guard] deepwarm stopped"
 _EDIT_COMMAND = re.compile(r"\b(?:sed -i|perl -\w*i|cat ?>|tee |git apply|patch )")
 # A call for the next item, a log or a hash makes progress even if only an id or a time is new.
 _ASKS_FOR_VALUES = re.compile(
-    r"(?<![a-z])(?:nexti?|stepi|pop|dequeue|receive|oldest|claim|tail|logs?|journalctl"
+    r"(?<![a-z])(?:nexti?|stepi|pop|dequeue|receive|oldest|claim|consume|process|tail|logs?|journalctl"
     r"|git|hg|jj|svn|skip|continue|(?:md5|sha\d+|check)sum)(?![a-z])|Next|Logs?(?![a-z])"
+)
+# Such a call goes on to the next item even when it fails, so each new error is progress.
+_ADVANCING_TOOL = re.compile(r"(?<![a-z])(?:next|pop|dequeue|claim|skip)(?![a-z])|Next")
+_ADVANCING_COMMAND = re.compile(
+    r" --(?:skip|continue)(?![\w-])|\bbisect\b|\b(?:checkout|switch|reset) [^;&|]{0,40}HEAD[~^]"
 )
 _SEARCHED = 200
 _HASH = re.compile(
@@ -55,9 +60,17 @@ class Batch:
     def in_text(self) -> bool:
         return not self.pairs[0][0].name
 
+    @property
+    def is_unseen(self) -> bool:
+        return self.in_text and not self.pairs[0][0].arguments
+
     @cached_property
     def waits(self) -> bool:
-        return any(waits(call, result.text) for call, result in self.pairs)
+        return any(waits(call, result.text, self.failed) for call, result in self.pairs)
+
+    @cached_property
+    def pause_is_a_wait(self) -> bool:
+        return all(pause_is_a_wait(call, result.text, self.failed) for call, result in self.pairs)
 
     @cached_property
     def failed(self) -> bool:
@@ -71,7 +84,7 @@ class Batch:
         commands = (command_of(call) for call, _ in self.pairs)
         edits = filter(None, map(_EDIT_COMMAND.search, commands))
         return any(
-            mark in edit.string[edit.end() :] for edit in edits for mark in ("&&", ";", "\n")
+            sign in edit.string[edit.end() :] for edit in edits for sign in ("&&", ";", "\n")
         )
 
     @cached_property
@@ -79,16 +92,32 @@ class Batch:
         return all(is_a_search(call) for call, _ in self.pairs)
 
     @cached_property
-    def stated_errors(self) -> tuple[str, ...] | None:
-        """Return the errors with their ids, or None if a result only gives a check's verdict."""
-        texts = [split(result).words for _, result in self.pairs]
-        stated = all(map(states_an_error, texts))
-        return tuple(steady_result(text, keep_ids=True) for text in texts) if stated else None
+    def advances(self) -> bool:
+        return any(_advances(call) for call, _ in self.pairs)
+
+    @cached_property
+    def errors(self) -> str:
+        """Return the results without the ids, times and line numbers that are known as such."""
+        return "\n".join(steady_error(split(result).words) for _, result in self.pairs)
+
+    @property
+    def telling_pair(self) -> tuple[Call, Message]:
+        """Return the first call that failed, or else the first call."""
+        judge = failed_in_text if self.in_text else failed
+        return next((pair for pair in self.pairs if judge(*pair, self.settings)), self.pairs[0])
 
     def moves_on_from(self, earlier: "Batch") -> bool:
-        """Tell whether the errors differ in more than their numbers."""
-        new, old = ("".join(_error(*pair) for pair in batch.pairs) for batch in (self, earlier))
-        return _NUMBER.sub("", new) != _NUMBER.sub("", old) and not self.has_the_errors_of(earlier)
+        """Tell whether the errors differ in more than their ids and numbers."""
+        is_news = self.advances or without_numbers(self.errors) != without_numbers(earlier.errors)
+        return is_news and not self.has_the_errors_of(earlier)
+
+    def differs_only_in_ids_from(self, earlier: "Batch") -> bool:
+        same = without_likely_ids(self.errors) == without_likely_ids(earlier.errors)
+        return same and not self.advances and self._media == earlier._media
+
+    @property
+    def _media(self) -> list[object]:
+        return [result.media for _, result in self.pairs]
 
     def has_the_errors_of(self, earlier: "Batch") -> bool:
         pairs = zip(self.pairs, earlier.pairs, strict=False)
@@ -116,18 +145,21 @@ def counted(calls: Iterable[Call], settings: Guard) -> list[Call]:
 
 
 def asks_for_values(call: Call) -> bool:
+    if call.name and not arguments_of(call):
+        return True  # Nothing in the call chose the item, so an id in the result says which it was.
     # Other arguments may be prose, in which these words mean nothing.
     asked = f"{call.name} {command_of(call)}" if call.name else call.arguments
     return bool(_ASKS_FOR_VALUES.search(asked, 0, _SEARCHED))
 
 
+def _advances(call: Call) -> bool:
+    command = command_of(call) if call.name else call.arguments
+    return bool(_ADVANCING_TOOL.search(call.name) or _ADVANCING_COMMAND.search(command))
+
+
 def _hashes(call: Call, result: Message) -> list[str]:
     """Return the hashes that say where a call such as `git rebase --skip` has got to."""
-    return _HASH.findall(without_envelope(split(result).words)) if asks_for_values(call) else []
-
-
-def _error(call: Call, result: Message) -> str:
-    return steady_error(split(result).words) + "".join(_hashes(call, result))
+    return _HASH.findall(without_envelope(split(result).words)) if _advances(call) else []
 
 
 def _written_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:

@@ -1,33 +1,36 @@
-"""Tell a monitor or a person from a program that answers each reply at once."""
+"""Tell a wait, a monitor or a person from a program that answers each reply at once."""
 
 from deepwarm.feature import Request
 from deepwarm.features.guard.steps import Step
 from deepwarm.history import step as history
 
-_PAUSE_SECONDS = 10  # A message that comes this long after a reply is a person's, or a schedule's.
+PAUSE_SECONDS = 10  # A request that comes this long after a reply has waited for something.
 _TOKENS_A_SECOND = 40  # This estimates how long the model took to write a reply.
-_REMEMBERED_STOPS = 4096
 
 
-class Pace:
-    def __init__(self) -> None:
-        self._stopped_at: dict[str, float] = {}  # The key is the id of the step before the stop.
+def is_unhurried(request: Request, newest: Step, stopped_at: float) -> bool:
+    """Tell whether a request ends in a message that came well after the last reply or stop."""
+    if not newest.ends_in_a_message:
+        return False
+    if (replied_at := _replied_at(request)) is None:
+        return newest.batch is None  # The pace is unknown, and the next request will show it.
+    return request.incoming.at - max(replied_at, stopped_at) >= PAUSE_SECONDS
 
-    def is_unhurried(self, request: Request, newest: Step) -> bool:
-        """Tell whether a request ends in a message that came well after the last reply or stop."""
-        if not newest.ends_in_a_message:
-            return False
-        if (last := _last_answered(request)) is None:
-            return newest.batch is None  # The pace is unknown, and the next request will show it.
-        writing = last.reply.usage.output / _TOKENS_A_SECOND if last.reply.usage else 0
-        since = max(last.at + writing, self._stopped_at.get(last.id, 0))
-        return request.incoming.at - since >= _PAUSE_SECONDS
 
-    def note_stop(self, request: Request) -> None:
-        if len(self._stopped_at) >= _REMEMBERED_STOPS:
-            self._stopped_at = {}
-        if last := _last_answered(request):
-            self._stopped_at[last.id] = request.incoming.at
+def has_waited(request: Request, newest: Step, stopped_at: float) -> bool:
+    """Tell whether the newest calls waited, by the time that their results took to come."""
+    replied_at = _replied_at(request)
+    # After a stop, the pause is the client's own, before it sends the same results again.
+    if replied_at is None or stopped_at or newest.gist.words:
+        return False
+    is_late = request.incoming.at - replied_at >= PAUSE_SECONDS
+    return bool(is_late and newest.batch and newest.batch.pause_is_a_wait)
+
+
+def _replied_at(request: Request) -> float | None:
+    if (last := _last_answered(request)) is None:
+        return None
+    return last.at + (last.reply.usage.output / _TOKENS_A_SECOND if last.reply.usage else 0)
 
 
 def _last_answered(request: Request) -> history.Step | None:

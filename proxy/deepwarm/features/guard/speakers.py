@@ -1,17 +1,24 @@
 """Tell a person's words from the agent's own. In doubt, a person spoke."""
 
 import re
+from collections.abc import Sequence
 
 from deepwarm.prompt import Message
+from deepwarm.reading.noise import without_values
 from deepwarm.reading.wrappers import split
 from deepwarm.settings import Guard
 
 # Agents send these reminders as user messages, outside any wrapper.
 _REMINDER = re.compile(
-    r"\s*(?:tool call error(?:[:\n]|\Z)|\[(?:system|loop guard)\]|repeated tool calls? detected"
-    r"|you are repeating the (?:exact )?same tool call|(?:potential )?loop detected"
+    r"\s*(?:tool call error(?:[:\n]|\Z)"
     r"|current runtime context\.|(?:\[error\] )?you did not use a tool in your \w+ response"
     r"|your (?:last|previous) response did not \w+ (?:an? |any )?(?:tool|function) call)",
+    re.I,
+)
+# Agents open their reminders like this too, but so may a person who has just read a stop.
+_LIKE_A_REMINDER = re.compile(
+    r"\s*(?:\[(?:system|loop guard)\]|repeated tool calls? detected"
+    r"|you are repeating the (?:exact )?same tool call|(?:potential )?loop detected)",
     re.I,
 )
 # A program that rejects an answer quotes it, or says which form it expected.
@@ -30,8 +37,21 @@ def may_be_a_person(message: Message, settings: Guard) -> bool:
     words = split(message).words
     if not words.strip():
         return bool(message.media)
-    patterns = settings.reminder_patterns
-    return not (_REMINDER.match(words) or any(pattern.search(words) for pattern in patterns))
+    is_known = any(pattern.search(words) for pattern in settings.reminder_patterns)
+    return not (is_known or _REMINDER.match(words) or _LIKE_A_REMINDER.match(words))
+
+
+def ends_in_new_words(messages: Sequence[Message], after_a_pause: bool) -> bool:
+    """Tell whether a history ends in words that were taken for a reminder, and may be a person's.
+
+    An agent sends its reminder at once, and repeats it with only its numbers changed.
+    """
+    said = [(at, split(m).words.strip()) for at, m in enumerate(messages) if m.role == "user"]
+    said = [(at, words) for at, words in said if words]
+    if not said or any(m.role in ("assistant", "tool") for m in messages[said[-1][0] :]):
+        return False
+    *earlier, newest = (without_values(words) for _, words in said)
+    return newest not in earlier and (after_a_pause or bool(_LIKE_A_REMINDER.match(newest)))
 
 
 def sounds_automatic(message: Message) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
-from deepwarm.features.guard.marks import Mark
+from deepwarm.features.guard.gists import Gist
 from deepwarm.settings import Guard
 
 _T = TypeVar("_T", bound=Hashable)
@@ -27,11 +27,11 @@ class Loop(NamedTuple):
     advice: str = f"Doing it again will not help. Work {_WHY}"
 
 
-def stale_loop(marks: Sequence[Mark], settings: Guard) -> Loop | None:
-    """Judge the marks since a person last said something new. The oldest comes first."""
-    active = list(takewhile(lambda mark: not mark.waits, reversed(marks)))[::-1]
+def stale_loop(gists: Sequence[Gist], settings: Guard) -> Loop | None:
+    """Judge the gists since a person last said something new. The oldest comes first."""
+    active = list(takewhile(lambda gist: not gist.waits, reversed(gists)))[::-1]
     loop = _repeating(active, settings)
-    return loop or (_waiting_in_vain(marks, settings) if len(active) < len(marks) else None)
+    return loop or (_waiting_in_vain(gists, settings) if len(active) < len(gists) else None)
 
 
 def stale_run(items: Sequence[_T]) -> Sequence[_T]:
@@ -43,12 +43,17 @@ def stale_run(items: Sequence[_T]) -> Sequence[_T]:
     return items[start:]
 
 
-def _repeating(marks: Sequence[Mark], settings: Guard) -> Loop | None:
-    if not (run := stale_run(marks)):
+def tries_to_warn(settings: Guard, in_one_call: bool) -> int:
+    """To sleep and try in one call is the usual way to wait for a server, so that gets longer."""
+    return 2 * settings.repeat_warn_after + (settings.warn_after if in_one_call else 0)
+
+
+def _repeating(gists: Sequence[Gist], settings: Guard) -> Loop | None:
+    if not (run := stale_run(gists)):
         return None
-    newest, size, rounds = run[-1], len(set(run)), _rounds(marks, set(run))
+    newest, size, rounds = run[-1], len(set(run)), _rounds(gists, set(run))
     # A person who asks again after each answer gets the longer limits, even for a failure.
-    failures = run.count(newest) if newest.failed and all(mark.calls for mark in run) else 0
+    failures = run.count(newest) if newest.failed and all(gist.calls for gist in run) else 0
 
     def reaches(limit: int, fewest_rounds: int) -> bool:
         steps = max(_SHORT_CYCLE * (limit - 1), size * (fewest_rounds - 1))
@@ -62,35 +67,34 @@ def _repeating(marks: Sequence[Mark], settings: Guard) -> Loop | None:
         return None
     elif rounds < min(settings.repeat_warn_after, settings.repeat_stop_after):
         what = f"The last {len(run)} steps only repeated earlier ones, with the same results."
-    elif any(mark.calls for mark in run):
+    elif any(gist.calls for gist in run):
         what = f"The same tool calls gave the same results {rounds} times in a row."
     else:
         what = f"The same message got the same reply {rounds} times in a row."
-    loop = Loop(min(len(run) + size, len(marks)), what, stop)
+    loop = Loop(min(len(run) + size, len(gists)), what, stop)
     return loop if newest.failed else loop._replace(advice=ON_PURPOSE)
 
 
-def _waiting_in_vain(marks: Sequence[Mark], settings: Guard) -> Loop | None:
+def _waiting_in_vain(gists: Sequence[Gist], settings: Guard) -> Loop | None:
     """Each try may start a task with another id, or sleep for longer, so outlines are compared."""
-    if not marks[-1].bad_news:
+    if not gists[-1].bad_news:
         return None
-    outlines = [mark.outline for mark in marks]
+    outlines = [gist.outline for gist in gists]
     run = stale_run(outlines)
     tries = run.count(outlines[-1]) + 1
-    # To sleep and try in one call is the usual way to wait for a server, so that gets longer.
-    limit = 2 * settings.repeat_warn_after + (settings.warn_after if len(set(run)) == 1 else 0)
-    if tries < limit or not any(mark.waits for mark in marks[-len(run) :]):
+    limit = tries_to_warn(settings, in_one_call=len(set(run)) == 1)
+    if tries < limit or not any(gist.waits for gist in gists[-len(run) :]):
         return None
     what = f"What you are waiting for has failed in the same way {tries} times."
     return Loop(len(run), what, stop=False, advice=f"More waiting may not help. Work {_WHY}")
 
 
-def _rounds(marks: Sequence[Mark], cycle: set[Mark]) -> int:
-    """Return the largest n for which some ending of the marks has each of its marks n times."""
-    counts: Counter[Mark] = Counter()
+def _rounds(gists: Sequence[Gist], cycle: set[Gist]) -> int:
+    """Return the largest n for which some ending of the gists has each of its gists n times."""
+    counts: Counter[Gist] = Counter()
     rounds = 0
-    for mark in takewhile(cycle.__contains__, reversed(marks)):
-        counts[mark] += 1
-        if counts[mark] > rounds:
+    for gist in takewhile(cycle.__contains__, reversed(gists)):
+        counts[gist] += 1
+        if counts[gist] > rounds:
             rounds = max(rounds, min(counts.values()))
     return rounds

@@ -1,21 +1,24 @@
 """Read the end of a history as steps. The work is bounded, and each step's text is read once."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain, compress, count, islice, repeat
 from operator import attrgetter, not_
 from typing import Any
 
 from deepwarm.features.guard.batches import STOP_OPENING, Batch, read_batch
-from deepwarm.features.guard.marks import Mark, calls_digest, has_bad_news, mark_of, words_in
+from deepwarm.features.guard.gists import Gist, calls_digest, gist_of, has_bad_news, words_in
 from deepwarm.features.guard.speakers import sounds_automatic
 from deepwarm.prompt import Call, Message, Prompt
 from deepwarm.settings import Guard
 
-_CACHED_MARKS = 16_384
+_CACHED_GISTS = 16_384
 _CALLS = attrgetter("calls")
+# A reply in JSON that names no tool, or in one tag, may be a verdict on a message and not a call.
+_VERDICT = re.compile(r"\s*(?:\{(?!.*\"(?:tool|function|command))|<\w+>[^<]*</\w+>\s*\Z)", re.S)
 _STOP_REACH = 200  # An agent may put this many characters of its own before a stop.
 
 
@@ -24,14 +27,14 @@ class Step:
     index: int  # This is where its turn is in the history.
     turn: Message
     feedback: tuple[Message, ...]
-    mark: Mark
+    gist: Gist
     settings: Guard
     # If the guard's own stop follows this step, these are the messages that came after that.
     after_stop: tuple[Message, ...] | None = None
 
     @cached_property
     def batch(self) -> Batch | None:
-        return read_batch(self.turn, self.feedback, self.settings) if self.mark.calls else None
+        return read_batch(self.turn, self.feedback, self.settings) if self.gist.calls else None
 
     @property
     def last(self) -> int:
@@ -41,10 +44,19 @@ class Step:
     @property
     def ends_in_a_message(self) -> bool:
         """Tell whether what came last may be a message to the model, and not a call's result."""
-        if self.mark.words or not self.batch or self.batch.may_be_typed:
+        if self.gist.words or not self.batch:
             return True
-        # JSON that reads like a call may be a monitor's verdict on a reading.
-        return self.batch.in_text and not self.mark.failed and self.turn.text.startswith("{")
+        if self.batch.failed:
+            return self.may_be_a_verdict
+        return self.batch.may_be_typed or (self.batch.in_text and self.turn.text.startswith("{"))
+
+    @property
+    def may_be_a_verdict(self) -> bool:
+        """Tell whether the turn may be a classifier's answer, and the result its next input."""
+        return bool(self.batch and self.batch.may_be_typed and _VERDICT.match(self.turn.text))
+
+    def as_a_wait(self) -> "Step":
+        return replace(self, gist=self.gist._replace(waits=True, failed=False, erred=False))
 
     @property
     def sounds_automatic(self) -> bool:
@@ -56,7 +68,7 @@ class Step:
 class StepReader:
     def __init__(self, settings: Guard) -> None:
         self._settings = settings
-        self._marks: dict[int, Mark | None] = {}  # The key is a hash, so that no text is kept.
+        self._gists: dict[int, Gist | None] = {}  # The key is a hash, so that no text is kept.
         self._calls: dict[int, int] = {}
 
     def are_news(self, prompt: Prompt, since: int, reach: int, earlier: Iterable[int]) -> bool:
@@ -82,7 +94,7 @@ class StepReader:
 
     def _calls_of(self, turns: Iterable[tuple[Call, ...]]) -> list[int]:
         batches, known = list(turns), self._calls
-        if len(known) >= _CACHED_MARKS:
+        if len(known) >= _CACHED_GISTS:
             known = self._calls = {}
         found = list(map(known.get, map(hash, batches), repeat(0)))
         for at in compress(count(), map(not_, found)):
@@ -101,30 +113,30 @@ class StepReader:
             end = index
             if not turn.calls and turn.text.find(STOP_OPENING, 0, _STOP_REACH) >= 0:
                 after_stop = feedback + (after_stop or ())
-            elif not is_preamble and (mark := self._mark(turn, feedback)):
+            elif not is_preamble and (gist := self._gist(turn, feedback)):
                 if after_stop and (words := words_in(after_stop, self._settings)):
-                    mark = mark._replace(words=words)
-                steps.append(Step(index, turn, feedback, mark, self._settings, after_stop))
+                    gist = gist._replace(words=words)
+                steps.append(Step(index, turn, feedback, gist, self._settings, after_stop))
                 after_stop = None
         return steps[::-1]
 
-    def _mark(self, turn: Message, feedback: tuple[Message, ...]) -> Mark | None:
+    def _gist(self, turn: Message, feedback: tuple[Message, ...]) -> Gist | None:
         parts = [
             (m.role, m.text, m.call_id, m.flagged, m.media and _hashable(m.media)) for m in feedback
         ]
         key = hash((turn.text, turn.calls, *parts))
         try:
-            return self._marks[key]
+            return self._gists[key]
         except KeyError:
-            if len(self._marks) >= _CACHED_MARKS:
-                self._marks = {}
-            self._marks[key] = mark = mark_of(turn, feedback, self._settings)
-            return mark
+            if len(self._gists) >= _CACHED_GISTS:
+                self._gists = {}
+            self._gists[key] = gist = gist_of(turn, feedback, self._settings)
+            return gist
 
 
 @lru_cache(maxsize=1)
 def reader_for(settings: Guard) -> StepReader:
-    """Let the guard's two features share one cache of marks."""
+    """Let the guard's two features share one cache of gists."""
     return StepReader(settings)
 
 

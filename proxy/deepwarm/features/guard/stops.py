@@ -1,8 +1,11 @@
 """Write the warning and the stop, and notice a client that goes on after a stop."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from deepwarm.feature import Request
 from deepwarm.features.guard.batches import STOP_OPENING
 from deepwarm.features.guard.stale import Loop
 from deepwarm.features.guard.steps import Step
@@ -10,6 +13,7 @@ from deepwarm.reading.noise import without_envelope
 from deepwarm.reading.wrappers import split
 
 _REMEMBERED_STOPS = 4096
+_FRAMES = re.compile(r"(?<=Traceback \(most recent call last\):)(?:\r?\n[ \t].*)+")
 WAY_ON = "To go on, send a new message: fix the cause, or say what to try instead."
 
 
@@ -42,27 +46,42 @@ def _quoted(text: str) -> str:
 def evidence(step: Step, quoted: Callable[[str], str] = _quoted) -> str:
     if step.batch is None:
         return f"The last reply was:{quoted(step.turn.text)}"
-    call, result = step.batch.pairs[0]
+    call, result = step.batch.telling_pair
     named = f"`{call.name}` with " if call.name else ""
     called = f" was {named}`{_clip(call.arguments, 200)}`, which" if named or call.arguments else ""
-    return f"The last call{called} gave:{quoted(without_envelope(split(result).words))}"
+    text = without_envelope(_FRAMES.sub(" …", split(result).words))
+    return f"The last call{called} gave:{quoted(text)}"
 
 
 def _clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
 
 
+class _Stop(NamedTuple):
+    messages: int  # The request had this many when the step was first stopped.
+    at: float  # This is when the step was last stopped.
+
+
 class Stops:
     """This remembers earlier stops, because some agents leave them out of the history."""
 
     def __init__(self) -> None:
-        self._lengths: OrderedDict[int, int] = OrderedDict()
+        self._stops: OrderedDict[int, _Stop] = OrderedDict()
 
-    def ignored(self, scope: str, steps: Sequence[Step], length: int) -> bool:
+    def time_of(self, request: Request, step: Step) -> float:
+        """Return when a step was last stopped, or 0 if it never was."""
+        stop = self._stops.get(_key(request, step))
+        return stop.at if stop else 0
+
+    def ignored(self, request: Request, steps: Sequence[Step], messages: int) -> bool:
         """Record a stop, and tell whether the client went on after an earlier one in this loop."""
-        keys = [hash((scope, s.index, s.turn.text, s.turn.calls, s.mark.key)) for s in steps]
-        earlier = any(self._lengths.get(key, length) < length for key in keys)
-        self._lengths.setdefault(keys[-1], length)
-        if len(self._lengths) > _REMEMBERED_STOPS:
-            self._lengths.popitem(last=False)
+        keys, stop = [_key(request, step) for step in steps], _Stop(messages, request.incoming.at)
+        earlier = any(self._stops.get(key, stop).messages < messages for key in keys)
+        self._stops[keys[-1]] = self._stops.get(keys[-1], stop)._replace(at=stop.at)
+        if len(self._stops) > _REMEMBERED_STOPS:
+            self._stops.popitem(last=False)
         return earlier or any(step.after_stop is not None for step in steps)
+
+
+def _key(request: Request, step: Step) -> int:
+    return hash((request.scope, step.index, step.turn.text, step.turn.calls, step.gist.key))

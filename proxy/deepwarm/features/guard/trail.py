@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deepwarm.features.guard.marks import Mark, digest
+from deepwarm.features.guard.gists import Gist, digest
 from deepwarm.features.guard.stale import (
     FEWEST_ROUNDS_TO_STOP,
     FEWEST_ROUNDS_TO_WARN,
@@ -47,26 +47,41 @@ class Trail(Struct, frozen=True, omit_defaults=True):
         trail = replace(trail, compacted=self.compacted or shorter)
         if step is None:
             return trail
-        mark, identity = step.mark, digest([step.turn.text, repr(step.turn.calls)])
-        if mark.calls and identity != self.newest:
-            entry = Entry(mark.key, mark.calls, mark.failed, mark.waits, trail.compacted)
+        gist, identity = step.gist, digest([step.turn.text, repr(step.turn.calls)])
+        if gist.calls and identity != self.newest:
+            entry = Entry(gist.key, gist.calls, gist.failed, gist.waits, trail.compacted)
             entries = (*entries, entry)[-_LENGTH:]
             trail = replace(trail, entries=entries, newest=identity, compacted=False)
+        elif gist.calls and entries:
+            # Some clients send equal turns for different steps, and the latest pace counts.
+            entries = (*entries[:-1], replace(entries[-1], waits=gist.waits))
+            trail = replace(trail, entries=entries)
         if step.after_stop is None:
             # The words that follow a compaction are its summary, and the agent's word to go on.
-            return replace(trail, spoken=bool(mark.words) and not trail.compacted)
-        by_a_person = mark.words and not step.sounds_automatic
-        return replace(trail, entries=() if by_a_person else entries, stopped=mark.key)
+            return replace(trail, spoken=bool(gist.words) and not trail.compacted)
+        by_a_person = gist.words and not step.sounds_automatic
+        return replace(trail, entries=() if by_a_person else entries, stopped=gist.key)
+
+    def with_waits(self, steps: Sequence[Step]) -> list[Step]:
+        """Return the steps with the waits that only their timing showed. A history has no times."""
+        timed = list(steps)
+        calling = (at for at in reversed(range(len(steps))) if steps[at].gist.calls)
+        for at, entry in zip(calling, reversed(self.entries), strict=False):
+            if entry.key != steps[at].gist.key:
+                break
+            if entry.waits and not steps[at].gist.waits:
+                timed[at] = steps[at].as_a_wait()
+        return timed
 
     def loop(self, steps: Sequence[Step], settings: Guard) -> Loop | None:
         """Return a loop that reaches back further than the history's own steps."""
-        if not steps or steps[-1].mark.words or self.compacted or len(self.entries) <= len(steps):
+        if not steps or steps[-1].gist.words or self.compacted or len(self.entries) <= len(steps):
             return None
-        marks = [Mark(e.key, calls=e.key, failed=e.failed, waits=e.waits) for e in self.entries]
-        if marks[-1].key != steps[-1].mark.key or not (length := len(stale_run(marks))):
+        gists = [Gist(e.key, calls=e.key, failed=e.failed, waits=e.waits) for e in self.entries]
+        if gists[-1].key != steps[-1].gist.key or not (length := len(stale_run(gists))):
             return None
         run = self.entries[-length:]
-        loop = stale_loop(marks, settings)
+        loop = stale_loop(gists, settings)
         # A round that fills the model's whole window is costly, so there are fewer of them.
         rounds = 1 + sum(entry.compacted for entry in run)
         if rounds >= FEWEST_ROUNDS_TO_WARN and not any(entry.waits for entry in run):

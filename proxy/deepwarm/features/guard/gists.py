@@ -22,8 +22,8 @@ _EXPLANATIONS = ("explanation", "description", "justification", "reason", "summa
 _ID_ARGUMENT = re.compile(r"(?:^|_)id$|I[dD]$")
 
 
-class Mark(NamedTuple):
-    """Two steps are the same if their marks are equal."""
+class Gist(NamedTuple):
+    """Two steps are the same if their gists are equal."""
 
     key: int  # This covers what the model said or called, and what came back.
     words: int = 0  # This covers what a person may have said after it. It is 0 if nobody spoke.
@@ -31,30 +31,29 @@ class Mark(NamedTuple):
     outline: int = 0  # This covers the calls and any bad news, and is blind to ids.
     failed: bool = False
     waits: bool = False
+    erred: bool = False  # Its batch failed, even if its calls say that they wait.
     bad_news: bool = False  # One result is a failure, or reports one.
-    found: int = (
-        0  # This covers what searches gave, without their queries. It is 0 for other steps.
-    )
+    found: int = 0  # This covers what searches gave, without their queries.
 
 
-def mark_of(turn: Message, feedback: Sequence[Message], settings: Guard) -> Mark | None:
+def gist_of(turn: Message, feedback: Sequence[Message], settings: Guard) -> Gist | None:
     """Return None for a step that the guard doesn't count."""
     batch = read_batch(turn, feedback, settings)
     if batch and not _is_exempt(batch, settings):
-        return _batch_mark(batch, words_in(feedback[batch.last * batch.in_text :], settings))
+        return _batch_gist(batch, words_in(feedback[batch.last * batch.in_text :], settings))
     words = words_in(feedback, settings)
     if batch or turn.calls:
         # Its results are unread, so it is like no other step. The words after it still count.
         key = digest([repr(turn.calls), turn.text, *(message.text for message in feedback)])
-        return Mark(key, words, outline=key) if words else None
+        return Gist(key, words, outline=key) if words else None
     # If there are only wrappers and reminders after a plain reply, they may hold the news.
     prompts = [] if words else [split(m).words or m.text for m in feedback]
     key = digest([without_thinking(turn.text), str(words), *map(steady_prompt, prompts)])
-    return Mark(key, words, outline=key)
+    return Gist(key, words, outline=key)
 
 
 def calls_digest(calls: Iterable[Call], settings: Guard) -> int:
-    """Return the `calls` of a step's mark, which needs none of its results."""
+    """Return the `calls` of a step's gist, which needs none of its results."""
     return digest(map(_spelled, counted(calls, settings)))
 
 
@@ -76,7 +75,7 @@ def digest(texts: Iterable[str]) -> int:
     return value or 1
 
 
-def _batch_mark(batch: Batch, words: int) -> Mark:
+def _batch_gist(batch: Batch, words: int) -> Gist:
     calls = [_spelled(call) for call, _ in batch.pairs]
     results = [_steady(call, result, batch.may_be_typed) for call, result in batch.pairs]
     bad_news = has_bad_news(batch)
@@ -87,7 +86,8 @@ def _batch_mark(batch: Batch, words: int) -> Mark:
     key = digest(calls + results)
     failed = batch.failed and not batch.waits
     found = digest(map(_without_the_query, batch.pairs, results)) if batch.searches else 0
-    return Mark(key, words, digest(calls), digest(outline), failed, batch.waits, bad_news, found)
+    flags = failed, batch.waits, batch.failed, bad_news
+    return Gist(key, words, digest(calls), digest(outline), *flags, found)
 
 
 def _without_the_query(pair: tuple[Call, Message], result: str) -> str:
