@@ -31,5 +31,6 @@ def reason_for_a_break(client, prompt, broke, fell_back):
 
 
 def _switches(prompt):
-    """Whether the opt-ins have left out the client's own tools, and which turns they summarise."""
-    return "bulky" in prompt, tokens(prompt.partition(SUMMARY)[2], "answer")[:1]
+    """Which tools the opt-ins show the model, and which turns they summarise."""
+    tools = [name in prompt for name in ("bulky", "edit_lines")]
+    return tools, tokens(prompt.partition(SUMMARY)[2], "answer")[:1]
