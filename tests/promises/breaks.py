@@ -27,6 +27,9 @@ def reason_for_a_break(client, prompt, broke, fell_back):
         return "carrying cut reasoning may cost more than the miss"
     if client.is_keeping and broke and broke.kind == "conversation-history":
         return "keeping dropped history no longer pays"
+    is_piled_up = before.count(NOTE) + before.count("<system-reminder>") > 100
+    if is_piled_up and broke and broke.cause == "hold-released":
+        return "the notes have reached their cap"
     return None
 
 
