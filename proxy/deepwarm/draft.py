@@ -84,8 +84,10 @@ class Draft:
         """A draft that keeps nothing of its parent. Its tail has yet to be opened."""
         assert request.prompt and request.model
         prompt, inherited = request.prompt, request.inherited
-        state = FeatureState(memory=inherited.memory, refused=inherited.refused)
         match = request.match
+        # A step that shares only the system prompt and a call's id may well be a stranger's.
+        refused = inherited.refused if match and match.consumed > prompt.lead else frozenset[str]()
+        state = FeatureState(memory=inherited.memory, refused=refused)
         holds = Holds(unedited=match.intact if match and match.proven else 0)
         return cls(request, prompt, request.model, state, holds, prompt.tools, prompt.malformed)
 

@@ -1,8 +1,10 @@
 """Context and reasoning are taken from a conversation only on proof."""
 
 import pytest
+from msgspec.structs import replace
 
-from tests.harness import NOTE, SYSTEM, Agent, Proxy, says
+from deepwarm.prompt import Call
+from tests.harness import NOTE, SYSTEM, Agent, Proxy, calls, says, user
 
 GREETING = "Hello! How can I help you today?"
 
@@ -59,3 +61,20 @@ def test_a_real_task_is_proof_from_the_first_reply_on():
     first = agent.ask("Explain a.py.", says("It defines add_all."))
     agent.system += "\nb.py"
     assert agent.ask().extends(first)
+
+
+def test_a_strangers_fallback_turns_no_hold_off_though_a_calls_id_is_the_same():
+    def reading(path):
+        return calls(Call("call_0", "read", f'{{"path": "{path}"}}'))
+
+    stranger = Agent()
+    stranger.ask("Look at a.py.", reading("a.py"))
+    store = stranger.proxy.core.store
+    (step,) = store.conversation(stranger.last.entry.conversation).tips
+    fell_back = replace(step.state, refused=frozenset({"freeze_timestamps"}))
+    store.add(replace(step, id="later", at=step.at + 0.5, state=fell_back))
+    agent = Agent(prompt=f"{SYSTEM}\nToday is 2026-03-01.", proxy=stranger.proxy)
+    agent.history += [user("Read b.py."), reading("b.py")]
+    agent.give("text")
+    agent.system = f"{SYSTEM}\nToday is 2026-03-02."
+    assert agent.ask().note
