@@ -94,6 +94,18 @@ def test_the_costliest_break_comes_first_and_links_to_its_request_all_as_text(sh
     assert page.locator("main img, main b").count() == 0
 
 
+def test_a_break_that_a_mark_would_have_held_shows_it_ready_to_paste(show):
+    page, proxy = show()
+    agent = Agent(prompt=f"{SYSTEM}\nMood: calm", proxy=proxy)
+    agent.work(LONG)
+    agent.system = f"{SYSTEM}\nMood: busy"
+    agent.ask()
+    notice = page.locator("#breaks .notice")
+    expect(notice.locator(".suggested")).to_have_text("volatile = ['^Mood: ']")
+    expect(notice).to_contain_text(re.compile(r"would have saved \$0\.0*[1-9]"))
+    expect(notice).to_contain_text("still read the old text")
+
+
 def test_a_request_shows_its_changes_and_the_holds_in_force(show):
     page, proxy = show()
     agent = Agent(prompt=f"{SYSTEM}\nDate: 2026-03-01", proxy=proxy)
