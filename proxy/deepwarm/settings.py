@@ -205,6 +205,7 @@ class Runner(Section):
 class Task(Section):
     max_passes: Count = 4
     review_prompt: str | None = None
+    pass_seconds: Positive = 3600
     check_seconds: Positive = 600
     runners: tuple[Runner, ...] = ()
 

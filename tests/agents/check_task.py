@@ -62,7 +62,7 @@ def test_later_passes_of_a_task_hit_the_cache(bench, model):
     bench.simulator.script = writer(bench)
     with_a_repository(bench)
 
-    done, receipt = task(bench, f"--model {model} --pack --check 'test -f 2.txt'")
+    done, receipt = task(bench, f"--model {model} --pack --commit --check 'test -f 2.txt'")
 
     assert done.returncode == 0
     assert [p["files_changed"] for p in receipt["passes"]] == [["1.txt"], ["2.txt"], []]

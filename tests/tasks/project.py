@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from tests.sockets import HELLO, PATIENCE, eventually
 
 TASK = "Add a greeting"
-SCRATCH = "deepwarm/add-a-greeting"
+TOKEN = "sk-" + "Zq7Lm2Xv9Rt4Bn8Kd3Wp6Hs1Yf5Gc0Ja"
 # `ask` sends one request to the model, and `pause` waits there until the test has acted.
 _AGENT = """
 ask() { "$PYTHON" -c 'import os, sys, urllib.request as http

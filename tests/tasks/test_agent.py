@@ -34,7 +34,7 @@ def installed(project, name, *arguments, prints=None):
 def test_a_later_pass_resumes_the_conversation_in_the_same_mode(project, name, resume, mode):
     passes = installed(project, name)
 
-    assert project.task().status == 0
+    assert project.task().receipt["stop"] == "unchanged"
     first, second = passes()
     session = "ID" if name in _PRINTS else first.split()[-1]
     assert f"{resume} {session}" in second and mode in first and mode in second

@@ -1,15 +1,17 @@
 import os
 import shlex
 import sys
+from pathlib import Path
 
 import msgspec
 import psutil
 import pytest
 
 from deepwarm.settings import Runner, SetupError, Task
-from deepwarm.tasks import checks
+from deepwarm.tasks import checks, commands
 from deepwarm.tasks.affected import Affected
 from deepwarm.tasks.checks import Checks
+from deepwarm.tasks.prompts import affected_tests
 from deepwarm.tasks.tree import walk
 
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "{files}")
@@ -43,8 +45,9 @@ class Project:
 
     def check(self, *commands, changed=(), folder="", fast=None, **settings):
         fast = "runners" in settings if fast is None else fast
-        made = Checks(commands, Task(**settings), fast, self.told.append)
-        return made.run(self.root, self.root / folder, changed, self.fingerprint)
+        where = self.root, self.root / folder
+        self.checks = Checks(commands, *where, Task(**settings), fast, self.told.append)
+        return self.checks.run(changed, self.fingerprint)
 
 
 @pytest.fixture
@@ -55,18 +58,18 @@ def project(tmp_path):
 @pytest.mark.parametrize("command", ["", " ", "''", "A=1", "pytest 'open"])
 def test_a_command_without_a_program_or_with_an_open_quote_is_refused(command):
     with pytest.raises(SetupError, match="--check"):
-        Checks([command], Task(), False, print)
+        Checks([command], Path(), Path(), Task(), False, print)
 
 
 @pytest.mark.parametrize("command", ["a && b", "a|b", "a 2>&1", "a; b", "a\nb", "a $(b)", "a `b`"])
 def test_a_shell_operator_is_refused_with_the_ways_round_it(command):
     with pytest.raises(SetupError, match="several --check flags, or sh -c"):
-        Checks([command], Task(), False, print)
+        Checks([command], Path(), Path(), Task(), False, print)
 
 
 def test_fast_checks_need_a_runner():
     with pytest.raises(SetupError, match=r"task\.runners"):
-        Checks(["pytest"], Task(), True, print)
+        Checks(["pytest"], Path(), Path(), Task(), True, print)
 
 
 def test_quoted_operators_are_plain_arguments(project):
@@ -81,7 +84,7 @@ def test_the_user_is_told_that_a_pattern_is_not_expanded(project):
 
 
 def test_backslashes_are_kept_on_windows(project, monkeypatch):
-    monkeypatch.setattr(checks, "WINDOWS", True)
+    monkeypatch.setattr(commands, "WINDOWS", True)
     checked = project.check(python(PRINT_ARGUMENTS) + r' tests\unit "C:\My & Files\"')
     assert repr(["tests\\unit", "C:\\My & Files\\"]) in checked.feedback
 
@@ -90,10 +93,10 @@ def test_leading_variables_reach_the_check(project):
     assert project.check("A='b c' " + python("import os; assert os.environ['A'] == 'b c'")).passed
 
 
-def test_no_commands_pass_and_still_name_the_affected_tests(project):
+def test_no_commands_pass_and_still_find_the_affected_tests(project):
     checked = project.check(changed=["app.py"])
-    assert (checked.passed, checked.summary, checked.tests) == (True, "none", ["test_app.py"])
-    assert "- test_app.py" in checked.feedback
+    assert (checked.passed, checked.summary) == (True, "none")
+    assert project.checks.affected.tests == ["test_app.py"]
 
 
 def test_a_passing_check_leaves_nothing_to_say(project):
@@ -108,8 +111,10 @@ def test_every_check_runs_and_each_failure_is_fed_back(project):
     assert "oneone" in checked.feedback and "\n42\n" in checked.feedback
 
 
-def test_a_missing_program_is_a_failed_check(project):
-    checked = project.check("./not-written-yet")
+def test_a_program_that_cannot_be_started_is_a_failed_check(project):
+    project.write("no-interpreter", "#!/nowhere")
+    (project.root / "no-interpreter").chmod(0o755)
+    checked = project.check("./no-interpreter")
     assert outcomes(checked) == ["failed"]
     assert "could not be started" in checked.feedback
 
@@ -138,8 +143,8 @@ def test_an_interruption_ends_the_check_and_passes_through(project):
     assert not psutil.pid_exists(int((project.root / "pid").read_text()))
 
 
-def test_a_check_that_changes_the_tree_proves_nothing(project):
-    checked = project.check(python("open('report', 'w')"), python(""))
+def test_a_check_that_keeps_changing_the_tree_proves_nothing(project):
+    checked = project.check(python("open('report', 'a').write('x')"), python(""))
     assert (checked.passed, outcomes(checked)) == (False, ["changed_tree", "passed"])
     assert "proves nothing" in checked.feedback
 
@@ -216,7 +221,7 @@ def test_a_very_long_list_of_tests_is_cut_to_fit(project, monkeypatch):
     checked = project.check(changed=["app.py"], runners=[runner("")])
     assert checked.summary == "fast only"
     assert any("of 200000 tests" in line for line in project.told)
-    assert checked.feedback.endswith("- and 199970 more\n\nIt was capped.")
+    assert "It was capped." in project.told
     assert len(checked.results[0].command) < 500
 
 
@@ -226,15 +231,15 @@ def test_a_name_that_is_not_utf_8_still_fits_the_receipt_and_the_prompt(project)
     project.write(name)
     checked = project.check(changed=[name], runners=[runner("")])
     assert b'"outcome":"passed"' in msgspec.json.encode(checked.results)
-    assert rb"test_\udcff.py" in checked.feedback.encode()
+    assert rb"test_\udcff.py" in affected_tests(Affected([name], of=9)).encode()
 
 
-def test_affected_tests_are_worked_out_again_only_for_a_changed_tree(project, monkeypatch):
+def test_affected_tests_are_worked_out_again_only_for_other_files(project, monkeypatch):
     searches = []
     monkeypatch.setattr(
         checks, "find_affected", lambda *given: searches.append(given) or Affected()
     )
-    made = Checks([], Task(), False, print)
-    for tree in ("one", "one", "two"):
-        made.run(project.root, project.root, ["app.py"], tree.lower)
+    made = Checks([], Path(), Path(), Task(), False, print)
+    for changed in ("app.py", "app.py", "lib.py"):
+        made.run([changed], project.fingerprint)
     assert len(searches) == 2

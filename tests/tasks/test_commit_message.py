@@ -11,12 +11,15 @@ from tests.tasks.proxied import answering, error, reply, simulated
 
 def message_from(answer):
     with answering(answer) as (client, _):
-        return commit_message(client, "Fix it.", "+fixed")
+        return commit_message(client, "+fixed", "Start", "")
 
 
 def test_flash_is_asked_without_thinking_and_with_a_bounded_prompt():
     with answering(reply("Fix it")) as (client, visits):
-        assert commit_message(client, "task " * 10**5, "+caf\udce9\n" * 10**6) == "Fix it"
+        assert (
+            commit_message(client, "+caf\udce9\n" * 10**6, "log " * 10**5, "no " * 10**5)
+            == "Fix it"
+        )
     body = json.loads(visits[0].body)
     assert (body["model"], body["thinking"]) == ("deepseek-flash", {"type": "disabled"})
     assert len(visits[0].body) < 40_000
@@ -24,7 +27,7 @@ def test_flash_is_asked_without_thinking_and_with_a_bounded_prompt():
 
 def test_the_messages_of_several_passes_are_not_counted_as_breaks():
     with simulated(Simulator(lambda _: Message("assistant", "Fix the login test"))) as client:
-        written = {commit_message(client, "Fix it.", f"+line {n}\n" * 500) for n in range(12)}
+        written = {commit_message(client, f"+line {n}\n" * 500, "Start", "") for n in range(12)}
         reading = Meter(client).read()
     assert written == {"Fix the login test"}
     assert (reading.requests, reading.rebilled_tokens) == (12, 0)

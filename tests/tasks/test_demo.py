@@ -8,5 +8,5 @@ def test_the_demo_delivers_a_task_whatever_the_users_settings_are(monkeypatch, t
     done = deepwarm("demo", "task", cwd=tmp_path)
 
     assert done.returncode == 0
-    assert "AssertionError" in done.stdout and "The work is merged." in done.stdout
+    assert "AssertionError" in done.stdout and "It is committed as" in done.stdout
     assert "simulated" in done.stdout and not list(tmp_path.iterdir())

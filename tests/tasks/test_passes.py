@@ -2,37 +2,29 @@ import json
 
 import pytest
 
-from tests.tasks.project import SCRATCH, TASK
+from tests.tasks.project import TASK
 from tests.tasks.proxied import error, reply
 
 
-def test_one_commit_is_fast_forwarded_with_the_message_that_flash_wrote(project):
+def test_passes_go_on_until_one_changes_nothing(project):
     project.passes("ask; echo hi > b; echo All done.", "ask; ask")
 
     ended = project.task("--check 'test -f b'")
 
-    assert ended.outcome == (0, "unchanged", True)
-    assert (project.subjects(), project.branches) == (["Written by Flash", "Start"], ["main"])
-    assert project.branch == "main" and project.is_tidy()
-    assert "deepwarm" not in project.sh("cat .git/config")
+    assert ended.outcome == (0, "unchanged", False) and ended.receipt["delivered"]
     passes = ended.receipt["passes"]
     assert [(p["files_changed"], p["usage"]["requests"]) for p in passes] == [(["b"], 1), ([], 2)]
-    assert (passes[0]["usage"]["hit_rate"], ended.receipt["total"]["requests"]) == (0.8, 4)
-    assert ended.receipt["checks_passed"] and ended.receipt["branch"] == SCRATCH
+    assert (passes[0]["usage"]["hit_rate"], ended.receipt["total"]["requests"]) == (0.8, 3)
+    assert ended.receipt["checks_passed"]
     assert f"> {TASK}" in ended.said and "| All done." in ended.said
 
 
-def test_more_commits_come_back_as_one_merge_when_the_passes_run_out(project):
+def test_the_work_is_delivered_when_the_passes_run_out(project):
     project.passes("touch b", "touch c", "touch d")
 
-    assert project.task("--max-passes 2").outcome == (0, "max_passes", True)
-    assert project.subjects("--first-parent main") == [f"Merge branch '{SCRATCH}'", "Start"]
-    assert project.files("main") == ["a", "b", "c"] and project.is_tidy()
+    ended = project.task("--max-passes 2")
 
-
-def test_with_no_commit_the_branch_is_deleted(project):
-    assert project.task().outcome == (0, "unchanged", False)
-    assert (project.branch, project.branches, project.subjects()) == ("main", ["main"], ["Start"])
+    assert ended.outcome == (0, "max_passes", False) and ended.receipt["files"] == ["b", "c"]
 
 
 def test_a_later_prompt_has_the_task_a_diff_command_a_failure_and_the_template_as_it_is(project):
@@ -58,58 +50,24 @@ def test_a_later_prompt_has_the_task_a_diff_command_a_failure_and_the_template_a
         ("touch b; while :; do ask; done", "--budget 0.000001", "budget"),
     ],
 )
-def test_after_any_other_end_the_scratch_branch_has_the_work(project, snippet, flags, stop):
+def test_after_any_other_end_the_tree_has_the_work(project, snippet, flags, stop):
     project.passes(snippet)
 
     ended = project.task(flags)
 
     assert ended.outcome == (1, stop, False)
-    assert (project.files("main"), project.files(SCRATCH)) == (["a"], ["a", "b"])
-    assert project.is_tidy() and flags in ended.receipt["next_step"]
+    assert (project.sh("git status -s"), ended.receipt["files"]) == ("?? b", ["b"])
+    assert flags in ended.receipt["next_step"]
 
 
-def test_the_line_on_how_to_go_on_delivers_the_work_to_the_original_branch(project):
+def test_the_line_on_how_to_go_on_delivers_the_work(project):
     project.passes("touch b; exit 1", "touch c")
     next_step = project.task("--check 'test -f c'").receipt["next_step"]
 
     project.sh('"$PYTHON" -m ' + next_step.partition("`")[2].rpartition("`")[0])
 
     assert TASK in project.prompts[1]
-    assert (project.files("main"), project.branches) == (["a", "b", "c"], ["main"])
-
-
-def test_an_agent_that_fails_at_once_leaves_no_branch(project):
-    project.passes("exit 1")
-
-    assert project.task().outcome == (1, "agent_failed", False)
-    assert (project.branch, project.branches) == ("main", ["main"])
-
-
-@pytest.mark.parametrize("check", ["touch junk", "sh -c 'echo more >> a'"])
-def test_a_check_that_changes_the_tree_proves_nothing(project, check):
-    project.passes("touch b")
-
-    ended = project.task(f'--check "{check}"')
-
-    assert ended.outcome == (1, "unchanged", False) and not ended.receipt["checks_passed"]
-    assert "proves nothing" in project.prompts[1] and project.files("main") == ["a"]
-
-
-def test_a_plain_message_serves_when_flash_fails(project):
-    project.answer = lambda _: error(402)
-    project.passes("touch b")
-
-    assert project.task().status == 0
-    assert project.subjects() == [f"Pass 1: {TASK}", "Start"]
-
-
-def test_flash_is_not_shown_a_secret(project):
-    project.sh("echo sk-hunter2abcdefghijklmnopqrstuvwxyz01234 > a; git commit -qam Oops")
-    project.passes("echo TOKEN=hunter2 > .env; echo visible > b; echo removed > a")
-
-    assert "look secret" in project.task().said
-
-    assert b"visible" in project.visits[0].body and b"hunter2" not in project.visits[0].body
+    assert project.sh("ls").split() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("as_argument", [False, True])
@@ -120,7 +78,7 @@ def test_no_shell_reads_the_task_or_a_commit_message(project, as_argument):
     if as_argument:
         project.agent += ["agent", "{prompt}"]
 
-    assert project.task(text=text).status == 0
+    assert project.task("--commit", text=text).status == 0
     given = ((project.outside / "argument").read_text(), project.prompts[0])
     assert given == ((text, "") if as_argument else ("", text))
     assert project.files("main") == ["a", "b"] and project.is_tidy()
@@ -165,10 +123,10 @@ def test_the_oracles_review_is_the_next_prompt_until_it_accepts(project):
     project.answer = oracle_that_says("I accept, once there is a c.", "Still no c.", None)
     project.passes("touch b; echo I made b.", "", "touch c")
 
-    assert project.task("--oracle").outcome == (0, "accepted", True)
+    assert project.task("--oracle").outcome == (0, "accepted", False)
     assert project.prompts[1].endswith("I accept, once there is a c.")
     assert any(b"I made b." in visit.body for visit in project.visits)
-    assert project.files("main") == ["a", "b", "c"]
+    assert b"diff --git a/c b/c" in project.visits[-1].body
 
 
 def test_work_that_the_oracle_does_not_accept_is_not_delivered(project):
@@ -176,7 +134,6 @@ def test_work_that_the_oracle_does_not_accept_is_not_delivered(project):
     project.passes("touch b")
 
     assert project.task("--oracle --max-rounds 2").outcome == (1, "max_rounds", False)
-    assert project.files("main") == ["a"]
 
 
 def test_an_oracle_that_fails_delivers_nothing(project):
@@ -186,7 +143,6 @@ def test_an_oracle_that_fails_delivers_nothing(project):
     ended = project.task("--oracle")
 
     assert ended.outcome == (1, "oracle_failed", False) and "Wrong key" in ended.said
-    assert project.files(SCRATCH) == ["a", "b"]
 
 
 @pytest.mark.parametrize("around", ["", "cd ..; git init -q; echo '*' > .gitignore"])
@@ -205,23 +161,29 @@ def test_with_an_oracle_no_repository_is_needed(folder, around):
 def test_a_checks_ignored_output_does_not_count_outside_a_repository_either(folder):
     folder.sh("echo cache > .gitignore")
     folder.answer = oracle_that_says(None)
+    folder.passes("touch b")
 
-    assert folder.task("--oracle --check 'touch cache'").outcome == (0, "accepted", False)
+    assert folder.task("--oracle --check 'sh -c \"echo >> cache\"'").outcome == (
+        0,
+        "accepted",
+        False,
+    )
 
 
 @pytest.mark.parametrize(
     ("before", "flags", "reason"),
     [
-        ("touch new; git config status.showUntrackedFiles no", "", "clean work tree"),
-        ("git rev-parse HEAD > .git/MERGE_HEAD", "", "a merge is under way"),
+        ("git rev-parse HEAD > .git/MERGE_HEAD", "--commit", "a merge is under way"),
+        ("git config user.name ''", "--commit", "user.name"),
         ("rm -rf .git", "", "not a git repository"),
-        ("touch .git/index.lock", "", "index.lock exists"),
-        ("git init -q inner", "", "a repository of its own"),
+        ("", "--check 'pytset -q'", "there is no program pytset"),
+        ("", "--check ./a", "there is no program ./a"),
+        ("", "--base HEAD", "is for review"),
         ("", "stray words", "has this form"),
         ("", "--budget nan", "above zero"),
         ("", "--max-passes 0", "max_passes"),
         ("", "--check 'a && b'", "without a shell"),
-        ("", "--state state.db", "would be committed"),
+        ("", "--state state.db", "is in the work tree"),
     ],
 )
 def test_what_cannot_work_is_refused_before_the_agent_starts(project, before, flags, reason):
@@ -230,4 +192,4 @@ def test_what_cannot_work_is_refused_before_the_agent_starts(project, before, fl
     ended = project.task(flags)
 
     assert ended.status == 2 and reason in ended.said
-    assert not project.prompts and not (project.root / ".git/refs/heads/deepwarm").exists()
+    assert not project.prompts and not (project.root / ".git/refs/deepwarm").exists()

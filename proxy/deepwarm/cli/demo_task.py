@@ -20,7 +20,9 @@ _THE_USERS_OWN = ("DEEPWARM_", "DEEPSEEK_", "OPENAI_", "ANTHROPIC_", "GIT_")
 def demo_task(tokenizer: Path | None) -> int:
     simulator = Simulator(small_task.script, Counter(tokenizer))
     print("A scripted agent does a task on a simulated DeepSeek, in a temporary repository:\n")
-    print(f'  deepwarm task "{small_task.TASK}" --check "python test_prices.py" --pack -- AGENT\n')
+    print(
+        f'  deepwarm task "{small_task.TASK}" --check "python test_prices.py" --commit -- AGENT\n'
+    )
     with (
         TemporaryDirectory(prefix="deepwarm-") as name,
         hosting.in_background(simulator_app(simulator)) as upstream,
@@ -29,11 +31,11 @@ def demo_task(tokenizer: Path | None) -> int:
         _keep_the_users_settings_out(folder)
         git = _project(folder / "shop")
         check = shlex.join([sys.executable, "test_prices.py"])
-        flags = ["--check", check, "--pack", "--no-state", "--upstream", upstream]
+        flags = ["--check", check, "--commit", "--no-state", "--upstream", upstream]
         agent = [sys.executable, "-m", "deepwarm.simulator.small_agent", str(folder / "session")]
         command = [sys.executable, "-m", "deepwarm", "task", small_task.TASK, *flags, "--", *agent]
         done = subprocess.run(command, cwd=git.folder, stderr=subprocess.STDOUT, check=False)
-        print(f"\nThe branch now has these commits:\n\n{git('log', '--graph', '--format=%s')}\n")
+        print(f"\nThe branch now has these commits:\n\n{git('log', '--format=  %s')}\n")
     print(f"The figures are simulated ({simulator.count.label}; no request left this machine).")
     return done.returncode
 

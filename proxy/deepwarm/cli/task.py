@@ -17,19 +17,18 @@ from deepwarm.tasks.agent import Agent
 from deepwarm.tasks.checks import Checks
 from deepwarm.tasks.client import Client
 from deepwarm.tasks.commit_message import commit_message
-from deepwarm.tasks.folder import Folder
+from deepwarm.tasks.committing import refuse_what_cannot_be_committed
 from deepwarm.tasks.interrupts import cancellable, uninterrupted
-from deepwarm.tasks.meter import Meter
+from deepwarm.tasks.meter import Meter, Spending
 from deepwarm.tasks.oracle import Oracle
 from deepwarm.tasks.pack import build_pack
 from deepwarm.tasks.passes import Run
+from deepwarm.tasks.progress import Order
+from deepwarm.tasks.protected import Protected
 from deepwarm.tasks.receipt import Receipt
 from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.scratch import ScratchBranch
-from deepwarm.tasks.spending import Spending
-from deepwarm.tasks.starting import find_start
-from deepwarm.tasks.workspace import Workspace
-from deepwarm.terminal import quote, say, tell
+from deepwarm.tasks.starting import Plan, begin, plan
+from deepwarm.terminal import say, tell
 
 _NOT_DELIVERED = 1
 
@@ -40,6 +39,9 @@ class TaskOptions:
 
     task: str | None  # A review has none.
     checks: list[str]
+    protect: list[str]
+    base: str | None
+    commit: bool
     fast_checks: bool
     budget: float | None
     oracle: bool
@@ -71,49 +73,53 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
     settings, here, key = options.settings, Path.cwd(), os.environ.get("DEEPSEEK_API_KEY")
     repository = Repository.around(here)
     # All that can be refused is refused now, before any wait and before any money is spent.
-    agent = Agent(recognise(words), here, in_repository=repository is not None)
-    checks = Checks(flags.checks, settings.task, flags.fast_checks, tell)
+    agent = Agent(recognise(words), here, repository is not None, settings.task.pass_seconds)
     if flags.oracle and not key and host_of(settings.upstream.url) == host_of(Upstream().url):
         raise SetupError("set DEEPSEEK_API_KEY: the oracle needs it")
-    if repository is None and not (flags.oracle and flags.task):
+    if repository is None and (flags.commit or not (flags.oracle and flags.task)):
         raise SetupError("this is not a git repository, and only `task --oracle` works outside one")
+    root = repository.root if repository else here
     with ExitStack() as ending, ExitStack() as stack:
         if repository:
-            repository.check_git()
-            if options.state and repository.would_commit(file := options.state.path):
-                raise SetupError(f"{file} would be committed: name another with --state")
             stack.enter_context(repository.locked())
-            find_start(repository, flags.task)
+        planned = _plan(repository, here, flags, options)
+        order, folder = planned.order, root / planned.order.folder
+        checks = Checks(order.checks, root, folder, settings.task, flags.fast_checks, tell)
         proxy = stack.enter_context(proxy_for(words, options))
         token = settings.server.token and settings.server.token.get_secret_value()
         client = stack.enter_context(Client(proxy.url, key, token or None))
         with proxy.launch(proxy.command.arguments):
-            pass  # A launch that would be refused must say so before there is a branch.
-        workspace, text = _workspace(repository, flags.task, here)
+            pass  # A launch that would be refused must say so before there is a snapshot.
+        named = {file for one in checks.commands for file in one.named_files(root, folder)}
+        work = begin(root, repository, planned, Protected(root, named, order.protect))
+        text = order.task or prompts.REVIEW_TASK
+        if repository:
+            so_far = f"git diff {work.progress.start.commit[:12]} {work.progress.ref}"
+            tell(f"`{so_far}` shows the passes so far. If this run is killed, `review` goes on.")
         spending = Spending(Meter(client), flags.budget)
         run = Run(
             task=text,
-            workspace=workspace,
-            folder=here,
+            work=work,
+            here=here,
             ask_agent=lambda prompt: agent.ask(prompt, proxy.launch, spending.is_overspending),
-            write_message=partial(commit_message, client),
             checks=checks,
             spending=spending,
-            receipt=Receipt(settings.prices.currency, branch=workspace.branch),
+            receipt=Receipt(settings.prices.currency, branch=work.progress.branch),
             template=settings.task.review_prompt or prompts.LOOK_AGAIN,
             limit=settings.oracle.max_rounds if flags.oracle else settings.task.max_passes,
             review_command=flags.review_command,
-            is_review=flags.task is None,
         )
+        if flags.commit:
+            run.write_message = partial(commit_message, client)
         if flags.oracle:
-            run.oracle = Oracle(client, workspace.root, settings.oracle, text, spending.is_spent)
+            run.oracle = Oracle(client, root, settings.oracle, text, spending.is_spent)
         if flags.pack:
             remembers = options.state and options.state.keeps_prompts
             store = state_path(Settings()).with_name("pack-budgets.json") if remembers else None
             run.make_pack = lambda changed: build_pack(
-                workspace.root,
+                root,
                 text,
-                "task" if flags.task else "review",
+                "task" if order.task else "review",
                 changed,
                 settings.pack,
                 store,
@@ -127,14 +133,26 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
     return receipt
 
 
-def _workspace(
-    repository: Repository | None, task: str | None, here: Path
-) -> tuple[Workspace, str]:
-    """Return the workspace and the task. The tree may have changed while the run waited."""
+def _plan(
+    repository: Repository | None, here: Path, flags: TaskOptions, options: RunOptions
+) -> Plan:
+    folder = os.path.relpath(here, repository.root) if repository else "."
+    patterns = [_from_the_top(pattern, folder) for pattern in flags.protect]
+    order = Order(flags.task, flags.checks, patterns, folder)
     if repository is None:
-        return Folder(here), task or ""
-    start = find_start(repository, task)
-    if start.existing:
-        tell("this work is there already:")
-        quote(start.existing, " ")
-    return ScratchBranch(repository, start), start.original.task or prompts.REVIEW_TASK
+        return Plan(order)
+    if options.state and repository.has_in_its_tree(file := options.state.path):
+        raise SetupError(f"{file} is in the work tree: name another with --state")
+    if flags.commit:
+        refuse_what_cannot_be_committed(repository)
+    planned = plan(repository, order, flags.base)
+    if planned.earlier:
+        tell("going on with the last run, which was not delivered. `review --base` starts afresh.")
+    return planned
+
+
+def _from_the_top(pattern: str, folder: str) -> str:
+    """A pattern with a slash starts where the user stands, and a folder stands for its files."""
+    if Path(pattern).is_dir():
+        pattern = f"{pattern}/*"
+    return Path(os.path.normpath(Path(folder, pattern))).as_posix() if "/" in pattern else pattern

@@ -13,9 +13,9 @@ from deepwarm.settings import SetupError
 
 
 def add_task_commands(app: typer.Typer) -> None:
-    about = "Have an agent do a task, in passes, on a scratch branch."
+    about = "Have an agent do a task, in passes, in your work tree."
     _add(app, "task", about, "TASK -- AGENT", "The task in quotes, and the agent.")
-    about = "Have an agent look again at this branch's work, in passes."
+    about = "Have an agent look again at your work, in passes."
     _add(app, "review", about, "-- AGENT", "The agent and its arguments.")
 
 
@@ -29,6 +29,16 @@ def _add(app: typer.Typer, name: str, about: str, usage: str, words_help: str) -
         fast_checks: Annotated[
             bool, Option("--fast-checks", help="Run the affected tests before the checks.")
         ] = False,
+        protect: Annotated[
+            list[str] | None, Option(metavar="GLOB", help="The agent may not change these files.")
+        ] = None,
+        commit: Annotated[
+            bool, Option("--commit", help="Commit the agent's change, once it is delivered.")
+        ] = False,
+        base: Annotated[
+            str | None,
+            Option(metavar="REV", help="Review all since this commit.", hidden=name == "task"),
+        ] = None,
         max_passes: Annotated[int | None, Option(metavar="N", help="[default: 4]")] = None,
         budget: Annotated[
             float | None, Option(metavar="AMOUNT", help="Stop once this much is spent.")
@@ -56,6 +66,8 @@ def _add(app: typer.Typer, name: str, about: str, usage: str, words_help: str) -
         from deepwarm.cli.task import TaskOptions, task
 
         text, agent = _task_and_agent(name, words)
+        if base is not None and text is not None:
+            raise SetupError("--base is for review. A task starts from the tree as it is")
         if budget is not None and not 0 < budget < math.inf:
             raise SetupError("--budget must be an amount above zero, such as 0.50")
         if max_rounds is not None and not oracle:
@@ -69,7 +81,17 @@ def _add(app: typer.Typer, name: str, about: str, usage: str, words_help: str) -
             upstream, observe, eager, state, no_state, config, **limits
         )
         chosen = TaskOptions(
-            text, check or [], fast_checks, budget, oracle, pack, json, _as_a_review(text)
+            task=text,
+            checks=check or [],
+            protect=protect or [],
+            base=base,
+            commit=commit,
+            fast_checks=fast_checks,
+            budget=budget,
+            oracle=oracle,
+            pack=pack,
+            json=json,
+            review_command=_as_a_review(text, base),
         )
         raise typer.Exit(task(agent, chosen, RunOptions(settings, file, model, off_peak)))
 
@@ -88,9 +110,13 @@ def _task_and_agent(command: str, words: list[str]) -> tuple[str | None, list[st
     return text, agent
 
 
-def _as_a_review(text: str | None) -> str:
-    """Return the command line of a review with this run's flags, and so with its checks."""
+def _as_a_review(text: str | None, base: str | None) -> str:
+    """Return the command line that goes on with this run. With --base it would start afresh."""
     arguments = sys.argv[2:]
     if text in arguments:
         arguments.remove(text)
+    if f"--base={base}" in arguments:
+        arguments.remove(f"--base={base}")
+    elif base is not None:
+        del arguments[(at := arguments.index("--base")) : at + 2]
     return shlex.join(["deepwarm", "review", *arguments])

@@ -1,6 +1,7 @@
 """The ledger in words, for people. Text from a request never reaches them as control characters."""
 
 import json
+from collections.abc import Sequence
 
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import Entry
@@ -25,9 +26,13 @@ def clipped(text: str, limit: int) -> str:
     return text if left <= 0 else f"{text[:limit]}… [{left:,} more characters]"
 
 
-def first_few(names: list[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if names[3:] else ""
-    return ", ".join(names[:3]) + more
+def at_most(count: int, names: Sequence[str]) -> list[str]:
+    more = len(names) - count
+    return [*names[:count], *[f"and {more:,} more"] * (more > 0)]
+
+
+def first_few(names: Sequence[str], count: int = 3) -> str:
+    return ", ".join(at_most(count, names))
 
 
 def money(amount: float | None, currency: Currency) -> str:

@@ -22,9 +22,7 @@ _PASSES = (
 
 def script(prompt: Prompt) -> Message:
     if not prompt.tools:
-        is_the_fix = "/ 100" in prompt.messages[-1].text
-        subject = "Read the discount as a percentage" if is_the_fix else "Add a discount to total()"
-        return Message("assistant", subject)
+        return Message("assistant", "Add a discount to total()")
     number = sum(message.role == "user" for message in prompt.messages)
     arguments, answer = _PASSES[min(number, len(_PASSES)) - 1]
     if prompt.messages[-1].role == "tool":

@@ -1,6 +1,7 @@
 """Give the user's agent one prompt after another, and take its answers."""
 
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -29,7 +30,8 @@ class Reply(NamedTuple):
 
 
 class Agent:
-    def __init__(self, command: Command, folder: Path, in_repository: bool) -> None:
+    def __init__(self, command: Command, folder: Path, in_repository: bool, seconds: float) -> None:
+        self._seconds = seconds  # A pass may take this long.
         self._command, self._folder, self._in_repository = command, folder, in_repository
         # Users who place the prompt themselves get their own command, even for a known agent.
         self._takes_argument = any(PROMPT in word for word in command.arguments)
@@ -50,11 +52,16 @@ class Agent:
     def ask(self, prompt: str, launch: Launcher, must_stop: Callable[[], bool]) -> Reply:
         """Run one pass. What the agent prints is shown as it comes."""
         title, session = self._command.title, self._session or str(uuid.uuid4())
+        deadline = time.monotonic() + self._seconds
+
+        def is_over() -> bool:
+            return time.monotonic() > deadline or must_stop()
+
         try:
             os.chdir(self._folder)  # Git may have removed this folder and made it again.
             with launch(self._arguments(session)) as start:
                 answer_file = start.scratch / "answer.txt"
-                status, printed = self._run(start, prompt, answer_file, must_stop)
+                status, printed = self._run(start, prompt, answer_file, is_over)
                 written = _text(answer_file.read_bytes()) if answer_file.exists() else None
         except OSError as error:
             return Reply(failure=f"{title} could not be run: {error}")
@@ -62,11 +69,13 @@ class Agent:
             return Reply(failure=str(error))
         answer, failure = printed, ""
         if self._headless and (key := self._headless.session_key):
-            events = _Events(printed)
-            answer, failure = events.last_text() if written is None else written, events.failure()
+            events = list(_events(printed))
+            answer, failure = _last_text(events) if written is None else written, _failure(events)
             quote(answer, _MARGIN)
-            session = self._session or events.first(key)
+            session = self._session or next((str(e[key]) for e in events if e.get(key)), "")
         self._session = session
+        if status is None and time.monotonic() > deadline:
+            return Reply(answer, f"{title} was stopped at task.pass_seconds ({self._seconds:g} s)")
         if status is None:
             return Reply(answer, was_stopped=True)
         if status or failure:
@@ -128,33 +137,26 @@ def _text(data: bytes) -> str:
     return data.decode(errors="replace")
 
 
-class _Events:
-    """The JSON lines that Codex and opencode print."""
+def _events(printed: str) -> Iterator[dict[str, Any]]:
+    """Codex and opencode print JSON lines."""
+    for line in printed.split("\n"):
+        with suppress(msgspec.DecodeError):
+            yield msgspec.json.decode(line, type=dict[str, Any])
 
-    def __init__(self, printed: str) -> None:
-        self._events = list(self._parse(printed))
 
-    @staticmethod
-    def _parse(printed: str) -> Iterator[dict[str, Any]]:
-        for line in printed.split("\n"):
-            with suppress(msgspec.DecodeError):
-                yield msgspec.json.decode(line, type=dict[str, Any])
+def _last_text(events: list[dict[str, Any]]) -> str:
+    for event in reversed(events):
+        match event:
+            case {"type": "text", "part": {"text": str(text)}}:
+                return text
+    return ""
 
-    def first(self, key: str) -> str:
-        return next((str(event[key]) for event in self._events if event.get(key)), "")
 
-    def last_text(self) -> str:
-        for event in reversed(self._events):
-            match event:
-                case {"type": "text", "part": {"text": str(text)}}:
-                    return text
-        return ""
-
-    def failure(self) -> str:
-        """Return the error with which the pass ended. An earlier one was overcome."""
-        match self._events[-1:]:
-            case [{"error": {"message": str(message)} | {"data": {"message": str(message)}}}]:
-                return message
-            case [{"error": error}] if error:
-                return str(error)
-        return ""
+def _failure(events: list[dict[str, Any]]) -> str:
+    """Return the error with which the pass ended. An earlier one was overcome."""
+    match events[-1:]:
+        case [{"error": {"message": str(message)} | {"data": {"message": str(message)}}}]:
+            return message
+        case [{"error": error}] if error:
+            return str(error)
+    return ""

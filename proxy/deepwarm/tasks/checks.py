@@ -1,33 +1,33 @@
 """Run the user's checks, and say what the agent needs to know about them.
 
-The checks pass only if every command passed and none of them changed the tree. A runner, which
-runs the affected tests first, can fail the checks early, but it can never make them pass.
+The checks pass only if every command passed on one and the same tree. If they change the tree, as
+`cargo test` may its lock file, they all run once more. A runner, which runs the affected tests
+first, can fail the checks early, but it can never make them pass.
 """
 
 import os
 import re
 import shlex
-import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Literal
 
 import msgspec
 
 from deepwarm import settings
-from deepwarm.ledger.text import printable
+from deepwarm.agents.programs import WINDOWS
+from deepwarm.ledger.text import at_most, printable
 from deepwarm.settings import SetupError
 from deepwarm.tasks.affected import Affected, find_affected
+from deepwarm.tasks.commands import Command, parse
 from deepwarm.tasks.processes import supervise
+from deepwarm.tasks.tree import matches
 
-WINDOWS = sys.platform == "win32"
 MAX_OUTPUT_BYTES = 1 << 30  # A check that prints in an endless loop must not fill the disk.
 MAX_FILES_BYTES = 6000 if WINDOWS else 100_000  # A command line has room for this many.
-_MAX_NAMED_TESTS = 30
 _TAIL_BYTES, _TAIL_LINES, _TAIL_CHARACTERS, _LINE_CHARACTERS = 1 << 16, 60, 4000, 400
 _TERMINAL_CODE = re.compile(
     r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[ -/]*[0-~])|[\0-\b\v\f\x0e-\x1f\x7f]"
@@ -35,6 +35,10 @@ _TERMINAL_CODE = re.compile(
 # These mean that a runner tested nothing. Pytest exits with 5, and shells with 126 or 127.
 _UNTESTED_STATUSES = (5, 126, 127)
 _UNTESTED_OUTPUT = re.compile(r"(?m)^(No test(s| files) found|.*python[\w.]*: No module named \w)")
+_KEEPS_CHANGING = (
+    " It does so each time, so it proves nothing. If those files are only its output, have git "
+    "ignore them."
+)
 
 Outcome = Literal["passed", "failed", "timed_out", "changed_tree", "skipped"]
 
@@ -49,17 +53,21 @@ class Result(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Checked:
-    results: list[Result]
-    tests: list[str]
-    feedback: str
+    results: list[Result] = field(default_factory=list)
+    feedback: str = ""
+    last_lines: dict[str, str] = field(default_factory=dict)  # Each failed command printed these.
+
+    @property
+    def failures(self) -> list[Result]:
+        return list(filter(_is_failure, self.results))
 
     @property
     def passed(self) -> bool:
-        return not any(map(_is_failure, self.results))
+        return not self.failures
 
     @property
     def summary(self) -> str:
-        failures = list(filter(_is_failure, self.results))
+        failures = self.failures
         if not failures:
             if any(not result.fast for result in self.results):
                 return "passed"
@@ -70,83 +78,85 @@ class Checked:
         return ("fast " if failures[0].fast else "") + failures[0].outcome.replace("_", " ")
 
 
-@dataclass(frozen=True)
-class Command:
-    text: str  # This is how it is shown.
-    words: Sequence[str]
-    env: Mapping[str, str] = field(default_factory=dict)
-    fast: bool = False
-
-
 class Checks:
     def __init__(
         self,
         commands: Sequence[str],
+        root: Path,
+        folder: Path,
         settings: settings.Task,
         fast: bool,
         tell: Callable[[str], None],
     ) -> None:
         if fast and not settings.runners:
             raise SetupError("--fast-checks needs a runner: add [[task.runners]] to the settings")
-        self._commands = [_parse(command, tell) for command in commands]
+        self.commands = [parse(command, folder, tell) for command in commands]
+        self._root, self._folder = (
+            root,
+            folder,
+        )  # Runners run in the first, and checks in the other.
         self._runners = settings.runners if fast else ()
         self._seconds = settings.check_seconds
         self._tell = tell
-        self._affected = Affected()
-        self._affected_for: tuple[str, set[str]] | None = None
+        self.affected, self._affected_for = Affected(), set[str]()
 
-    def run(
-        self, root: Path, folder: Path, changed: Sequence[str], fingerprint: Callable[[], str]
-    ) -> Checked:
-        """Run the runners in `root`, then the checks in `folder`. `fingerprint` names the tree."""
-        tree = fingerprint()
-        if self._affected_for != (tree, set(changed)):
-            self._affected = find_affected(root, changed)
-            self._affected_for = (tree, set(changed))
-            if self._affected.capped:
-                self._tell(self._affected.capped)
+    def run(self, changed: Sequence[str], look: Callable[[], object]) -> Checked:
+        """`look` returns something that is equal for as long as the tree stays the same."""
+        # Only imports in the changed files can have changed, and those lead to no further test.
+        if self._affected_for != set(changed):
+            self.affected, self._affected_for = find_affected(self._root, changed), set(changed)
+            if self.affected.capped:
+                self._tell(self.affected.capped)
+        checked, has_changed_the_tree = self._run_all(look)
+        if has_changed_the_tree:
+            self._tell("The checks changed the tree, so they run once more.")
+            checked, _ = self._run_all(look)
+        return checked
+
+    def _run_all(self, look: Callable[[], object]) -> tuple[Checked, bool]:
+        commands = [*self._fast_commands(), *self.commands]
+        trees, paragraphs, last_lines = [look()] if commands else [], [], {}
         results: list[Result] = []
-        paragraphs = []
-        for command in [*self._fast_commands(), *self._commands]:
+        for command in commands:
             if not command.fast and any(each.fast and _is_failure(each) for each in results):
                 results.append(Result(command.text, "skipped"))
                 paragraphs.append(f"The check `{command.text}` is skipped until those tests pass.")
                 self._tell(f"Skipped, as a fast check did not pass: {command.text}")
                 continue
             self._tell(f"Checking: {command.text}")
-            result, what_happened, output = self._execute(command, root if command.fast else folder)
-            before, tree = tree, fingerprint()
-            if tree != before:
-                what_happened += ", but it changed files in the work tree, so it proves nothing"
+            result, what_happened, output = self._execute(command)
+            if changes_the_tree := (tree := look()) != trees[-1]:
+                trees.append(tree)
+                what_happened += ", but it changed files in the work tree"
                 if not _is_failure(result):
-                    result = msgspec.structs.replace(result, outcome="changed_tree")
+                    result, output = msgspec.structs.replace(result, outcome="changed_tree"), ""
             results.append(result)
             self._tell(f"The check {what_happened} ({result.seconds:.1f} s).")
             if _is_failure(result):
                 paragraph = f"The check `{command.text}` {what_happened}."
-                if tree != before:
-                    paragraph += " If those files are only its output, have git ignore them."
-                if output and result.outcome != "changed_tree":
-                    paragraph += f" Its last lines:\n\n{_fenced(output)}"
-                paragraphs.append(paragraph)
-        paragraphs += [_name_tests(self._affected.tests), self._affected.capped]
-        return Checked(results, self._affected.tests, "\n\n".join(filter(None, paragraphs)))
+                paragraph += _KEEPS_CHANGING * changes_the_tree
+                paragraphs.append(
+                    paragraph + f" Its last lines:\n\n{_fenced(output)}" * bool(output)
+                )
+                last_lines[command.text] = output or what_happened
+        feedback = "\n\n".join(paragraphs)
+        return Checked(results, feedback, last_lines), len(trees) > 1
 
     def _fast_commands(self) -> list[Command]:
         commands = []
         for runner in self._runners:
-            tests = [test for test in self._affected.tests if _matches(test, runner.patterns)]
+            tests = [test for test in self.affected.tests if matches(test, runner.patterns)]
             files = _as_arguments(tests)
             if len(files) < len(tests):
                 self._tell(f"One command can take only {len(files)} of {len(tests)} tests.")
             if files:
-                shown = files if len(files) <= 6 else [*files[:5], f"and {len(files) - 5} more"]
-                text = printable(shlex.join(_fill(runner.command, shown)))
+                text = printable(shlex.join(_fill(runner.command, at_most(5, files))))
                 commands.append(Command(text, _fill(runner.command, files), fast=True))
         return commands
 
-    def _execute(self, command: Command, folder: Path) -> tuple[Result, str, str]:
+    def _execute(self, command: Command) -> tuple[Result, str, str]:
         """Return the result, the same in words, and the end of the output."""
+        folder = self._root if command.fast else self._folder
         # Where git does not ignore `__pycache__`, any Python check would change the tree.
         env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **command.env}
         started = time.monotonic()
@@ -185,39 +195,6 @@ def _is_failure(result: Result) -> bool:
     return result.outcome not in ("passed", "skipped")
 
 
-def _parse(text: str, tell: Callable[[str], None]) -> Command:
-    """Split a command as a shell would. On Windows, a backslash is part of a path."""
-    text = text.strip()
-    lexer = shlex.shlex(text, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "" if WINDOWS else "\\"
-    try:
-        words = list(lexer)
-    except ValueError as error:
-        raise SetupError(f"--check {text!r} can't be split into words: {error}") from None
-    quoted = r"""'[^']*'|"[^"]*["]""" if WINDOWS else r"""(?s)\\.|'[^']*'|"(\\.|[^"\\])*["]"""
-    unquoted = re.sub(quoted, "-", text)
-    if operator := re.search(r"[|&;<>`\n]+|\$\(", unquoted):
-        raise SetupError(
-            f"--check {text!r} has {operator[0]!r}, but checks run without a shell: "
-            "use several --check flags, or sh -c '...'"
-        )
-    if pattern := re.search(r"\*|\$\{?[A-Za-z_]\w*\}?|(?<!\S)~", unquoted):
-        tell(f"Checks run without a shell, so the program gets {pattern[0]} as it stands.")
-    env = {}
-    while words and (variable := re.fullmatch(r"(?s)([A-Za-z_]\w*)=(.*)", words[0])):
-        env[variable[1]] = variable[2]
-        del words[0]
-    if not words or not words[0]:
-        raise SetupError(f"--check {text!r} names no program")
-    return Command(printable(text), words, env)
-
-
-def _matches(path: str, patterns: Sequence[str]) -> bool:
-    """A pattern may match the whole path or the file's name, and `*` also matches slashes."""
-    names = (path, PurePosixPath(path).name)
-    return any(fnmatchcase(name, each.replace("**/", "*")) for each in patterns for name in names)
-
-
 def _as_arguments(tests: Sequence[str]) -> list[str]:
     """Return as many tests as fit on a command line, in a form that can only be a path."""
     arguments, size = [], 0
@@ -250,13 +227,3 @@ def _last_lines(log: IO[bytes]) -> str:
 def _fenced(text: str) -> str:
     fence = "`" * (max(map(len, re.findall(r"``+", text)), default=2) + 1)
     return f"{fence}\n{text}\n{fence}"
-
-
-def _name_tests(tests: Sequence[str]) -> str:
-    if not tests:
-        return ""
-    lines = [f"- {printable(test)}" for test in tests[:_MAX_NAMED_TESTS]]
-    if len(tests) > len(lines):
-        lines.append(f"- and {len(tests) - len(lines)} more")
-    heading = "By imports and names, the changes may affect these tests (closest first):"
-    return "\n".join([heading, *lines])

@@ -1,80 +1,77 @@
-"""Commit all that a pass left, with the user's hooks, unless that would do harm."""
+"""`--commit`: one ordinary commit of a task's net change, with the user's hooks and signing."""
 
-import os
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterator
 
-from deepwarm.ledger.text import first_few
+from deepwarm.ledger.text import first_few, printable
+from deepwarm.settings import SetupError
 from deepwarm.tasks.git import Git, GitError
+from deepwarm.tasks.interrupts import uninterrupted
+from deepwarm.tasks.readable_diff import readable_diff
 from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.secret_files import has_a_secret_name, secret_in
-from deepwarm.tasks.tree import Tree, Unreadable
-from deepwarm.tasks.workspace import Describe, Refused
+from deepwarm.tasks.work import Work
 
-_FILES_DESCRIBED = 50
+# Given a diff, recent subjects and any earlier refusal, this returns a message if it can.
+WriteMessage = Callable[[str, str, str], str | None]
+_HOOK_REFUSED = 1  # Git itself fails with 128, as when it can't sign.
+_SUBJECTS, _NAMED = 15, 50
 
 
-class Committer:
-    def __init__(self, repository: Repository, note: Callable[[str], None]) -> None:
-        self._repository, self._note = repository, note
-        status = repository.git.paths("status", "--porcelain", "--ignored=matching", "-unormal")
-        self._ignored_at_first = {x[3:].rstrip("/") for x in status if x.startswith("!! ")}
+class Refused(Exception):
+    """A hook refused the commit. The message is what the hook said."""
 
-    def commit_all(self, describe: Describe, seconds: float | None) -> None:
-        repository = self._repository
-        before = repository.content()
-        try:
-            self._commit_all(describe, seconds)
-        except Refused:
-            if repository.content() == before:
-                raise
-            # A hook that formats files asks for a second try with its changes.
-            self._commit_all(describe, seconds)
 
-    def _commit_all(self, describe: Describe, seconds: float | None) -> None:
-        git = self._repository.git
-        self._check_new_files(git.untracked())
-        try:
-            git("add", "--all", "--sparse")
-            if staged := git.paths("diff", "--cached", "--name-only", "--ignore-submodules=dirty"):
-                message = describe(self._staged_diff(staged))
-                options = ("--quiet", "--cleanup=whitespace", "--file=-")
-                git("commit", *options, stdin=message, seconds=seconds)
-        except GitError as error:
+def refuse_what_cannot_be_committed(repository: Repository) -> None:
+    if operation := repository.unfinished_operation():
+        raise SetupError(f"a {operation} is under way, which a commit would become a part of")
+    if not all(repository.git.maybe("var", f"GIT_{who}_IDENT") for who in ("AUTHOR", "COMMITTER")):
+        raise SetupError("a commit needs git's user.name and user.email")
+
+
+def commit(work: Work, write_message: WriteMessage, refusal: str) -> str | None:
+    """Return the new commit, or None if there was nothing to commit."""
+    repository, progress = work.repository, work.progress
+    assert repository
+    head, checked = repository.head(), progress.latest.commit
+    ours = progress.agents_files.intersection(work.changed()) - progress.users_files
+    paths = ours.intersection(repository.git.differing(head, checked)) - set(work.left_out())
+    if not paths:
+        return None
+    refuse_what_cannot_be_committed(repository)
+    subjects = repository.git.maybe("log", f"-{_SUBJECTS}", "--no-show-signature", "--format=%s")
+    diff = readable_diff(repository.root, head, checked, sorted(paths))
+    plain = printable(f"Update {first_few(sorted(paths), 1)}")
+    message = write_message(diff, subjects or "", refusal) or plain
+    # With an index of its own, as for `git commit --only`, what the user has staged stays staged.
+    git = Git(repository.root, repository.own_index("scratch"))
+    git("read-tree", "--reset", head)
+    git.stage_from(head, checked, paths)
+    try:
+        git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message)
+    except GitError as error:
+        if error.status == _HOOK_REFUSED:
             raise Refused(error.output.strip() or "A hook refused it, with no reason.") from None
-        if left := self._repository.uncommitted():
-            raise Refused(f"These are in a submodule, or a hook changed them: {first_few(left)}")
+        raise
+    finally:
+        with uninterrupted():
+            progress.head = repository.head()
+            repository.git.stage_from(head, progress.head)
+    return progress.head
 
-    def _check_new_files(self, paths: list[str]) -> None:
-        if private := [path for path in paths if self._was_ignored(path)]:
-            raise Refused(
-                f"Git ignored these when the run began, and no longer does: {first_few(private)}. "
-                "Keep the files, and restore the rules that ignored them."
-            )
-        if nested := self._repository.nested_repositories():
-            raise Refused(
-                f"A commit can't hold the files of another repository: {first_few(nested)}. "
-                "If you created it, remove its .git folder."
-            )
-        if secrets := [path for path in paths if has_a_secret_name(path)]:
-            self._note(f"These look secret, and git does not ignore them: {first_few(secrets)}")
 
-    def _was_ignored(self, path: str) -> bool:
-        places = (path.rstrip("/"), *map(str, PurePosixPath(path).parents))
-        return not self._ignored_at_first.isdisjoint(places)
-
-    def _staged_diff(self, paths: list[str]) -> str:
-        """A model sees this, so a file that it may not read is only named."""
-        root = self._repository.root
-        tree, git = Tree(root, paths), Git(root, {"GIT_LITERAL_PATHSPECS": "1"})
-        diff = ("diff", "--cached", "--no-color", "--no-ext-diff", "--no-textconv")
-        parts = [git(*diff, f"--stat-count={_FILES_DESCRIBED}", "--stat")]
-        for path in paths[:_FILES_DESCRIBED]:
-            with suppress(Unreadable):
-                tree.read(path)
-                patch = git(*diff, "--", path)
-                lines = patch.replace("\n-", "\n")  # Those that were removed may hold a secret.
-                if not secret_in(PurePosixPath(path).name, os.fsencode(lines)):
-                    parts.append(patch)
-        return "\n\n".join(parts)
+def not_committed(work: Work) -> Iterator[str]:
+    """Say which of the run's files a commit leaves out, and why."""
+    repository, progress = work.repository, work.progress
+    assert repository
+    changed, left_out = set(work.changed()), set(work.left_out())
+    reasons = {
+        "you had uncommitted changes in them": (changed & progress.users_files) - left_out,
+        "they look secret, are huge, were ignored, or are in another repository": left_out,
+        "the agent didn't write them": changed
+        - progress.agents_files
+        - progress.users_files
+        - left_out,
+        "git ignores them": set(repository.ignored()).difference(progress.ignored_at_first),
+    }
+    for reason, paths in reasons.items():
+        if paths:
+            yield f"Not committed, as {reason}: {first_few(sorted(paths), _NAMED)}"

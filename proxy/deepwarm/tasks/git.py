@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,29 +13,36 @@ from deepwarm.tasks.processes import run_to_end
 class GitError(SetupError):
     """Git failed, and `output` is all that it and its hooks said."""
 
-    def __init__(self, command: str, output: str) -> None:
+    def __init__(self, command: str, output: str, status: int | None = None) -> None:
         super().__init__(f"git {command} failed: {' '.join(output.split())[-400:]}")
-        self.output = output
+        self.output, self.status = output, status
 
 
 @dataclass(frozen=True)
 class Git:
     folder: Path
     env: Mapping[str, str] = field(default_factory=dict)  # These add to the user's variables.
+    options: tuple[str, ...] = ()  # These go before the command.
 
     def __call__(self, *arguments: str, stdin: str = "", seconds: float | None = None) -> str:
         """Return git's output, without its last line break."""
         # Hooks and signing may ask at the terminal. Other commands are kept away from its Ctrl-C.
-        at_terminal = arguments[0] in ("commit", "commit-tree") and os.isatty(0)
+        at_terminal = arguments[0] == "commit" and os.isatty(0)
         env = {**os.environ, **self.env}
         try:
             done = run_to_end(
-                ["git", *arguments], self.folder, env, os.fsencode(stdin), seconds, at_terminal
+                ["git", *self.options, *arguments],
+                self.folder,
+                env,
+                os.fsencode(stdin),
+                seconds,
+                at_terminal,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise GitError(arguments[0], str(error)) from None
         if done.returncode:
-            raise GitError(arguments[0], (done.stdout + done.stderr).decode(errors="replace"))
+            output = (done.stdout + done.stderr).decode(errors="replace")
+            raise GitError(arguments[0], output, done.returncode)
         return os.fsdecode(done.stdout).removesuffix("\n")
 
     def maybe(self, *arguments: str) -> str | None:
@@ -52,3 +59,29 @@ class Git:
     def untracked(self) -> list[str]:
         """List the new files that are not ignored. A nested repository is listed as `folder/`."""
         return self.paths("ls-files", "--others", "--exclude-standard")
+
+    def ignored_among(self, paths: Collection[str]) -> set[str]:
+        """Return those paths that a rule ignores, even if they are in the index."""
+        # The dot keeps git from reading a name that starts with a colon as a pattern.
+        asked = "".join(f"./{path}\0" for path in paths)
+        try:
+            found = paths and self("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
+        except (
+            GitError
+        ) as error:  # It fails if nothing is ignored, or if a path leads through a link.
+            found = error.output
+        return {path[2:] for path in str(found or "").split("\0")}.intersection(paths)
+
+    def differing(self, old: str, new: str) -> list[str]:
+        """List the files that differ between two commits."""
+        return self.paths("diff-tree", "-r", "--ignore-submodules=none", "--name-only", old, new)
+
+    def stage_from(self, old: str, new: str, only: Collection[str] | None = None) -> None:
+        """Put into the index the new version of each file that differs between two commits."""
+        fields = self.paths("diff-tree", "-r", "--ignore-submodules=none", old, new)
+        entries = ""
+        for change, path in zip(fields[::2], fields[1::2], strict=True):
+            _, mode, _, blob, _ = change.split()
+            entries += f"{mode} {blob}\t{path}\0" if only is None or path in only else ""
+        if entries:
+            self("update-index", "--replace", "-z", "--index-info", stdin=entries)

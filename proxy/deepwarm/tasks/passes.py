@@ -6,33 +6,30 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from deepwarm.ledger.text import clipped
+from deepwarm.ledger.text import first_few
+from deepwarm.settings import SetupError
 from deepwarm.tasks import prompts
 from deepwarm.tasks.agent import Reply
 from deepwarm.tasks.checks import Checked, Checks
 from deepwarm.tasks.client import NoAnswer
-from deepwarm.tasks.git import GitError
+from deepwarm.tasks.committing import Refused, WriteMessage, commit, not_committed
 from deepwarm.tasks.interrupts import uninterrupted
+from deepwarm.tasks.meter import Spending
 from deepwarm.tasks.oracle import Oracle, Stopped
 from deepwarm.tasks.pack import ContextPack
+from deepwarm.tasks.progress import Progress
 from deepwarm.tasks.receipt import Pass, Receipt, Stop, Usage
-from deepwarm.tasks.secret_files import secret_in
-from deepwarm.tasks.spending import Spending
-from deepwarm.tasks.workspace import CannotGoOn, Describe, NotDelivered, Refused, Workspace
+from deepwarm.tasks.snapshots import Snapshot
+from deepwarm.tasks.work import Work
 from deepwarm.terminal import quote, say, tell
-
-_FINISHED = ("unchanged", "max_passes", "accepted")
-_LAST_COMMIT_SECONDS = 10  # After Ctrl-C, a slow hook must not hold the user up.
 
 
 @dataclass
 class Run:
     task: str
-    is_review: bool
-    workspace: Workspace
-    folder: Path  # The user stands here, and so do the checks.
+    work: Work
+    here: Path  # The user stands here.
     ask_agent: Callable[[str], Reply]
-    write_message: Callable[[str, str], str | None]  # It is given the task and a diff.
     checks: Checks
     spending: Spending
     receipt: Receipt
@@ -41,33 +38,30 @@ class Run:
     review_command: str
     oracle: Oracle | None = None
     make_pack: Callable[[list[str]], ContextPack] | None = None
+    write_message: WriteMessage | None = None  # Only a run with --commit has this.
 
     _pack: ContextPack | None = field(default=None, init=False)
-    _refusal: str | None = field(default=None, init=False)
-    _checked: Checked | None = field(default=None, init=False)
-    _checked_tree: str = field(default="", init=False)
+    _checked: Checked = field(default_factory=Checked, init=False)
+    _checked_at: Snapshot | None = field(default=None, init=False)
+    _told: set[str] = field(default_factory=set, init=False)  # The last prompt had these failures.
+    _refusal: str = field(default="", init=False)
+    _refused_at: Snapshot | None = field(default=None, init=False)
 
     def to_the_end(self) -> Receipt:
         receipt = self.receipt
         try:
-            self.workspace.begin()
             receipt.stop = self._passes()
-            if receipt.stop in _FINISHED:
-                self._deliver()
         except KeyboardInterrupt:
-            receipt.stop = receipt.stop if receipt.delivered else "cancelled"
+            receipt.stop, receipt.delivered = "cancelled", False
         except Stopped:
             receipt.stop = "budget"
-        except CannotGoOn as error:
-            receipt.stop, receipt.problem = "agent_failed", str(error)
         except NoAnswer as error:
             receipt.stop, receipt.problem = "oracle_failed", str(error)
-        except GitError as error:
+        except (SetupError, OSError) as error:
             receipt.stop, receipt.problem = "git_failed", str(error)
         with uninterrupted():
-            if not receipt.delivered:
-                self._leave()
-            receipt.notes += self.workspace.notes
+            with suppress(SetupError, OSError):
+                self._close()
             receipt.total = Usage.of(self.spending.so_far())
         return receipt
 
@@ -78,34 +72,45 @@ class Run:
             if reply.failure or reply.was_stopped:
                 self.receipt.problem = reply.failure or None
                 return "agent_failed" if reply.failure else "budget"
-            self._save(self.workspace.save, f"Pass {number}")
-            checked = self._check()
-            request = self.template
+            self._check(again=not self._checked.passed)
+            is_last, request = number >= self.limit, self.template
+            stop: Stop | None = None
             if self.oracle is None:
-                if not done.files_changed:
-                    return "unchanged"
-            elif checked.passed and not self._refusal:  # Otherwise the way on is clear already.
-                if (review := self._judge(self.oracle, reply.answer, checked)) is None:
-                    return "accepted"
-                request = review
-            if number >= self.limit:
-                return "max_rounds" if self.oracle else "max_passes"
+                is_settled = not done.files_changed and self._failures() <= self._told
+                stop = "unchanged" if is_settled else "max_passes" if is_last else None
+            elif not self._failures():  # Otherwise the way on is clear already.
+                review = self._judge(self.oracle, reply.answer)
+                stop, request = ("accepted", request) if review is None else (None, review)
+            if stop:
+                refused_before = self._refused_at
+                self._deliver()
+                if is_last or self._refused_at == refused_before or self.receipt.delivered:
+                    return stop
+            elif is_last:
+                return "max_rounds"
             if self.spending.is_spent():
                 return "budget"
-            prompt = self._later_prompt(checked.feedback, request)
+            prompt = self._later_prompt(request)
         raise AssertionError
 
     def _first_prompt(self) -> str:
-        prompt, existing = self.task, self.workspace.changed_since()
-        if self.is_review or existing:
-            self._save(self.workspace.save_existing, "Work before the review")
-            prompt = self._later_prompt("", self.template)
+        self.work.save()
+        if existing := self.work.under_review():
+            tell(f"this work is there already: {first_few(existing)}")
+            self._check()
         if self.make_pack:
             self._pack = self.make_pack(existing)
-        return prompt
+        if existing or self.work.progress.order.task is None:
+            return self._later_prompt(self.template)
+        return prompts.first_prompt(self.task, self.work)
 
-    def _later_prompt(self, checks: str, request: str) -> str:
-        return prompts.next_prompt(self.task, self.workspace, self._refusal, checks, request)
+    def _later_prompt(self, request: str) -> str:
+        self._told, self.receipt.problem = self._failures(), None
+        findings = [prompts.altered_checks(self.work.altered()), self._checked.feedback]
+        findings += [prompts.affected_tests(self.checks.affected), self.checks.affected.capped]
+        if self._refused_at == self.work.progress.latest:
+            findings.append(prompts.refused_commit(self._refusal))
+        return prompts.next_prompt(self.task, self.work, findings, request)
 
     def _pass(self, number: int, prompt: str) -> tuple[Reply, Pass]:
         say("")
@@ -116,85 +121,101 @@ class Run:
             for item in self._pack.items:
                 quote(f"{item.path}, lines {item.first_line}-{item.last_line}", ">")
             prompt = f"{prompt}\n\n{self._pack.text}" if self._pack.text else prompt
-        tree, spent = self.workspace.snapshot(), self.spending.so_far()
+        spent = self.spending.so_far()
         self.receipt.passes.append(done := Pass())
+        self.work.begin_a_pass()
         try:
             return self.ask_agent(prompt), done
         finally:
             done.usage = Usage.of(self.spending.so_far() - spent)
-            done.files_changed = self.workspace.changed_since(tree)
-            if done.files_changed:
-                self.receipt.checks_passed = False
+            done.files_changed = self.work.end_the_pass()
 
-    def _save(self, save: Callable[[Describe], None], stage: str) -> None:
-        def describe(diff: str) -> str:
-            about = self.task
-            # A hook may have refused the message itself. But a secret scanner quotes what it found.
-            if self._refusal and not secret_in(".env", self._refusal.encode(errors="replace")):
-                about = f"{clipped(about, 1000)}\n\nThe last commit was refused: {self._refusal}"
-            written = None if self.spending.is_spent() else self.write_message(about, diff)
-            return written or self._plain_message(stage)
+    def _check(self, again: bool = False) -> None:
+        """Run the checks, unless they have run on this very tree. A cause may lie outside it."""
+        work = self.work
+        if again or work.progress.latest != self._checked_at:
+            self._checked_at = None
+            self._checked = self.checks.run(work.under_review(), work.look)
+            self._checked_at = work.progress.latest
+        for last in self.receipt.passes[-1:]:
+            last.checks, last.check_results = self._checked.summary, self._checked.results
 
-        try:
-            save(describe)
-            self._refusal = None
-        except Refused as error:
-            self._refusal = str(error)
-            tell("the work could not be committed.")
-            quote(self._refusal, "|")
+    def _failures(self) -> set[str]:
+        """The checks that fail and the protected files that are altered, by their names."""
+        return {*(result.command for result in self._checked.failures), *self.work.altered()}
 
-    def _plain_message(self, stage: str) -> str:
-        return f"{stage}: {' '.join(self.task.split())}"[:72].rstrip()
-
-    def _check(self) -> Checked:
-        """Run the checks, unless their last run still says all there is to say about this tree."""
-        workspace, checked = self.workspace, self._checked
-        if checked is None or workspace.snapshot() != self._checked_tree or _worth_a_rerun(checked):
-            self.receipt.checks_passed = False
-            changed = workspace.changed_since()
-            checked = self.checks.run(workspace.root, self.folder, changed, workspace.snapshot)
-            self._checked, self._checked_tree = checked, workspace.snapshot()
-        last = self.receipt.passes[-1]
-        last.checks, last.check_results = checked.summary, checked.results
-        self.receipt.checks_passed = checked.passed
-        return checked
-
-    def _judge(self, oracle: Oracle, answer: str, checked: Checked) -> str | None:
+    def _judge(self, oracle: Oracle, answer: str) -> str | None:
         """Return the oracle's review, or None if it accepts the work."""
         tell("asking the oracle.")
-        news = prompts.news_for_the_oracle(self.workspace, checked.summary)
-        verdict = oracle.judge(answer, news)
+        verdict = oracle.judge(
+            answer, prompts.news_for_the_oracle(self.work, self._checked.summary)
+        )
         return None if verdict.accepted else verdict.feedback
 
     def _deliver(self) -> None:
-        receipt, changed = self.receipt, self.workspace.changed_since()
-        if self._refusal:
+        receipt, work = self.receipt, self.work
+        # A first refusal may be of the message, or come from a hook that has formatted the files.
+        for _ in range(2):
+            receipt.problem = self._problem()
+            if receipt.problem or self.write_message is None:
+                break
+            try:
+                receipt.commit = commit(work, self.write_message, self._refusal)
+            except Refused as refusal:
+                self._refusal = str(refusal)
+                continue
+            receipt.merged = receipt.commit is not None
+            receipt.problem = self._problem()  # A hook may have changed the tree.
+            break
+        else:
+            tell("a hook refused the commit.")
+            quote(self._refusal, "|")
+            self._refused_at = work.look()
             receipt.problem = f"the commit was refused: {' '.join(self._refusal.split())[-400:]}"
+        receipt.delivered = receipt.problem is None
+
+    def _problem(self) -> str | None:
+        """Say why the tree, as it is now, can't be delivered."""
+        work = self.work
+        work.look()
+        self._check()
+        if altered := work.altered():
+            return f"the agent changed {first_few(altered)}, which the checks depend on"
+        if not self._checked.passed:
+            return "the checks did not pass"
+        if work.progress.order.task is None:
+            is_discarded = work.changed() and not work.under_review()
+            return "the agent discarded the work that it was to review" if is_discarded else None
+        has_changed = work.progress.agents_files.intersection(work.changed())
+        return None if has_changed else "the agent changed no file"
+
+    def _close(self) -> None:
+        """Say on the receipt what is in the tree, and how to see it, undo it or go on with it."""
+        receipt, work = self.receipt, self.work
+        work.end_the_pass()
+        is_checked = self._checked_at == (
+            work.progress.latest if receipt.delivered else work.look()
+        )
+        receipt.checks_passed = is_checked and not self._failures()
+        receipt.failed_checks = self._checked.last_lines if is_checked else {}
+        receipt.files, receipt.branch = work.changed(), work.progress.branch
+        receipt.notes += sorted(work.notes)
+        if undo := work.undo_command(self.here):
+            receipt.see, receipt.undo = work.diff_command(work.progress.start), undo
+        if receipt.delivered and self.write_message:
+            receipt.notes += not_committed(work)
+        elif left_out := work.left_out():
+            receipt.notes.append(
+                f"No snapshot has these, so undoing leaves them: {first_few(left_out)}"
+            )
+        if not receipt.delivered:
+            work.save()
+            again = f"run `{self.review_command}`" if work.repository else "run the task again"
+            receipt.next_step = f"To go on, {again}."
             return
-        if not receipt.checks_passed:
-            receipt.problem = "the checks did not pass"
-            return
-        try:
-            receipt.merged = self.workspace.deliver(lambda: self._check().passed)
-        except (NotDelivered, GitError) as error:
-            receipt.problem = str(error)
-            return
-        receipt.delivered = True
-        tests = self._checked.tests if self._checked else []
-        if self._pack and (advice := self._pack.learn(changed, tests)):
+        if work.repository:
+            Progress.forget(work.repository)
+        if self._pack and (
+            advice := self._pack.learn(work.under_review(), self.checks.affected.tests)
+        ):
             receipt.notes.append(advice)
-
-    def _leave(self) -> None:
-        """Commit what can be committed, so that the scratch branch holds it."""
-        with suppress(CannotGoOn, GitError, Refused):
-            if self.receipt.passes and not (self._refusal and self.receipt.stop in _FINISHED):
-                message = self._plain_message("Unfinished")
-                self.workspace.save(lambda _: message, _LAST_COMMIT_SECONDS)
-        with suppress(GitError):
-            self.receipt.next_step = self.workspace.leave(self.review_command)
-
-
-def _worth_a_rerun(checked: Checked) -> bool:
-    """A failure may have been mended outside the tree. A check's own changes earn no second try."""
-    outcomes = {result.outcome for result in checked.results}
-    return not checked.passed and "changed_tree" not in outcomes

@@ -1,7 +1,11 @@
-"""What the agent is told after its first pass, and what the oracle is told of a pass."""
+"""What the agent is told in each pass, and what the oracle is told of a pass."""
 
-from deepwarm.ledger.text import printable
-from deepwarm.tasks.workspace import Workspace
+from collections.abc import Iterable
+
+from deepwarm.ledger.text import at_most, clipped, printable
+from deepwarm.tasks.affected import Affected
+from deepwarm.tasks.readable_diff import readable_diff
+from deepwarm.tasks.work import Work
 
 REVIEW_TASK = "Review the work on this branch, and put right what is wrong with it."
 LOOK_AGAIN = (
@@ -9,35 +13,59 @@ LOOK_AGAIN = (
     "missing, and for changes that it does not need. Fix what matters, and leave matters of taste "
     "alone. If nothing needs fixing, change no file."
 )
-_REFUSAL_SHOWN = 4000
+_REFUSAL_SHOWN, _DIFF_SHOWN = 4000, 60_000
 _FILES_NAMED = 30
 
 
-def next_prompt(
-    task: str, workspace: Workspace, refusal: str | None, findings: str, request: str
-) -> str:
+def first_prompt(task: str, work: Work) -> str:
+    return "\n\n".join(filter(None, (task, _protected_files(work))))
+
+
+def next_prompt(task: str, work: Work, findings: Iterable[str], request: str) -> str:
     """`request` is the user's template or the oracle's review, and is inserted as it stands."""
     # The files are named too, as an agent that may only edit can't always run the command.
-    parts = [f"The task is:\n\n{task}", _changed_files(workspace)]
-    if command := workspace.diff_command():
+    parts = [f"The task is:\n\n{task}", _changed_files(work)]
+    if command := work.diff_command(work.progress.base):
         parts.append(f"This command shows the work:\n\n{command}")
-        parts.append("What you change is committed for you, so stay on this branch.")
-    if refusal:
-        parts.append(f"The work could not be committed:\n\n{refusal[-_REFUSAL_SHOWN:]}")
-    return "\n\n".join(filter(None, (*parts, findings, request)))
+        parts.append("Leave your changes uncommitted, and stay on this branch.")
+    return "\n\n".join(filter(None, (*parts, _protected_files(work), *findings, request)))
 
 
-def news_for_the_oracle(workspace: Workspace, checks: str) -> str:
-    return f"{_changed_files(workspace)}\n\nThe user's checks: {checks}."
+def affected_tests(affected: Affected) -> str:
+    """A list of most of the tests would not narrow the agent's search."""
+    heading = "By imports and names, the changes may affect these tests (closest first):"
+    return _listed(heading, affected.tests) if 2 * len(affected.tests) <= affected.of else ""
 
 
-def _changed_files(workspace: Workspace) -> str:
-    changed = workspace.changed_since()
-    lines = [f"- {printable(path)}" for path in changed[:_FILES_NAMED]]
-    if more := len(changed) - len(lines):
-        lines.append(f"- and {more:,} more")
-    return (
-        "\n".join(["The work so far changes these files:", *lines])
-        if lines
-        else "No file has changed."
-    )
+def altered_checks(paths: list[str]) -> str:
+    return _listed("You have changed these, so the checks don't count. Put them back:", paths)
+
+
+def refused_commit(refusal: str) -> str:
+    return f"A hook refused to commit the work:\n\n{refusal[-_REFUSAL_SHOWN:]}"
+
+
+def news_for_the_oracle(work: Work, checks: str) -> str:
+    parts = [_changed_files(work), f"The user's checks: {checks}."]
+    if work.repository and (paths := work.under_review()):
+        commits = work.progress.base.commit, work.progress.latest.commit
+        parts.append(
+            f"The diff:\n\n{clipped(readable_diff(work.root, *commits, paths), _DIFF_SHOWN)}"
+        )
+    return "\n\n".join(parts)
+
+
+def _changed_files(work: Work) -> str:
+    changed = work.under_review()
+    return _listed("The work so far changes these files:", changed) or "No file has changed."
+
+
+def _protected_files(work: Work) -> str:
+    inside = [path for path in work.protected.named if not path.startswith("../")]
+    heading = "These are part of the user's checks, so do not change them:"
+    return _listed(heading, [*inside, *work.protected.patterns])
+
+
+def _listed(heading: str, paths: list[str]) -> str:
+    lines = [f"- {printable(path)}" for path in at_most(_FILES_NAMED, paths)]
+    return "\n".join([heading, *lines]) if lines else ""

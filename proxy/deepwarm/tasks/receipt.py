@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from deepwarm.ledger.text import money, percent, printable
+from deepwarm.ledger.text import at_most, money, percent, printable
 from deepwarm.settings import Currency
 from deepwarm.tasks.checks import Result
 from deepwarm.tasks.meter import Reading
@@ -33,6 +33,7 @@ _STOPS: dict[Stop, str] = {
     "oracle_failed": "The oracle failed.",
     "git_failed": "Git failed.",
 }
+_FILES_SHOWN, _LINES_SHOWN = 40, 20
 
 
 class Usage(Struct):
@@ -60,12 +61,17 @@ class Receipt(Struct):
     passes: list[Pass] = []
     checks_passed: bool = False
     delivered: bool = False
-    merged: bool = False
+    merged: bool = False  # A commit was made.
     branch: str | None = None
     total: Usage = msgspec.field(default_factory=Usage)  # This adds messages and the oracle.
     problem: str | None = None
     next_step: str | None = None
     notes: list[str] = []
+    files: list[str] = []  # These are the run's net change.
+    see: str | None = None  # This and the next are commands.
+    undo: str | None = None
+    commit: str | None = None
+    failed_checks: dict[str, str] = {}  # Each failed command printed these last lines.
 
     def json(self) -> str:
         # Unlike msgspec, this escapes a file's name that is not valid Unicode.
@@ -83,7 +89,10 @@ class Receipt(Struct):
             lines.append(f"The total includes deepwarm's own requests: {others}.")
         if unpriced := self.total.unpriced_requests:
             lines.append(f"The cost leaves out requests with no usage or no price: {unpriced}.")
-        lines += ["", *filter(None, (*self.notes, self._ending(), self.next_step))]
+        for command, output in self.failed_checks.items():
+            shown = output.expandtabs(4).split("\n")[-_LINES_SHOWN:]
+            lines += ["", f"Failed: {command}", *(f"| {line}" for line in shown)]
+        lines += ["", *self._files(), *self.notes, *filter(None, (self._ending(), self.next_step))]
         return "\n".join(map(printable, ["deepwarm: receipt for this run", *lines]))
 
     def _row(
@@ -92,9 +101,15 @@ class Receipt(Struct):
         rate = percent(usage.hit_rate) if usage.requests else "-"
         return name, files, checks, rate, money(usage.cost, self.currency)
 
+    def _files(self) -> list[str]:
+        files = [f"  {path}" for path in at_most(_FILES_SHOWN, self.files)]
+        commands = {"To see it: ": self.see, "To undo it:": self.undo}
+        lines = (f"{label} {text}" for label, text in commands.items() if text)
+        return ["Changed in your tree:", *files, *lines, ""] if files else []
+
     def _ending(self) -> str:
+        committed = f" It is committed as {self.commit[:12]}." if self.commit else ""
         if self.delivered:
-            outcome = "The work is merged." if self.merged else "There is no commit to merge."
-            return f"{_STOPS[self.stop]} {outcome if self.branch else 'The work is in place.'}"
+            return f"{_STOPS[self.stop]} The work is delivered.{committed}"
         because = f": {self.problem.rstrip('.')}" if self.problem else ""
-        return f"{_STOPS[self.stop]} Nothing was delivered{because}."
+        return f"{_STOPS[self.stop]} The work is not delivered{because}.{committed}"

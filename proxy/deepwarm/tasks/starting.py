@@ -1,142 +1,110 @@
-"""Decide what a run starts from: a clean tree, existing work, or a run that did not finish."""
+"""Decide what a run starts from: the tree as it is, work to review, or an unfinished run."""
 
-import json
-import re
-import unicodedata
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from typing import Self
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
-from deepwarm.ledger.text import first_few
+from msgspec.structs import replace
+
 from deepwarm.settings import SetupError
+from deepwarm.tasks.progress import Order, Progress
+from deepwarm.tasks.protected import Protected
 from deepwarm.tasks.repository import Repository
-
-PREFIX = "deepwarm/"
-_TASK_KEPT = 10_000  # So many characters of a task are remembered, for a later run to go on with.
-_SLUG_LENGTH = 40
-_LISTED = 20
+from deepwarm.tasks.secret_files import has_a_secret_name
+from deepwarm.tasks.snapshots import Snapshot, Snapshots, expire, new_ref, of_a_folder
+from deepwarm.tasks.work import Work
 
 
-@dataclass(frozen=True)
-class OriginalBranch:
-    """Where a scratch branch came from. Git keeps this with the branch, and deletes it with it."""
-
-    branch: str | None  # It is None for a detached HEAD.
-    commit: str | None  # It is None in a repository with no commit.
-    base: str | None  # The work is all that differs from this commit. For a review it is older.
-    task: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.branch or "the detached HEAD"
-
-    def store(self, repository: Repository, scratch: str) -> None:
-        stored = json.dumps({scratch: asdict(replace(self, task=self.task[:_TASK_KEPT]))})
-        repository.git("config", f"branch.{scratch}.deepwarm", stored)
-
-    @classmethod
-    def of(cls, repository: Repository, scratch: str | None) -> Self | None:
-        """A branch that was renamed has taken this along, but is now the user's own."""
-        with suppress(KeyError, TypeError, ValueError):
-            stored = repository.git.maybe("config", f"branch.{scratch}.deepwarm")
-            return cls(**json.loads(stored or "{}")[scratch])
-        return None
+class Plan(NamedTuple):
+    order: Order
+    base: str | None = None  # A new review looks at all that differs from this commit.
+    earlier: Progress | None = None  # The run goes on with this one's work.
 
 
-@dataclass(frozen=True)
-class StartingPoint:
-    original: OriginalBranch
-    scratch: str
-    existing: str = ""  # This lists the work that is already there.
-
-
-def find_start(repository: Repository, task: str | None) -> StartingPoint:
-    """Work out where a task starts, or without one a review. Nothing is changed."""
-    if operation := repository.unfinished_operation():
-        raise SetupError(f"a {operation} is under way in this work tree: finish or abort it first")
-    if (lock := repository.git_path("index.lock")).exists():
-        raise SetupError(f"{lock} exists: if no git command is running, remove it")
-    if nested := repository.nested_repositories():
-        raise SetupError(f"{first_few(nested)} is a repository of its own: have git ignore it")
-    branch, head, dirty = repository.branch(), repository.head(), repository.uncommitted()
-    if branch and (earlier := OriginalBranch.of(repository, branch)):
-        return _going_on(repository, branch, earlier, task, dirty)
-    if task is None:
-        base = head if dirty else _before_own_commits(repository, branch, head)
-        scratch = repository.free_branch_name(PREFIX + _slug(f"review {branch or ''}"))
-        return StartingPoint(
-            OriginalBranch(branch, head, base), scratch, _existing(repository, base, dirty)
+def plan(repository: Repository, order: Order, base: str | None) -> Plan:
+    """All that can be refused about the tree is refused here. No file is changed."""
+    expire(repository)
+    if base is not None:
+        if not (commit := repository.commit_of(base)):
+            raise SetupError(f"--base {base} names no commit")
+        return Plan(order, repository.git.maybe("merge-base", commit, "HEAD") or commit)
+    earlier = Progress.load(repository)
+    if earlier and order.task in (None, earlier.order.task) and _is_open(repository, earlier):
+        first = earlier.order
+        checks = list(dict.fromkeys(first.checks + order.checks))
+        protect = list(dict.fromkeys(first.protect + order.protect))
+        # A task that is given again has the checks that come with it now.
+        return Plan(
+            order if order.task else replace(first, checks=checks, protect=protect), None, earlier
         )
-    if dirty:
-        raise SetupError(
-            f"a task needs a clean work tree, and these are uncommitted ({first_few(dirty)}): "
-            "commit them, or have them looked at with `deepwarm review`"
-        )
-    return StartingPoint(
-        OriginalBranch(branch, head, head, task), repository.free_branch_name(PREFIX + _slug(task))
-    )
+    return Plan(order, None if order.task else _base_of_a_review(repository))
 
 
-def _going_on(
-    repository: Repository,
-    scratch: str,
-    original: OriginalBranch,
-    task: str | None,
-    dirty: list[str],
-) -> StartingPoint:
+def begin(root: Path, repository: Repository | None, plan: Plan, protected: Protected) -> Work:
+    """Take the first snapshot."""
+    if repository is None:
+        start = (take := partial(of_a_folder, root))()
+        return Work(root, None, take, Progress(plan.order, start, start, start), protected)
+    if plan.earlier:
+        return _go_on(repository, replace(plan.earlier, order=plan.order), protected)
+    ref, ignored = new_ref(), repository.ignored()
+    start = (snapshots := Snapshots(repository, ref, ignored)).take()
+    base = Snapshot(plan.base, start.left_out) if plan.base else start
     head = repository.head()
-    tip = repository.tip(original.branch) if original.branch else None
-    if tip and repository.is_ancestor(tip, head):  # The user may have merged or rebased by hand.
-        original = replace(
-            original, commit=tip, base=tip if original.base == original.commit else original.base
-        )
-    has_work = bool(dirty) or head != original.base
-    way_back = original.branch or f"--detach {original.commit}"
-    if task is not None and task[:_TASK_KEPT] != original.task and has_work:
-        raise SetupError(
-            f"{scratch} holds the work of a run that did not finish: "
-            f"go on with `deepwarm review`, or commit it and leave it with `git switch {way_back}`"
-        )
-    if task is None and not has_work:
-        raise SetupError(f"there is nothing to review on {scratch}: run `git switch {way_back}`")
-    existing = _existing(repository, original.base, dirty) if has_work else ""
-    return StartingPoint(replace(original, task=task or original.task), scratch, existing)
+    progress = Progress(plan.order, start, base, start, ref, repository.branch(), head, ignored)
+    progress.users_files = {
+        *repository.uncommitted(),
+        *repository.git.differing(head, start.commit),
+    }
+    return Work(root, repository, snapshots.take, progress, protected)
 
 
-def _before_own_commits(repository: Repository, branch: str | None, head: str | None) -> str | None:
-    """Return the commit after which this branch's own work begins."""
-    git = repository.git
-    shared = git.maybe("merge-base", "HEAD", "@{upstream}")
-    if head is None or shared not in (None, head):
-        return shared
-    listed = git("for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", "refs/heads")
-    tips = (line.partition(" ") for line in listed.split("\n") if line)
-    others = [tip for tip, _, name in tips if name != branch and not name.startswith(PREFIX)]
-    own = repository.commits(head, *others)
-    if not own:
+def _go_on(repository: Repository, progress: Progress, protected: Protected) -> Work:
+    snapshots = Snapshots(repository, progress.ref, progress.ignored_at_first)
+    work = Work(repository.root, repository, snapshots.take, progress, protected)
+    work.end_the_pass()  # The last run may have been killed in one.
+    ours, before = set(work.changed()), progress.latest
+    # What the user has done since then is not the task's, and must not be undone with it.
+    theirs = set(work.differences(before, now := work.look()))
+    progress.users_files |= theirs.intersection(repository.uncommitted())
+    start = snapshots.updated(progress.start, now, theirs - ours)
+    progress.base = start if progress.base == progress.start else progress.base
+    progress.start, progress.branch, progress.head = start, repository.branch(), repository.head()
+    return work
+
+
+def _is_open(repository: Repository, earlier: Progress) -> bool:
+    """Whether the user has neither committed that run's work, nor undone it, nor left it."""
+    was_killed_in_a_pass = earlier.before_the_pass is not None
+    if was_killed_in_a_pass or repository.branch() != earlier.branch:
+        return was_killed_in_a_pass
+    ours = set(repository.git.differing(earlier.start.commit, earlier.latest.commit))
+    left_uncommitted = ours.intersection(
+        repository.git.differing(earlier.head, earlier.latest.commit)
+    )
+    if left_uncommitted:
+        return not left_uncommitted.isdisjoint(repository.uncommitted())
+    return repository.head() == earlier.head
+
+
+def _base_of_a_review(repository: Repository) -> str:
+    head = repository.head()
+    if any(not has_a_secret_name(path) for path in repository.uncommitted()):
         return head
-    if parent := git.maybe("rev-parse", "--verify", "--quiet", f"{own[-1]}^"):
-        # If another branch was merged in, its changes are no part of the work.
-        return git.maybe("merge-base", head, *others) or parent
-    # The history reaches back to the repository's first commit, which is only a starting point.
-    return shared or own[-1]
-
-
-def _existing(repository: Repository, base: str | None, dirty: list[str]) -> str:
-    commits = repository.commits(repository.head(), base)
-    if not commits and not dirty:
+    default = next(filter(None, map(repository.commit_of, _default_branches(repository))), None)
+    base = default and repository.git.maybe("merge-base", default, "HEAD")
+    if not base or base == head:
         raise SetupError(
-            "there is nothing to review: no uncommitted change, and no commit of this branch's own"
+            "there is nothing to review: no uncommitted change, and no commit that the default "
+            "branch lacks. Name an earlier commit with --base"
         )
-    lines = [f"uncommitted: {path}" for path in dirty[:_LISTED]]
-    if commits:
-        plain = ("--no-walk=unsorted", "--no-commit-header", "--format=%h %s")
-        lines += repository.git("rev-list", *plain, *commits[:_LISTED], "--").split("\n")
-    if more := len(dirty) + len(commits) - len(lines):
-        lines.append(f"and {more:,} more")
-    return "\n".join(lines)
+    return base
 
 
-def _slug(text: str) -> str:
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text[:1000]).lower())
-    return "-".join(words)[:_SLUG_LENGTH].rstrip("-") or "task"
+def _default_branches(repository: Repository) -> list[str]:
+    """The remote's default branch comes first, and a local one serves where there is no remote."""
+    git = repository.git
+    remotes = sorted(git("remote").split(), key=lambda name: name != "origin")
+    usual = [*filter(None, [git.maybe("config", "init.defaultBranch")]), "main", "master", "trunk"]
+    names = [f"refs/remotes/{remote}/{name}" for remote in remotes for name in ("HEAD", *usual)]
+    return names + [f"refs/heads/{name}" for name in usual]

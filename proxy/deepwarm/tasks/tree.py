@@ -4,16 +4,18 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from deepwarm.tasks.git import Git, GitError
+from deepwarm.tasks.git import Git
 from deepwarm.tasks.secret_files import has_a_secret_name, secret_in
 
 MAX_FILE_BYTES = 1 << 20
 _MAX_WALKED = 200_000
+_NO_FILTER = ("unspecified", "unset")
 
 
 class Unreadable(Exception):
@@ -30,17 +32,12 @@ class Tree:
     @classmethod
     def tracked(cls, root: Path) -> Self:
         """The files that git tracks, without those that are also ignored."""
-        git = Git(root)
-        ignored = git.paths("ls-files", "--cached", "--ignored", "--exclude-standard")
-        return cls(root, set(git.paths("ls-files")).difference(ignored))
+        return cls(root, _without_filtered(root, _tracked(root)))
 
     @classmethod
     def visible(cls, root: Path) -> Self:
         """The files that are not ignored. A `.gitignore` counts outside a repository too."""
-        if not in_a_repository(root):
-            return cls(root, _without_ignored(root, walk(root)))
-        new = Git(root).untracked()
-        return cls(root, [*cls.tracked(root).paths, *(p for p in new if not p.endswith("/"))])
+        return cls(root, _without_filtered(root, unignored(root)))
 
     def read(self, path: str) -> bytes:
         """Return a listed text file. A link is followed only to another listed file."""
@@ -112,6 +109,32 @@ class Tree:
         return str(target)
 
 
+def unignored(root: Path) -> list[str]:
+    if not in_a_repository(root):
+        return _without_ignored(root, walk(root))
+    return [*_tracked(root), *(path for path in Git(root).untracked() if not path.endswith("/"))]
+
+
+def matches(path: str, patterns: Sequence[str]) -> bool:
+    """A pattern may match the whole path or the file's name, and `*` also matches slashes."""
+    names = (path, path.rpartition("/")[2])
+    return any(fnmatchcase(name, each.replace("**/", "*")) for each in patterns for name in names)
+
+
+def _tracked(root: Path) -> list[str]:
+    ignored = set(Git(root).paths("ls-files", "--cached", "--ignored", "--exclude-standard"))
+    return [path for path in Git(root).paths("ls-files") if path not in ignored]
+
+
+def _without_filtered(root: Path, paths: list[str]) -> list[str]:
+    """A file under a filter such as git-crypt's is plain here, and secret everywhere else."""
+    if not in_a_repository(root):
+        return paths
+    asked = "".join(f"{path}\0" for path in paths)
+    filters = Git(root)("check-attr", "-z", "--stdin", "filter", stdin=asked).split("\0")[2::3]
+    return [path for path, name in zip(paths, filters, strict=True) if name in _NO_FILTER]
+
+
 def in_a_repository(folder: Path) -> bool:
     """A folder that the repository around it ignores is not in it."""
     git = Git(folder)
@@ -132,17 +155,12 @@ def walk(root: Path) -> list[str]:
     return found
 
 
-def _without_ignored(root: Path, paths: list[str]) -> Iterable[str]:
+def _without_ignored(root: Path, paths: list[str]) -> list[str]:
     """Apply the `.gitignore` files of a plain folder, with an empty repository kept elsewhere."""
     if not any(path.rpartition("/")[2] == ".gitignore" for path in paths):
         return paths
     with TemporaryDirectory() as empty:
         git = Git(root, {"GIT_DIR": empty, "GIT_WORK_TREE": str(root.resolve())})
-        # The dot keeps git from reading a name that starts with a colon as a pattern.
-        asked = "".join(f"./{path}\0" for path in paths)
-        try:
-            git("init", "--quiet")
-            ignored = git("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
-        except GitError:  # Either nothing is ignored, or git isn't installed.
-            return paths
-    return set(paths).difference(path[2:] for path in ignored.split("\0"))
+        git.maybe("init", "--quiet")  # Without git, nothing is ignored.
+        ignored = git.ignored_among(paths)
+    return [path for path in paths if path not in ignored]

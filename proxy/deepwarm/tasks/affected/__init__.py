@@ -24,6 +24,7 @@ _INSTALLED = re.compile(r"/(node_modules|site-packages)/")
 class Affected:
     tests: list[str] = field(default_factory=list)  # The closest to the change come first.
     capped: str = ""  # This sentence says what the search left out, if it left out anything.
+    of: int = field(default=0, compare=False)  # The tree has this many tests in all.
 
 
 def find_affected(root: Path, changed: Sequence[str]) -> Affected:
@@ -44,7 +45,7 @@ def _search(tree: Tree, changed: list[str]) -> Affected:
     # Git still lists a deleted file until the deletion is staged.
     found = [path for path in found if os.access(f"{tree.root}/{path}", os.F_OK)]
     capped = f"The search for affected tests was capped: {'; '.join(gaps)}." if gaps else ""
-    return Affected(found, capped)
+    return Affected(found, capped, len(tests))
 
 
 def _read_imports(

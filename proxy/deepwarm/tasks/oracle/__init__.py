@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from deepwarm import settings
 from deepwarm.ledger.text import clipped
 from deepwarm.tasks.client import Busy, ChatRequest, Choice, Client, Message, NoAnswer, Thinking
-from deepwarm.tasks.git import GitError
 from deepwarm.tasks.oracle.tools import ACCEPT, DEFINITIONS, Tools
 
 MAX_STEPS = 30
@@ -64,10 +63,7 @@ class Oracle:
 
     def judge(self, answer: str, news: str) -> Verdict:
         """Run one round. It raises `Stopped` or `NoAnswer` if it ends without a verdict."""
-        try:
-            tools = Tools(self._root)
-        except GitError as error:
-            raise NoAnswer(str(error)) from None
+        tools = Tools(self._root)
         self._open_round(answer, news)
         unusable = 0
         for step in range(MAX_STEPS + _SPARE_STEPS):

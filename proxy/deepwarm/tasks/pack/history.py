@@ -26,8 +26,10 @@ def recent_commits(root: Path) -> list[Commit]:
 
 
 def last_changed_lines(root: Path, path: str) -> list[int]:
-    """Return the first line of each change in the last commit to a file."""
-    patch = _log(root, "-1", "-U0", "--format=", "--no-ext-diff", "--no-textconv", "--", path)
+    """Return the first line of each uncommitted change to a file, or else of its last commit."""
+    git, plain = Git(root, {"GIT_LITERAL_PATHSPECS": "1"}), ("--no-ext-diff", "--no-textconv")
+    patch = git.maybe("diff-index", "-U0", *plain, "HEAD", "--", path)
+    patch = patch or _log(root, "-1", "-U0", "--format=", *plain, "--", path)
     return [int(line) for line in re.findall(r"(?m)^@@ \S+ \+(\d+)", patch)]
 
 

@@ -1,0 +1,63 @@
+"""All that a later run needs to go on with work that was not delivered, even after `kill -9`.
+
+It is a private file in git's own folder, and no git object, since a task's text may hold a secret.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from deepwarm.tasks.repository import Repository
+from deepwarm.tasks.snapshots import Snapshot
+
+
+class Order(Struct, frozen=True):
+    """What the user asked for."""
+
+    task: str | None  # A review has none.
+    checks: list[str]
+    protect: list[str]
+    folder: str  # The checks run here. It is relative to the top of the tree.
+
+
+class Progress(Struct):
+    order: Order
+    start: Snapshot  # Undoing the work leads back to this.
+    base: Snapshot  # The agent reviews all that differs from this. For a task it is the start.
+    latest: Snapshot
+    ref: str = ""
+    branch: str | None = None  # This and the next are as they were last seen.
+    head: str = ""
+    ignored_at_first: list[str] = []
+    users_files: set[str] = set()  # These have uncommitted changes that are not the task's.
+    agents_files: set[str] = set()
+    # These two have hashes of protected files: as they were before the agent changed them, and as
+    # they were when the pass that is under way began.
+    altered: dict[str, str] = {}
+    before_the_pass: dict[str, str] | None = None
+
+    @classmethod
+    def load(cls, repository: Repository) -> Self | None:
+        with suppress(OSError, ValueError):
+            found = msgspec.convert(json.loads(_file(repository).read_bytes()), cls)
+            return found if repository.commit_of(found.ref) else None
+        return None
+
+    def save(self, repository: Repository) -> None:
+        unfinished = _file(repository).with_suffix(".tmp")
+        unfinished.touch(mode=0o600)
+        # Unlike msgspec, this escapes a file's name that is not valid Unicode.
+        unfinished.write_text(json.dumps(msgspec.to_builtins(self)), encoding="ascii")
+        unfinished.replace(_file(repository))
+
+    @staticmethod
+    def forget(repository: Repository) -> None:
+        _file(repository).unlink(missing_ok=True)
+
+
+def _file(repository: Repository) -> Path:
+    return repository.git_folder / "deepwarm-task.json"

@@ -1,0 +1,30 @@
+"""A check proves nothing if the agent has changed it, so the files that make it up are watched."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from deepwarm.tasks.tree import matches, unignored
+
+
+class Protected:
+    """Files are compared by their hashes, since snapshots lack the ignored and the secret ones."""
+
+    def __init__(self, root: Path, named: Iterable[str], patterns: Sequence[str]) -> None:
+        self._root, self.named, self.patterns = root, sorted(named), patterns
+
+    def hashes(self) -> dict[str, str]:
+        listed = unignored(self._root) if self.patterns else []
+        matching = (path for path in listed if matches(path, self.patterns))
+        # A pattern may be the plain path of an ignored file.
+        paths = {*self.named, *matching, *self.patterns}
+        return {path: found for path in paths if (found := self.hash_of(path))}
+
+    def hash_of(self, path: str) -> str:
+        """It is empty if there is no such file."""
+        with suppress(OSError, ValueError):
+            if (file := self._root / path).is_file():
+                with file.open("rb") as opened:
+                    return hashlib.file_digest(opened, "sha256").hexdigest()
+        return ""
