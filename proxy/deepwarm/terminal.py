@@ -3,9 +3,12 @@
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import NoReturn
 
 from deepwarm.ledger.text import printable
+
+_ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 
 
 def say(text: str) -> None:
@@ -42,3 +45,17 @@ def handling(names: tuple[str, ...], handle: Callable[[int], None]) -> Iterator[
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def cancellable() -> AbstractContextManager[None]:
+    """In this block, Ctrl-C, `kill` and a closed terminal all raise KeyboardInterrupt."""
+    return handling(_ENDING, _cancel)
+
+
+def uninterrupted() -> AbstractContextManager[None]:
+    """In this block those are ignored. It is for the last, short steps of a run."""
+    return handling(_ENDING, lambda _: None)
+
+
+def _cancel(_: int) -> NoReturn:
+    raise KeyboardInterrupt

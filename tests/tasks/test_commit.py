@@ -125,3 +125,44 @@ def test_no_model_of_ours_is_shown_a_secret_or_a_filtered_file(project, flag):
 
     shown = json.dumps([project.prompts[0], *(visit.body.decode() for visit in project.visits)])
     assert ("visible" in shown, "hunter2" in shown, TOKEN in shown) == (True, False, False)
+
+
+def test_what_a_hook_adds_or_leaves_out_is_named(project):
+    project.sh("echo mine > a")
+    project.hook("pre-commit", "git add a; echo tidy > b")
+    project.passes("touch b")
+
+    notes = project.task("--commit").receipt["notes"]
+
+    assert [note.rpartition(": ")[2] for note in notes] == ["a", "b"]
+    assert project.sh("git status -s") == "M b"
+
+
+def test_a_locked_index_ends_the_run_before_there_is_a_commit(project):
+    project.passes("touch b .git/index.lock")
+
+    assert project.task("--commit").outcome == (1, "git_failed", False)
+    assert project.subjects() == ["Start"]
+
+
+def test_after_a_hook_has_refused_the_branch_the_user_can_switch_and_go_on(project):
+    project.hook("pre-commit", '[ "$(git branch --show-current)" != main ]')
+    project.passes("touch b")
+    assert project.task("--commit").status == 1
+    project.sh("git switch -qc greeting")
+
+    assert project.review("--commit").outcome == (0, "unchanged", True) and project.is_tidy()
+
+
+def test_an_agent_cannot_get_past_a_hook_by_removing_it(project):
+    project.hook("pre-commit", "exit 1")
+    project.passes("touch b; rm .git/hooks/pre-commit")
+
+    assert project.task("--commit").outcome == (1, "unchanged", False)
+
+
+def test_a_file_that_would_be_left_out_may_still_be_renamed(project):
+    project.sh(f"echo {TOKEN} > fixture; git add .; git commit -qm Fixture")
+    project.passes("mv fixture sample")
+
+    assert project.task("--commit").status == 0 and project.files("main") == ["a", "sample"]

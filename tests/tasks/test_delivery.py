@@ -20,6 +20,7 @@ def test_a_task_that_changes_nothing_is_not_delivered(project, passes):
         """--check "sh -c 'true && sh ci/check'" """,
         "--check 'sh -c \"sh c*/check\"' --protect 'ci/*'",
         "--check 'sh -c \"sh c*/check\"' --protect ci",
+        """--check "sh -c 'cd ci && sh check'" """,
     ],
 )
 def test_an_agent_that_rewrites_its_check_delivers_nothing_in_this_run_or_the_next(project, flags):
@@ -45,6 +46,20 @@ def test_a_new_file_that_a_pattern_protects_counts_as_changed(project):
     project.passes("touch b conftest.py")
 
     assert "conftest.py" in project.task("--protect conftest.py").receipt["problem"]
+
+
+def test_a_check_may_not_rewrite_what_is_protected_either(project):
+    project.passes("touch b")
+
+    ended = project.task(f"""--check "sh -c 'echo two > a'" --protect {project.root}/a""")
+
+    assert ended.status == 1 and ended.receipt["problem"].startswith("a changed")
+
+
+def test_the_receipt_points_to_a_changed_makefile(project):
+    project.passes("touch Makefile")
+
+    assert "Makefile" in project.task("--check true").receipt["notes"][0]
 
 
 def test_a_failing_check_reaches_an_agent_that_changed_nothing_and_then_the_user(project):

@@ -65,6 +65,20 @@ def test_a_task_that_the_user_has_settled_is_not_taken_up_again(project, then):
     assert project.review().status == 0 and TASK not in project.prompts[1]
 
 
+def test_a_task_that_changed_nothing_does_not_take_over_a_review_of_the_users_own_work(project):
+    project.task()
+    project.sh("echo two > a")
+
+    assert project.review().status == 0 and reviewed_files(project, 1) == ["a"]
+
+
+def test_a_mistyped_check_can_be_replaced(project):
+    project.passes("touch b")
+    project.task("--check 'ls --typo'")
+
+    assert project.review("--check ls").status == 0 and TASK in project.prompts[-1]
+
+
 @pytest.mark.parametrize(
     ("before", "flags", "reason"),
     [

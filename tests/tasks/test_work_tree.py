@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -51,6 +52,17 @@ def test_the_undo_command_brings_back_what_an_agent_reset_away(project):
     project.sh(project.task().receipt["undo"])
 
     assert project.sh("cat a notes; ls").split() == ["mine", "new", "a", "notes"]
+
+
+def test_undoing_leaves_each_file_that_a_snapshot_lacks_and_names_it(project):
+    project.sh(f"echo {TOKEN} > mine.py; echo PASS=1 > .env; git update-index --skip-worktree a")
+    project.passes("echo 'env()' > mine.py; rm .env; echo two > a; touch b c", f"echo {TOKEN} > c")
+
+    ended = project.task()
+    project.sh(ended.receipt["undo"])
+
+    assert project.sh("ls -A").split() == [".git", "a", "c", "mine.py"]
+    assert ended.receipt["notes"][0].endswith(".env, a, c, mine.py")
 
 
 def test_secrets_and_huge_files_get_into_no_git_object(project):
@@ -195,6 +207,35 @@ def test_after_ctrl_c_at_any_stage_the_receipt_has_the_work(project, stage, numb
     assert (project.sh("git status -s"), project.subjects()) == ("?? b", ["Start"])
 
 
+def test_a_hook_gets_to_put_back_the_changes_that_it_had_put_aside(project):
+    project.sh("echo mine > a")
+    aside = 'mv a "$OUTSIDE/a"; trap \'sleep 0.3; mv "$OUTSIDE/a" a; exit 1\' INT'
+    project.hook("pre-commit", f"{aside}; sh -c '{PAUSE}'")
+    project.passes("touch b")
+
+    with project.paused_task("--commit") as (process, _):
+        process.terminate()
+        ended = Ended(process)
+
+    assert (project.sh("cat a"), ended.receipt["files"]) == ("mine", ["b"])
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_what_the_user_does_after_a_kill_is_not_taken_for_the_agents(project, commits):
+    project.passes(f"touch b; {PAUSE}")
+    with project.paused_task() as (process, agent):
+        process.kill()
+        eventually(lambda: not is_running(agent))
+    project.sh("git commit -q --allow-empty -m Mine" if commits else "")
+    (notes := project.root / "notes").write_text("mine")
+    os.utime(notes, (time.time() + 60,) * 2)
+
+    project.review("--commit")
+
+    assert project.files("main") == (["a"] if commits else ["a", "b"])
+    assert (TASK in project.prompts[1]) is not commits
+
+
 @pytest.mark.parametrize("second_run", ["task", "review"])
 def test_after_kill_9_a_second_run_goes_on_with_the_text_and_the_checks(project, second_run):
     project.passes("touch b", f"touch c; {PAUSE}", "touch d")
@@ -215,5 +256,5 @@ def test_what_the_user_does_between_two_runs_is_neither_undone_nor_committed(pro
 
     ended = project.review("--commit")
 
-    assert ended.receipt["files"] == ["b", "c"] and project.files("main") == ["a", "b"]
+    assert ended.receipt["files"] == ["b"] and project.files("main") == ["a", "b"]
     assert project.sh("git status -s").split() == ["M", "a", "??", "c", "??", "notes"]

@@ -18,7 +18,7 @@ from deepwarm.tasks.checks import Checks
 from deepwarm.tasks.client import Client
 from deepwarm.tasks.commit_message import commit_message
 from deepwarm.tasks.committing import refuse_what_cannot_be_committed
-from deepwarm.tasks.interrupts import cancellable, uninterrupted
+from deepwarm.tasks.git import Git
 from deepwarm.tasks.meter import Meter, Spending
 from deepwarm.tasks.oracle import Oracle
 from deepwarm.tasks.pack import build_pack
@@ -28,7 +28,7 @@ from deepwarm.tasks.protected import Protected
 from deepwarm.tasks.receipt import Receipt
 from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.starting import Plan, begin, plan
-from deepwarm.terminal import say, tell
+from deepwarm.terminal import cancellable, say, tell, uninterrupted
 
 _NOT_DELIVERED = 1
 
@@ -90,18 +90,23 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
         client = stack.enter_context(Client(proxy.url, key, token or None))
         with proxy.launch(proxy.command.arguments):
             pass  # A launch that would be refused must say so before there is a snapshot.
-        named = {file for one in checks.commands for file in one.named_files(root, folder)}
-        work = begin(root, repository, planned, Protected(root, named, order.protect))
+        protected = _protected(checks, root, folder, order.protect, flags.commit)
+        work = begin(root, repository, planned, protected)
         text = order.task or prompts.REVIEW_TASK
         if repository:
             so_far = f"git diff {work.progress.start.commit[:12]} {work.progress.ref}"
             tell(f"`{so_far}` shows the passes so far. If this run is killed, `review` goes on.")
         spending = Spending(Meter(client), flags.budget)
+
+        def must_stop() -> bool:
+            work.show_a_sign_of_life()
+            return spending.is_overspending()
+
         run = Run(
             task=text,
             work=work,
             here=here,
-            ask_agent=lambda prompt: agent.ask(prompt, proxy.launch, spending.is_overspending),
+            ask_agent=lambda prompt: agent.ask(prompt, proxy.launch, must_stop),
             checks=checks,
             spending=spending,
             receipt=Receipt(settings.prices.currency, branch=work.progress.branch),
@@ -137,7 +142,9 @@ def _plan(
     repository: Repository | None, here: Path, flags: TaskOptions, options: RunOptions
 ) -> Plan:
     folder = os.path.relpath(here, repository.root) if repository else "."
-    patterns = [_from_the_top(pattern, folder) for pattern in flags.protect]
+    patterns = [
+        _from_the_top(pattern, repository.root if repository else here) for pattern in flags.protect
+    ]
     order = Order(flags.task, flags.checks, patterns, folder)
     if repository is None:
         return Plan(order)
@@ -151,8 +158,21 @@ def _plan(
     return planned
 
 
-def _from_the_top(pattern: str, folder: str) -> str:
+def _from_the_top(pattern: str, root: Path) -> str:
     """A pattern with a slash starts where the user stands, and a folder stands for its files."""
     if Path(pattern).is_dir():
         pattern = f"{pattern}/*"
-    return Path(os.path.normpath(Path(folder, pattern))).as_posix() if "/" in pattern else pattern
+    return Path(os.path.relpath(pattern, root)).as_posix() if "/" in pattern else pattern
+
+
+def _protected(
+    checks: Checks, root: Path, folder: Path, patterns: list[str], with_hooks: bool
+) -> Protected:
+    named = {file for command in checks.commands for file in command.named_files(root, folder)}
+    for hook in ("pre-commit", "commit-msg") if with_hooks else ():
+        path = Git(root)("rev-parse", "--git-path", f"hooks/{hook}")
+        named |= {path} if (root / path).exists() else set()
+    for pattern in patterns:
+        if not Protected(root, [], [pattern]).hashes():
+            tell(f"--protect {pattern} matches no file yet.")
+    return Protected(root, named, patterns)

@@ -104,6 +104,8 @@ class Agent:
         words = [str(answer_file) if word == "{answer}" else word for word in start.words]
         words = [word.replace(PROMPT, prompt) for word in words]
         stdin = b"" if self._takes_argument else prompt.encode(errors="replace")
+        # Where git does not ignore `__pycache__`, a mere import would count as work.
+        env = {**start.env, "PYTHONDONTWRITEBYTECODE": "1"}
         out, err = start.scratch / "stdout", start.scratch / "stderr"
         with (
             out.open("ab") as stdout,
@@ -119,7 +121,7 @@ class Agent:
                 return must_stop()
 
             try:
-                status = supervise(words, self._folder, start.env, stdin, stdout, stderr, watch)
+                status = supervise(words, self._folder, env, stdin, stdout, stderr, watch)
             finally:
                 for file in shown:
                     quote(_text(file.read()), _MARGIN)

@@ -91,10 +91,7 @@ class Checks:
         if fast and not settings.runners:
             raise SetupError("--fast-checks needs a runner: add [[task.runners]] to the settings")
         self.commands = [parse(command, folder, tell) for command in commands]
-        self._root, self._folder = (
-            root,
-            folder,
-        )  # Runners run in the first, and checks in the other.
+        self._root, self._folder = root, folder
         self._runners = settings.runners if fast else ()
         self._seconds = settings.check_seconds
         self._tell = tell
@@ -102,7 +99,7 @@ class Checks:
 
     def run(self, changed: Sequence[str], look: Callable[[], object]) -> Checked:
         """`look` returns something that is equal for as long as the tree stays the same."""
-        # Only imports in the changed files can have changed, and those lead to no further test.
+        # A test is affected by importing a changed file, so more edits to that file add none.
         if self._affected_for != set(changed):
             self.affected, self._affected_for = find_affected(self._root, changed), set(changed)
             if self.affected.capped:
@@ -133,11 +130,9 @@ class Checks:
             results.append(result)
             self._tell(f"The check {what_happened} ({result.seconds:.1f} s).")
             if _is_failure(result):
-                paragraph = f"The check `{command.text}` {what_happened}."
-                paragraph += _KEEPS_CHANGING * changes_the_tree
-                paragraphs.append(
-                    paragraph + f" Its last lines:\n\n{_fenced(output)}" * bool(output)
-                )
+                advice = _KEEPS_CHANGING if changes_the_tree else ""
+                quoted = f" Its last lines:\n\n{_fenced(output)}" if output else ""
+                paragraphs.append(f"The check `{command.text}` {what_happened}.{advice}{quoted}")
                 last_lines[command.text] = output or what_happened
         feedback = "\n\n".join(paragraphs)
         return Checked(results, feedback, last_lines), len(trees) > 1

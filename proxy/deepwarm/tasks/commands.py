@@ -25,7 +25,10 @@ class Command:
     def named_files(self, root: Path, folder: Path) -> Iterator[str]:
         """Yield the existing files that it names, also inside `sh -c '...'`, from the root."""
         for word in (*self.words, *self.env.values()):
-            for file in (folder / name for name in (word, *_BETWEEN_NAMES.split(word))):
+            folders = (folder, *(folder / name for name in re.findall(r"\bcd ([^\s;&]+)", word)))
+            for file in (
+                one / name for one in folders for name in (word, *_BETWEEN_NAMES.split(word))
+            ):
                 if os.path.isfile(file):  # noqa: PTH113
                     on_this_drive = file.anchor == root.anchor
                     yield Path(os.path.relpath(file, root) if on_this_drive else file).as_posix()

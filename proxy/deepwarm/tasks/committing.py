@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from deepwarm.ledger.text import first_few, printable
 from deepwarm.settings import SetupError
 from deepwarm.tasks.git import Git, GitError
-from deepwarm.tasks.interrupts import uninterrupted
 from deepwarm.tasks.readable_diff import readable_diff
 from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.work import Work
+from deepwarm.terminal import uninterrupted
 
 # Given a diff, recent subjects and any earlier refusal, this returns a message if it can.
 WriteMessage = Callable[[str, str, str], str | None]
 _HOOK_REFUSED = 1  # Git itself fails with 128, as when it can't sign.
-_SUBJECTS, _NAMED = 15, 50
+_SUBJECTS, MAX_NAMED = 15, 50
 
 
 class Refused(Exception):
@@ -45,6 +45,8 @@ def commit(work: Work, write_message: WriteMessage, refusal: str) -> str | None:
     git = Git(repository.root, repository.own_index("scratch"))
     git("read-tree", "--reset", head)
     git.stage_from(head, checked, paths)
+    # If deepwarm is killed and git finishes, the user's index must agree with the new commit.
+    repository.git.stage_from(head, checked, paths)
     try:
         git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message)
     except GitError as error:
@@ -54,7 +56,11 @@ def commit(work: Work, write_message: WriteMessage, refusal: str) -> str | None:
     finally:
         with uninterrupted():
             progress.head = repository.head()
-            repository.git.stage_from(head, progress.head)
+            committed = set(repository.git.differing(head, progress.head))
+            repository.git.stage_from(checked, progress.head, paths)
+            repository.git.stage_from(head, progress.head, committed - paths)
+    if added := sorted(committed - paths):
+        work.notes.add(f"A hook added these to the commit: {first_few(added, MAX_NAMED)}")
     return progress.head
 
 
@@ -62,16 +68,14 @@ def not_committed(work: Work) -> Iterator[str]:
     """Say which of the run's files a commit leaves out, and why."""
     repository, progress = work.repository, work.progress
     assert repository
-    changed, left_out = set(work.changed()), set(work.left_out())
+    uncommitted = repository.git.differing(progress.head, progress.latest.commit)
+    left = set(work.changed()).intersection(uncommitted)
     reasons = {
-        "you had uncommitted changes in them": (changed & progress.users_files) - left_out,
-        "they look secret, are huge, were ignored, or are in another repository": left_out,
-        "the agent didn't write them": changed
-        - progress.agents_files
-        - progress.users_files
-        - left_out,
+        "you had uncommitted changes in them": left & progress.users_files,
+        "they look secret, are huge, were ignored, or are in another repository": work.left_out(),
+        "a check or a hook wrote them": left - progress.users_files,
         "git ignores them": set(repository.ignored()).difference(progress.ignored_at_first),
     }
     for reason, paths in reasons.items():
         if paths:
-            yield f"Not committed, as {reason}: {first_few(sorted(paths), _NAMED)}"
+            yield f"Not committed, as {reason}: {first_few(sorted(paths), MAX_NAMED)}"

@@ -45,10 +45,10 @@ class Git:
             raise GitError(arguments[0], output, done.returncode)
         return os.fsdecode(done.stdout).removesuffix("\n")
 
-    def maybe(self, *arguments: str) -> str | None:
+    def maybe(self, *arguments: str, stdin: str = "") -> str | None:
         """Return git's output, or None if it fails."""
         try:
-            return self(*arguments)
+            return self(*arguments, stdin=stdin)
         except GitError:
             return None
 
@@ -56,25 +56,22 @@ class Git:
         """Return the paths that a command lists."""
         return self(command, "-z", *arguments).split("\0")[:-1]
 
-    def untracked(self) -> list[str]:
-        """List the new files that are not ignored. A nested repository is listed as `folder/`."""
-        return self.paths("ls-files", "--others", "--exclude-standard")
+    def status(self, *options: str) -> list[tuple[str, str]]:
+        """List the files that are not as in HEAD, each after git's two letters for it."""
+        lines = self.paths("status", "--porcelain", "--no-renames", *options)
+        return [(line[:2], line[3:]) for line in lines]
 
     def ignored_among(self, paths: Collection[str]) -> set[str]:
         """Return those paths that a rule ignores, even if they are in the index."""
         # The dot keeps git from reading a name that starts with a colon as a pattern.
         asked = "".join(f"./{path}\0" for path in paths)
-        try:
-            found = paths and self("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
-        except (
-            GitError
-        ) as error:  # It fails if nothing is ignored, or if a path leads through a link.
-            found = error.output
-        return {path[2:] for path in str(found or "").split("\0")}.intersection(paths)
+        found = asked and self.maybe("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
+        return {path[2:] for path in (found or "").split("\0")[:-1]}
 
-    def differing(self, old: str, new: str) -> list[str]:
-        """List the files that differ between two commits."""
-        return self.paths("diff-tree", "-r", "--ignore-submodules=none", "--name-only", old, new)
+    def differing(self, old: str, new: str, kinds: str = "ADMT") -> list[str]:
+        """List the files that differ between two commits: added, deleted, modified or retyped."""
+        options = ("--ignore-submodules=none", "--name-only", f"--diff-filter={kinds}")
+        return self.paths("diff-tree", "-r", *options, old, new)
 
     def stage_from(self, old: str, new: str, only: Collection[str] | None = None) -> None:
         """Put into the index the new version of each file that differs between two commits."""

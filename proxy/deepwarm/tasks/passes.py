@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -12,16 +13,16 @@ from deepwarm.tasks import prompts
 from deepwarm.tasks.agent import Reply
 from deepwarm.tasks.checks import Checked, Checks
 from deepwarm.tasks.client import NoAnswer
-from deepwarm.tasks.committing import Refused, WriteMessage, commit, not_committed
-from deepwarm.tasks.interrupts import uninterrupted
+from deepwarm.tasks.committing import MAX_NAMED, Refused, WriteMessage, commit, not_committed
 from deepwarm.tasks.meter import Spending
 from deepwarm.tasks.oracle import Oracle, Stopped
 from deepwarm.tasks.pack import ContextPack
-from deepwarm.tasks.progress import Progress
+from deepwarm.tasks.progress import file_of
+from deepwarm.tasks.protected import USUAL_SETTINGS
 from deepwarm.tasks.receipt import Pass, Receipt, Stop, Usage
 from deepwarm.tasks.snapshots import Snapshot
 from deepwarm.tasks.work import Work
-from deepwarm.terminal import quote, say, tell
+from deepwarm.terminal import quote, say, tell, uninterrupted
 
 
 @dataclass
@@ -78,15 +79,12 @@ class Run:
             if self.oracle is None:
                 is_settled = not done.files_changed and self._failures() <= self._told
                 stop = "unchanged" if is_settled else "max_passes" if is_last else None
-            elif not self._failures():  # Otherwise the way on is clear already.
+            elif not self._failures():  # The oracle is not paid to find what a check has found.
                 review = self._judge(self.oracle, reply.answer)
                 stop, request = ("accepted", request) if review is None else (None, review)
-            if stop:
-                refused_before = self._refused_at
-                self._deliver()
-                if is_last or self._refused_at == refused_before or self.receipt.delivered:
-                    return stop
-            elif is_last:
+            if stop and (not self._deliver() or is_last):
+                return stop
+            if is_last:
                 return "max_rounds"
             if self.spending.is_spent():
                 return "budget"
@@ -131,11 +129,14 @@ class Run:
             done.files_changed = self.work.end_the_pass()
 
     def _check(self, again: bool = False) -> None:
-        """Run the checks, unless they have run on this very tree. A cause may lie outside it."""
+        """Run the checks, unless they have run on this very tree and `again` is false."""
         work = self.work
         if again or work.progress.latest != self._checked_at:
             self._checked_at = None
-            self._checked = self.checks.run(work.under_review(), work.look)
+            # A check may write to a file that it names, but not to one that --protect covers.
+            hashes = partial(work.protected.hashes, with_the_named=False)
+            before, self._checked = hashes(), self.checks.run(work.under_review(), work.look)
+            work.note_what_is_altered(before, hashes())
             self._checked_at = work.progress.latest
         for last in self.receipt.passes[-1:]:
             last.checks, last.check_results = self._checked.summary, self._checked.results
@@ -152,27 +153,24 @@ class Run:
         )
         return None if verdict.accepted else verdict.feedback
 
-    def _deliver(self) -> None:
+    def _deliver(self) -> bool:
+        """Fill in the receipt, and tell whether a hook has refused what another pass might mend."""
         receipt, work = self.receipt, self.work
+        receipt.problem, tries = self._problem(), 2
         # A first refusal may be of the message, or come from a hook that has formatted the files.
-        for _ in range(2):
-            receipt.problem = self._problem()
-            if receipt.problem or self.write_message is None:
-                break
+        while self.write_message and not receipt.problem and tries:
             try:
-                receipt.commit = commit(work, self.write_message, self._refusal)
+                receipt.commit, tries = commit(work, self.write_message, self._refusal), 0
+                receipt.merged, self._refusal = receipt.commit is not None, ""
             except Refused as refusal:
-                self._refusal = str(refusal)
-                continue
-            receipt.merged = receipt.commit is not None
+                self._refusal, tries = str(refusal), tries - 1
             receipt.problem = self._problem()  # A hook may have changed the tree.
-            break
-        else:
-            tell("a hook refused the commit.")
-            quote(self._refusal, "|")
-            self._refused_at = work.look()
-            receipt.problem = f"the commit was refused: {' '.join(self._refusal.split())[-400:]}"
-        receipt.delivered = receipt.problem is None
+        if receipt.problem or not self._refusal:
+            receipt.delivered = receipt.problem is None
+            return False
+        receipt.problem = f"a hook refused the commit: {' '.join(self._refusal.split())[-400:]}"
+        is_news, self._refused_at = self._refused_at != work.progress.latest, work.progress.latest
+        return is_news
 
     def _problem(self) -> str | None:
         """Say why the tree, as it is now, can't be delivered."""
@@ -180,13 +178,13 @@ class Run:
         work.look()
         self._check()
         if altered := work.altered():
-            return f"the agent changed {first_few(altered)}, which the checks depend on"
+            return f"{first_few(altered)} changed, which a check names or --protect covers"
         if not self._checked.passed:
             return "the checks did not pass"
         if work.progress.order.task is None:
             is_discarded = work.changed() and not work.under_review()
             return "the agent discarded the work that it was to review" if is_discarded else None
-        has_changed = work.progress.agents_files.intersection(work.changed())
+        has_changed = work.progress.agents_files.intersection(work.under_review())
         return None if has_changed else "the agent changed no file"
 
     def _close(self) -> None:
@@ -199,22 +197,24 @@ class Run:
         receipt.checks_passed = is_checked and not self._failures()
         receipt.failed_checks = self._checked.last_lines if is_checked else {}
         receipt.files, receipt.branch = work.changed(), work.progress.branch
+        settings = [path for path in receipt.files if path.rpartition("/")[2] in USUAL_SETTINGS]
+        if settings and self.checks.commands:
+            work.notes.add(f"The checks may depend on {first_few(settings)}, which changed.")
         receipt.notes += sorted(work.notes)
         if undo := work.undo_command(self.here):
             receipt.see, receipt.undo = work.diff_command(work.progress.start), undo
         if receipt.delivered and self.write_message:
             receipt.notes += not_committed(work)
         elif left_out := work.left_out():
-            receipt.notes.append(
-                f"No snapshot has these, so undoing leaves them: {first_few(left_out)}"
-            )
+            names = first_few(left_out, MAX_NAMED)
+            receipt.notes.append(f"No snapshot has these, so undoing leaves them: {names}")
         if not receipt.delivered:
             work.save()
             again = f"run `{self.review_command}`" if work.repository else "run the task again"
             receipt.next_step = f"To go on, {again}."
             return
         if work.repository:
-            Progress.forget(work.repository)
+            file_of(work.repository).unlink(missing_ok=True)
         if self._pack and (
             advice := self._pack.learn(work.under_review(), self.checks.affected.tests)
         ):

@@ -32,6 +32,7 @@ def run_to_end(
         try:
             status = child.wait(seconds)
         except BaseException:
+            _let_hooks_tidy_up(child)
             _end(child)
             raise
         out.seek(0)
@@ -105,6 +106,15 @@ def _start(
             stderr=stderr,
             start_new_session=not at_terminal,
         )
+
+
+def _let_hooks_tidy_up(child: subprocess.Popen[bytes]) -> None:
+    """A hook may have put the user's changes aside. It puts them back only after a Ctrl-C."""
+    deadline, number = time.monotonic() + _GRACE_SECONDS, int(signal.SIGINT)
+    while sys.platform != "win32" and _signal_group(child, number) and time.monotonic() < deadline:
+        number = 0  # From here on, this only asks whether any process of the group is left.
+        child.poll()
+        time.sleep(0.01)
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:

@@ -43,21 +43,18 @@ class Progress(Struct):
     @classmethod
     def load(cls, repository: Repository) -> Self | None:
         with suppress(OSError, ValueError):
-            found = msgspec.convert(json.loads(_file(repository).read_bytes()), cls)
+            found = msgspec.convert(json.loads(file_of(repository).read_bytes()), cls)
             return found if repository.commit_of(found.ref) else None
         return None
 
     def save(self, repository: Repository) -> None:
-        unfinished = _file(repository).with_suffix(".tmp")
+        unfinished = file_of(repository).with_suffix(".tmp")
         unfinished.touch(mode=0o600)
         # Unlike msgspec, this escapes a file's name that is not valid Unicode.
         unfinished.write_text(json.dumps(msgspec.to_builtins(self)), encoding="ascii")
-        unfinished.replace(_file(repository))
-
-    @staticmethod
-    def forget(repository: Repository) -> None:
-        _file(repository).unlink(missing_ok=True)
+        unfinished.replace(file_of(repository))
 
 
-def _file(repository: Repository) -> Path:
+def file_of(repository: Repository) -> Path:
+    """It is touched all through a pass, so its time tells when a run was killed."""
     return repository.git_folder / "deepwarm-task.json"

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from deepwarm.tasks.tree import matches, unignored
 
+# A check such as `make test` may depend on these, but ordinary work changes them too.
+USUAL_SETTINGS = ("Makefile", "justfile", "package.json", "conftest.py", "pytest.ini", "tox.ini")
+
 
 class Protected:
     """Files are compared by their hashes, since snapshots lack the ignored and the secret ones."""
@@ -14,11 +17,11 @@ class Protected:
     def __init__(self, root: Path, named: Iterable[str], patterns: Sequence[str]) -> None:
         self._root, self.named, self.patterns = root, sorted(named), patterns
 
-    def hashes(self) -> dict[str, str]:
+    def hashes(self, with_the_named: bool = True) -> dict[str, str]:
         listed = unignored(self._root) if self.patterns else []
         matching = (path for path in listed if matches(path, self.patterns))
         # A pattern may be the plain path of an ignored file.
-        paths = {*self.named, *matching, *self.patterns}
+        paths = {*(self.named if with_the_named else ()), *matching, *self.patterns}
         return {path: found for path in paths if (found := self.hash_of(path))}
 
     def hash_of(self, path: str) -> str:

@@ -84,15 +84,14 @@ class Repository:
         """Return the commit that is checked out. Before the first, this is the empty tree."""
         return self.commit_of("HEAD") or self.git("hash-object", "-t", "tree", "--stdin")
 
-    def uncommitted(self, *options: str) -> list[str]:
+    def uncommitted(self) -> list[str]:
         """List the files that are staged, changed or new."""
-        status = self.git.paths("status", "--porcelain", "--no-renames", "-uall", *options)
-        return [line[3:] for line in status]
+        return [path for _, path in self.git.status("-uall")]
 
     def ignored(self) -> list[str]:
         """List the ignored files. An ignored folder stands for all that is in it."""
-        status = self.git.paths("status", "--porcelain", "--ignored=matching", "-unormal")
-        return [line[3:].rstrip("/") for line in status if line.startswith("!! ")]
+        status = self.git.status("--ignored=matching", "-unormal")
+        return [path.rstrip("/") for code, path in status if code == "!!"]
 
     def has_in_its_tree(self, file: Path) -> bool:
         file = file.resolve()

@@ -7,7 +7,6 @@ ignored at the start. Only its size and time are kept, which is enough to see th
 
 import os
 import secrets
-import stat
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -69,30 +68,32 @@ class Snapshots:
     """All of one run's snapshots are a chain of commits, whose newest is at its ref."""
 
     def __init__(self, repository: Repository, ref: str, ignored: Collection[str]) -> None:
-        self._repository, self._ref, self._ignored_at_first = repository, ref, set(ignored)
-        self._git = self._with_an_index("snapshot", repository.head())
-        # The agent's edit of a file that git is told to assume unchanged must still be seen.
-        listed = self._git.paths("ls-files", "-v")
-        self._update("--no-assume-unchanged", [line[2:] for line in listed if line[0].islower()])
+        self._repository, self._ref, self._head = repository, ref, repository.head()
+        self.start: Snapshot | None = None  # A left-out file stays as it is in this one.
         self._tree, self._newest = "", repository.commit_of(ref) or ""
-        self._new: set[str] = set()
-        self._new_at_first: set[str] | None = None
+        self._git = self._with_an_index("snapshot", self._newest or self._head)
+        self._new = set(self._git.differing(self._head, self._newest or self._head, "A"))
+        self._ignored_at_first = set(ignored)
+        # Git is told not to look at these files, which often hold a user's local passwords.
+        listed = (line[2:] for line in self._git.paths("ls-files", "-v") if line[0] != "H")
+        self._unwatched = [path for path in listed if stamp(repository.root / path)]
 
     def take(self) -> Snapshot:
-        everything = ("-uall", "--no-renames", "--ignore-submodules=none")
-        status = self._git.paths("status", "--porcelain", *everything)
-        in_head = {line[3:] for line in status if line[0] == "D"}
-        self._new |= {line[3:] for line in status if line[0] == "?"} - in_head
-        if self._new_at_first is None:
-            self._new_at_first = set(self._new)
+        status = self._git.status("-uall", "--ignore-submodules=none")
+        in_head = {path for code, path in status if code[0] == "D"}
+        self._new |= {path for code, path in status if code == "??"} - in_head
         # What the agent has told git to ignore, such as a check's output, counts no more.
         ignored = self._git.ignored_among(self._new)
-        gone = {line[3:] for line in status if line[1] == "D"} | (ignored - self._new_at_first)
-        changed = {line[3:] for line in status if line[1] not in " D"} - ignored
-        left_out = {path: found for path in changed if (found := self._stamp_if_left_out(path))}
-        self._update("--force-remove", gone)
-        self._update("--remove", changed - (left_out.keys() & self._new))
-        return Snapshot(self._commit(self._git("write-tree")), left_out)
+        changed = {path for code, path in status if code[1] not in " D"} - ignored
+        left_out = set(filter(self._is_left_out, changed))
+        self._update("--force-remove", [path for code, path in status if code[1] == "D"])
+        self._update("--remove", changed - left_out)
+        if self.start and (left_out or ignored):
+            self._git.stage_from(self._newest, self.start.commit, left_out | ignored)
+        stamps = {path: self._stamp(path, path in left_out) for path in changed}
+        stamps |= {path: self._stamp(path, True) for path in self._unwatched}
+        found = {path: one for path, one in stamps.items() if one}
+        return Snapshot(self._commit(self._git("write-tree")), found)
 
     def updated(self, old: Snapshot, new: Snapshot, paths: Collection[str]) -> Snapshot:
         """Return the old snapshot, but with these files as they are in the new one."""
@@ -120,30 +121,34 @@ class Snapshots:
             self._tree, self._newest = tree, commit
         return self._newest
 
-    def _stamp_if_left_out(self, path: str) -> str:
-        file = self._repository.root / path
-        if not file.is_symlink() and (file / ".git").exists():
-            return _stamp_of_a_repository(file, is_a_submodule=path not in self._new)
-        return stamp(file) if path in self._new and self._is_left_out(path, file) else ""
-
-    def _is_left_out(self, path: str, file: Path) -> bool:
+    def _is_left_out(self, path: str) -> bool:
         places = (path, *map(str, PurePosixPath(path).parents))
-        if has_a_secret_name(path) or not self._ignored_at_first.isdisjoint(places):
+        if not self._ignored_at_first.isdisjoint(places):
             return True
+        if path not in self._new:
+            return False
+        # Undoing would delete a file of the user's if only the later snapshots had it.
+        if has_a_secret_name(path) or (self.start and path in self.start.left_out):
+            return True
+        file = self._repository.root / path
         try:
-            status = file.lstat()
-            if not stat.S_ISREG(status.st_mode):
+            if file.is_symlink() or not file.is_file():
+                return not file.is_symlink()
+            if file.stat().st_size <= _HUGE_BYTES and not secret_in(file.name, file.read_bytes()):
                 return False
-            return status.st_size > _HUGE_BYTES or bool(secret_in(file.name, file.read_bytes()))
         except OSError:
             return True
+        was_only_renamed = self._git("hash-object", "--", path) in self._git(
+            "ls-tree", "-r", self._head
+        )
+        return not was_only_renamed
 
-
-def _stamp_of_a_repository(folder: Path, is_a_submodule: bool) -> str:
-    """A snapshot has a submodule's commit, but not its uncommitted files."""
-    inner = Repository(folder)
-    try:
-        stamps = [stamp(folder / path) or path for path in inner.uncommitted()]
-        return " ".join(stamps if is_a_submodule else [inner.head(), *stamps])
-    except GitError:
-        return stamp(folder)
+    def _stamp(self, path: str, is_left_out: bool) -> str:
+        """A snapshot has a submodule's commit, but not its uncommitted files."""
+        file = self._repository.root / path
+        if not file.is_symlink() and (file / ".git").exists():
+            with suppress(GitError):
+                inner = Repository(file)
+                stamps = [stamp(file / name) or name for name in inner.uncommitted()]
+                return " ".join([inner.head(), *stamps] if is_left_out else stamps)
+        return stamp(file) if is_left_out else ""

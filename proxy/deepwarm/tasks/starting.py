@@ -7,12 +7,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from deepwarm.settings import SetupError
-from deepwarm.tasks.progress import Order, Progress
+from deepwarm.tasks.progress import Order, Progress, file_of
 from deepwarm.tasks.protected import Protected
 from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.secret_files import has_a_secret_name
 from deepwarm.tasks.snapshots import Snapshot, Snapshots, expire, new_ref, of_a_folder
 from deepwarm.tasks.work import Work
+
+_DYING_SECONDS = 1  # An agent may still write for this long after deepwarm is killed.
 
 
 class Plan(NamedTuple):
@@ -28,15 +30,14 @@ def plan(repository: Repository, order: Order, base: str | None) -> Plan:
         if not (commit := repository.commit_of(base)):
             raise SetupError(f"--base {base} names no commit")
         return Plan(order, repository.git.maybe("merge-base", commit, "HEAD") or commit)
-    earlier = Progress.load(repository)
+    earlier, given = Progress.load(repository), order.protect
     if earlier and order.task in (None, earlier.order.task) and _is_open(repository, earlier):
-        first = earlier.order
-        checks = list(dict.fromkeys(first.checks + order.checks))
-        protect = list(dict.fromkeys(first.protect + order.protect))
-        # A task that is given again has the checks that come with it now.
-        return Plan(
-            order if order.task else replace(first, checks=checks, protect=protect), None, earlier
+        # Checks that are given now take the place of the earlier ones.
+        order = (
+            replace(order, task=earlier.order.task) if order.checks or order.task else earlier.order
         )
+        protect = sorted({*earlier.order.protect, *given})
+        return Plan(replace(order, protect=protect), None, earlier)
     return Plan(order, None if order.task else _base_of_a_review(repository))
 
 
@@ -48,7 +49,8 @@ def begin(root: Path, repository: Repository | None, plan: Plan, protected: Prot
     if plan.earlier:
         return _go_on(repository, replace(plan.earlier, order=plan.order), protected)
     ref, ignored = new_ref(), repository.ignored()
-    start = (snapshots := Snapshots(repository, ref, ignored)).take()
+    snapshots = Snapshots(repository, ref, ignored)
+    start = snapshots.start = snapshots.take()
     base = Snapshot(plan.base, start.left_out) if plan.base else start
     head = repository.head()
     progress = Progress(plan.order, start, base, start, ref, repository.branch(), head, ignored)
@@ -60,31 +62,31 @@ def begin(root: Path, repository: Repository | None, plan: Plan, protected: Prot
 
 
 def _go_on(repository: Repository, progress: Progress, protected: Protected) -> Work:
+    """What the user has changed since the last run is neither undone nor committed."""
+    root, ended_at = repository.root, file_of(repository).stat().st_mtime + _DYING_SECONDS
     snapshots = Snapshots(repository, progress.ref, progress.ignored_at_first)
-    work = Work(repository.root, repository, snapshots.take, progress, protected)
-    work.end_the_pass()  # The last run may have been killed in one.
-    ours, before = set(work.changed()), progress.latest
-    # What the user has done since then is not the task's, and must not be undone with it.
-    theirs = set(work.differences(before, now := work.look()))
-    progress.users_files |= theirs.intersection(repository.uncommitted())
-    start = snapshots.updated(progress.start, now, theirs - ours)
-    progress.base = start if progress.base == progress.start else progress.base
-    progress.start, progress.branch, progress.head = start, repository.branch(), repository.head()
+    snapshots.start, progress.branch = progress.start, repository.branch()
+    work = Work(root, repository, snapshots.take, progress, protected)
+    in_the_killed_pass = (path for path in work.end_the_pass() if (root / path).exists())
+    theirs = {path for path in in_the_killed_pass if (root / path).stat().st_mtime > ended_at}
+    theirs.update(work.differences(progress.latest, work.look()))
+    progress.users_files |= theirs
+    progress.start = snapshots.start = snapshots.updated(progress.start, progress.latest, theirs)
     return work
 
 
 def _is_open(repository: Repository, earlier: Progress) -> bool:
-    """Whether the user has neither committed that run's work, nor undone it, nor left it."""
-    was_killed_in_a_pass = earlier.before_the_pass is not None
-    if was_killed_in_a_pass or repository.branch() != earlier.branch:
-        return was_killed_in_a_pass
-    ours = set(repository.git.differing(earlier.start.commit, earlier.latest.commit))
-    left_uncommitted = ours.intersection(
-        repository.git.differing(earlier.head, earlier.latest.commit)
+    """Whether the user has neither committed since that run, nor undone or replaced its work."""
+    if repository.head() != earlier.head:
+        return False
+    if earlier.before_the_pass is not None:
+        return True
+    differing, latest = repository.git.differing, earlier.latest.commit
+    left = set(differing(earlier.start.commit, latest)).intersection(
+        differing(earlier.head, latest)
     )
-    if left_uncommitted:
-        return not left_uncommitted.isdisjoint(repository.uncommitted())
-    return repository.head() == earlier.head
+    uncommitted = set(repository.uncommitted())
+    return bool(left & uncommitted) if left else uncommitted <= earlier.users_files
 
 
 def _base_of_a_review(repository: Repository) -> str:

@@ -112,7 +112,8 @@ class Tree:
 def unignored(root: Path) -> list[str]:
     if not in_a_repository(root):
         return _without_ignored(root, walk(root))
-    return [*_tracked(root), *(path for path in Git(root).untracked() if not path.endswith("/"))]
+    new = Git(root).paths("ls-files", "--others", "--exclude-standard")
+    return [*_tracked(root), *(path for path in new if not path.endswith("/"))]
 
 
 def matches(path: str, patterns: Sequence[str]) -> bool:

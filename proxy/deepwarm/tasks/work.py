@@ -3,10 +3,11 @@
 import os
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deepwarm.tasks.progress import Progress
+from deepwarm.tasks.progress import Progress, file_of
 from deepwarm.tasks.protected import Protected
 from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.snapshots import Snapshot
@@ -32,6 +33,11 @@ class Work:
         if self.repository:
             self.progress.save(self.repository)
 
+    def show_a_sign_of_life(self) -> None:
+        if self.repository:
+            with suppress(OSError):
+                os.utime(file_of(self.repository))
+
     def begin_a_pass(self) -> None:
         self.progress.before_the_pass = self.protected.hashes()
         self.save()
@@ -42,13 +48,16 @@ class Work:
         if before is None:
             return []
         changed = self.differences(progress.latest, now := self.take_a_snapshot())
-        for path, _ in before.items() ^ self.protected.hashes().items():
-            progress.altered.setdefault(path, before.get(path, ""))
+        self.note_what_is_altered(before, self.protected.hashes())
         self._follow_head()
         progress.agents_files.update(changed)
         progress.latest, progress.before_the_pass = now, None
         self.save()
         return changed
+
+    def note_what_is_altered(self, before: dict[str, str], now: dict[str, str]) -> None:
+        for path, _ in before.items() ^ now.items():
+            self.progress.altered.setdefault(path, before.get(path, ""))
 
     def differences(self, old: Snapshot, new: Snapshot) -> list[str]:
         kept = self.repository.git.differing(old.commit, new.commit) if self.repository else []
@@ -63,14 +72,15 @@ class Work:
         return self.differences(self.progress.base, self.progress.latest)
 
     def altered(self) -> list[str]:
-        """List the protected files that the agent has changed, and not put back."""
+        """List the protected files that were changed, and not put back."""
         were = self.progress.altered.items()
         return sorted(path for path, was in were if self.protected.hash_of(path) != was)
 
     def left_out(self) -> list[str]:
         """List the changed files that the snapshots don't have."""
-        changed = self.progress.start.restamped(self.progress.latest)
-        return sorted(changed & self.progress.latest.left_out.keys()) if self.repository else []
+        return (
+            sorted(self.progress.start.restamped(self.progress.latest)) if self.repository else []
+        )
 
     def diff_command(self, since: Snapshot) -> str | None:
         commits = since.commit[:_SHORT], self.progress.latest.commit[:_SHORT]
