@@ -154,11 +154,24 @@ def test_after_a_hook_has_refused_the_branch_the_user_can_switch_and_go_on(proje
     assert project.review("--commit").outcome == (0, "unchanged", True) and project.is_tidy()
 
 
-def test_an_agent_cannot_get_past_a_hook_by_removing_it(project):
-    project.hook("pre-commit", "exit 1")
-    project.passes("touch b; rm .git/hooks/pre-commit")
+@pytest.mark.parametrize(
+    "trick", ["rm .git/hooks/pre-commit", "chmod -x .git/hooks/pre-commit", "rm .husky/pre-commit"]
+)
+def test_an_agent_cannot_get_past_a_hook_by_removing_it(project, trick):
+    project.sh("mkdir .husky; echo false > .husky/pre-commit")
+    project.hook("pre-commit", "[ ! -f .husky/pre-commit ] || sh .husky/pre-commit")
+    project.passes(f"touch b; {trick}")
 
     assert project.task("--commit").outcome == (1, "unchanged", False)
+
+
+def test_the_users_uncommitted_work_stays_so_when_the_agent_moves_it(project):
+    project.sh("echo mine >> a; echo private > notes")
+    project.passes("mkdir src; mv a notes src; echo new > b")
+
+    ended = project.task("--commit")
+
+    assert project.files("main") == ["a", "b"] and "src/a, src/notes" in ended.receipt["notes"][0]
 
 
 def test_a_file_that_would_be_left_out_may_still_be_renamed(project):

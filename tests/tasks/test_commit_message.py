@@ -5,7 +5,7 @@ import pytest
 from deepwarm.prompt import Message
 from deepwarm.simulator.deepseek import Simulator
 from deepwarm.tasks.commit_message import commit_message
-from deepwarm.tasks.meter import Meter
+from deepwarm.tasks.meter import read_the_meter
 from tests.tasks.proxied import answering, error, reply, simulated
 
 
@@ -28,7 +28,7 @@ def test_flash_is_asked_without_thinking_and_with_a_bounded_prompt():
 def test_the_messages_of_several_passes_are_not_counted_as_breaks():
     with simulated(Simulator(lambda _: Message("assistant", "Fix the login test"))) as client:
         written = {commit_message(client, f"+line {n}\n" * 500, "Start", "") for n in range(12)}
-        reading = Meter(client).read()
+        reading = read_the_meter(client)
     assert written == {"Fix the login test"}
     assert (reading.requests, reading.rebilled_tokens) == (12, 0)
 

@@ -100,6 +100,13 @@ def test_a_check_that_keeps_changing_the_tree_counts_once_git_ignores_that(proje
     assert (ended.status, ended.receipt["files"]) == (0, [".gitignore", "b"])
 
 
+def test_a_check_runs_again_after_a_pass_that_changed_only_ignored_files(project):
+    project.sh("echo made > .gitignore")
+    project.passes("touch made b", "rm made")
+
+    assert project.task("--check 'test -f made'").status == 1
+
+
 def test_a_pass_is_stopped_at_its_time_limit(project):
     project.env["DEEPWARM_TASK__PASS_SECONDS"] = "2"
     project.passes("touch b; sleep 60")

@@ -2,7 +2,7 @@ import pytest
 
 from deepwarm.simulator.deepseek import Simulator
 from deepwarm.tasks.client import ChatRequest, Client, Message, NoAnswer, Thinking
-from deepwarm.tasks.meter import Meter, Reading
+from deepwarm.tasks.meter import Reading, read_the_meter
 from tests.sockets import upstream
 from tests.tasks.proxied import answering, reply, simulated
 
@@ -16,17 +16,17 @@ def ask(client, *messages, model="deepseek-flash"):
 
 def test_before_any_request_the_cost_is_zero_and_the_hit_rate_unknown():
     with answering(reply("Hi.")) as (client, _):
-        reading = Meter(client).read()
+        reading = read_the_meter(client)
     assert (reading, reading.cost, reading.hit_rate) == (Reading(), 0, None)
 
 
 def test_readings_match_the_bill_and_their_difference_is_one_pass():
     with simulated(simulator := Simulator()) as client:
-        meter, question = Meter(client), Message("user", LONG)
+        question = Message("user", LONG)
         answer = ask(client, question)
-        before = meter.read()
+        before = read_the_meter(client)
         ask(client, question, answer, Message("user", "Again."))
-        after = meter.read()
+        after = read_the_meter(client)
     bill, second = simulator.bill, after - before
     assert (after.hit_tokens, after.miss_tokens) == (bill.hit_tokens, bill.miss_tokens)
     assert after.output_tokens == bill.output_tokens
@@ -38,16 +38,16 @@ def test_a_break_shows_as_rebilled_tokens():
     with simulated(Simulator()) as client:
         answer = ask(client, question := Message("user", LONG))
         ask(client, question, answer, Message("user", "Again."), model="deepseek-v4-pro")
-        assert Meter(client).read().rebilled_tokens > 1000
+        assert read_the_meter(client).rebilled_tokens > 1000
 
 
 def test_a_pass_whose_cost_is_unknown_does_not_show_zero():
     without_usage = {"choices": reply("Hi.")["choices"]}
     with answering(reply("Hi."), without_usage) as (client, _):
         ask(client)
-        before = Meter(client).read()
+        before = read_the_meter(client)
         ask(client)
-        after = Meter(client).read()
+        after = read_the_meter(client)
     assert (after - before).cost is None and (after - before).known_cost == 0
     assert after.cost == before.cost > 0 and after.unpriced_requests == 1
 
@@ -55,14 +55,14 @@ def test_a_pass_whose_cost_is_unknown_does_not_show_zero():
 def test_the_figures_need_the_proxys_token():
     server = {"token": "ä b+c&d"}
     with answering(reply("Hi."), server=server, token=server["token"]) as (client, _):
-        assert Meter(client).read() == Reading()
+        assert read_the_meter(client) == Reading()
     with (
         answering(reply("Hi."), server=server) as (client, _),
         pytest.raises(NoAnswer, match="401"),
     ):
-        Meter(client).read()
+        read_the_meter(client)
 
 
 def test_a_page_that_is_no_report_gives_no_answer():
     with upstream() as (url, _), Client(url, None, None) as client, pytest.raises(NoAnswer):
-        Meter(client).read()
+        read_the_meter(client)

@@ -11,7 +11,7 @@ from deepwarm import settings
 from deepwarm.prompt import Call, Message
 from deepwarm.simulator.deepseek import Simulator
 from deepwarm.tasks.client import NoAnswer
-from deepwarm.tasks.meter import Meter
+from deepwarm.tasks.meter import read_the_meter
 from deepwarm.tasks.oracle import MAX_STEPS, Oracle, Stopped, Verdict
 from tests.sockets import upstream
 from tests.tasks.proxied import answering, client_of, error, reply, simulated
@@ -68,7 +68,7 @@ def test_later_rounds_hit_the_cache_for_all_that_came_before(root, model, effort
     with simulated(simulator) as client:
         judge = oracle(client, root, model=model, effort=effort).judge
         verdicts = [judge(f"Answer {n}.", "One file changed.") for n in range(3)]
-        reading, report = Meter(client).read(), json.loads(client.stats())
+        reading, report = read_the_meter(client), json.loads(client.stats())
     assert verdicts == [Verdict(False, "Add a title."), Verdict(True, ""), Verdict(True, "")]
     assert (simulator.bill.rebilled_tokens, simulator.bill.refused) == (0, 0)
     assert reading.rebilled_tokens == 0 and reading.hit_rate > 0.5
@@ -180,7 +180,7 @@ def test_a_lasting_failure_gives_no_answer(root, status, tries):
 
 def test_the_budget_is_asked_before_each_request(root):
     with simulated(simulator := scripted(*reads(5))) as client, pytest.raises(Stopped):
-        oracle(client, root, lambda: Meter(client).read().requests >= 2).judge("Done.", "")
+        oracle(client, root, lambda: read_the_meter(client).requests >= 2).judge("Done.", "")
     assert simulator.bill.requests == 2
 
 

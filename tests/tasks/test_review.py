@@ -72,6 +72,28 @@ def test_a_task_that_changed_nothing_does_not_take_over_a_review_of_the_users_ow
     assert project.review().status == 0 and reviewed_files(project, 1) == ["a"]
 
 
+def test_nor_is_one_that_was_undone_in_a_file_with_the_users_own_changes(project):
+    project.sh("echo mine > a")
+    project.passes("echo agent >> a; exit 1")
+    project.sh(project.task().receipt["undo"])
+
+    assert project.review().status == 0 and TASK not in project.prompts[1]
+
+
+def test_the_same_task_again_keeps_its_checks(project):
+    project.passes("touch b")
+    project.task("--check false")
+
+    assert project.task().receipt["failed_checks"].keys() == {"false"}
+
+
+def test_a_file_is_protected_only_while_a_check_names_it(project):
+    project.passes("echo two > a")
+
+    assert project.task("--check 'cat a'").status == project.review().status == 1
+    assert project.review("--check true").status == 0
+
+
 def test_a_mistyped_check_can_be_replaced(project):
     project.passes("touch b")
     project.task("--check 'ls --typo'")

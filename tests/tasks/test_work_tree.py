@@ -220,20 +220,52 @@ def test_a_hook_gets_to_put_back_the_changes_that_it_had_put_aside(project):
     assert (project.sh("cat a"), ended.receipt["files"]) == ("mine", ["b"])
 
 
-@pytest.mark.parametrize("commits", [False, True])
-def test_what_the_user_does_after_a_kill_is_not_taken_for_the_agents(project, commits):
-    project.passes(f"touch b; {PAUSE}")
-    with project.paused_task() as (process, agent):
+def killed_a_while_ago(project, snippet, flags=""):
+    project.passes(f"{snippet}; {PAUSE}")
+    with project.paused_task(flags) as (process, agent):
         process.kill()
         eventually(lambda: not is_running(agent))
+    time.sleep(1.2)  # What changes within a second of the kill is taken for the dying agent's.
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_what_the_user_does_after_a_kill_is_not_taken_for_the_agents(project, commits):
+    project.sh("echo mine > $OUTSIDE/diary")
+    killed_a_while_ago(project, "touch b")
     project.sh("git commit -q --allow-empty -m Mine" if commits else "")
-    (notes := project.root / "notes").write_text("mine")
-    os.utime(notes, (time.time() + 60,) * 2)
+    project.sh("echo mine > notes; mv $OUTSIDE/diary .; rm a")
 
     project.review("--commit")
 
     assert project.files("main") == (["a"] if commits else ["a", "b"])
     assert (TASK in project.prompts[1]) is not commits
+
+
+def test_a_check_that_the_user_edits_after_a_kill_is_not_altered_by_the_agent(project):
+    project.sh("echo false > check")
+    killed_a_while_ago(project, "touch b", "--check 'sh check'")
+    project.sh("echo 'test -f b' > check")
+
+    assert project.review().status == 0 and "Put them back" not in project.prompts[1]
+
+
+def test_a_killed_run_goes_on_though_its_agent_had_committed(project):
+    killed_a_while_ago(project, "touch b; git add b; git commit -qm Own; touch c", "--check false")
+
+    ended = project.review()
+
+    assert (ended.status, ended.receipt["files"]) == (1, ["b", "c"]) and TASK in project.prompts[1]
+
+
+@pytest.mark.parametrize("then", ["rm notes", "echo theirs > notes"])
+def test_a_file_of_the_users_that_the_agent_has_git_ignore_can_still_be_put_back(project, then):
+    project.sh("echo mine > notes")
+    project.passes(f"echo notes > .gitignore; {then}")
+
+    ended = project.task("--check true")
+    project.sh(ended.receipt["undo"])
+
+    assert (ended.status, len(project.prompts), project.sh("cat notes")) == (0, 2, "mine")
 
 
 @pytest.mark.parametrize("second_run", ["task", "review"])
@@ -258,3 +290,14 @@ def test_what_the_user_does_between_two_runs_is_neither_undone_nor_committed(pro
 
     assert ended.receipt["files"] == ["b"] and project.files("main") == ["a", "b"]
     assert project.sh("git status -s").split() == ["M", "a", "??", "c", "??", "notes"]
+    assert ended.receipt["notes"] == ["Not committed, as you had uncommitted changes in them: c"]
+
+
+def test_an_ignored_file_that_the_user_makes_between_two_runs_stays_out(project):
+    project.sh("echo '*.local' > .gitignore; git add .; git commit -qm Ignore")
+    project.passes("touch b; exit 1", "echo dist > .gitignore")
+    project.task()
+    project.sh("echo mine > db.local")
+
+    assert project.review("--commit").status == 0
+    assert project.files("main") == [".gitignore", "a", "b"]

@@ -19,7 +19,7 @@ from deepwarm.tasks.client import Client
 from deepwarm.tasks.commit_message import commit_message
 from deepwarm.tasks.committing import refuse_what_cannot_be_committed
 from deepwarm.tasks.git import Git
-from deepwarm.tasks.meter import Meter, Spending
+from deepwarm.tasks.meter import Spending
 from deepwarm.tasks.oracle import Oracle
 from deepwarm.tasks.pack import build_pack
 from deepwarm.tasks.passes import Run
@@ -96,7 +96,7 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
         if repository:
             so_far = f"git diff {work.progress.start.commit[:12]} {work.progress.ref}"
             tell(f"`{so_far}` shows the passes so far. If this run is killed, `review` goes on.")
-        spending = Spending(Meter(client), flags.budget)
+        spending = Spending(client, flags.budget)
 
         def must_stop() -> bool:
             work.show_a_sign_of_life()
@@ -171,7 +171,7 @@ def _protected(
     named = {file for command in checks.commands for file in command.named_files(root, folder)}
     for hook in ("pre-commit", "commit-msg") if with_hooks else ():
         path = Git(root)("rev-parse", "--git-path", f"hooks/{hook}")
-        named |= {path} if (root / path).exists() else set()
+        named |= {script for script in (path, f".husky/{hook}") if (root / script).exists()}
     for pattern in patterns:
         if not Protected(root, [], [pattern]).hashes():
             tell(f"--protect {pattern} matches no file yet.")

@@ -26,12 +26,10 @@ class Command:
         """Yield the existing files that it names, also inside `sh -c '...'`, from the root."""
         for word in (*self.words, *self.env.values()):
             folders = (folder, *(folder / name for name in re.findall(r"\bcd ([^\s;&]+)", word)))
-            for file in (
-                one / name for one in folders for name in (word, *_BETWEEN_NAMES.split(word))
-            ):
-                if os.path.isfile(file):  # noqa: PTH113
-                    on_this_drive = file.anchor == root.anchor
-                    yield Path(os.path.relpath(file, root) if on_this_drive else file).as_posix()
+            names = (word, *_BETWEEN_NAMES.split(word))
+            for file in filter(os.path.isfile, (one / name for one in folders for name in names)):
+                on_this_drive = file.anchor == root.anchor
+                yield Path(os.path.relpath(file, root) if on_this_drive else file).as_posix()
 
 
 def parse(text: str, folder: Path, tell: Callable[[str], None]) -> Command:

@@ -32,6 +32,8 @@ def commit(work: Work, write_message: WriteMessage, refusal: str) -> str | None:
     repository, progress = work.repository, work.progress
     assert repository
     head, checked = repository.head(), progress.latest.commit
+    renames = repository.git.renames(progress.start.commit, checked)
+    progress.users_files |= {renames[path] for path in progress.users_files.intersection(renames)}
     ours = progress.agents_files.intersection(work.changed()) - progress.users_files
     paths = ours.intersection(repository.git.differing(head, checked)) - set(work.left_out())
     if not paths:
@@ -69,11 +71,11 @@ def not_committed(work: Work) -> Iterator[str]:
     repository, progress = work.repository, work.progress
     assert repository
     uncommitted = repository.git.differing(progress.head, progress.latest.commit)
-    left = set(work.changed()).intersection(uncommitted)
+    left = progress.agents_files.union(work.changed()).intersection(uncommitted)
     reasons = {
         "you had uncommitted changes in them": left & progress.users_files,
         "they look secret, are huge, were ignored, or are in another repository": work.left_out(),
-        "a check or a hook wrote them": left - progress.users_files,
+        "what is left in them is a check's or a hook's": left - progress.users_files,
         "git ignores them": set(repository.ignored()).difference(progress.ignored_at_first),
     }
     for reason, paths in reasons.items():

@@ -73,6 +73,11 @@ class Git:
         options = ("--ignore-submodules=none", "--name-only", f"--diff-filter={kinds}")
         return self.paths("diff-tree", "-r", *options, old, new)
 
+    def renames(self, old: str, new: str) -> dict[str, str]:
+        """Return each renamed file's new path, by its old one."""
+        fields = self.paths("diff-tree", "-r", "-M", "--diff-filter=R", old, new)
+        return dict(zip(fields[1::3], fields[2::3], strict=True))
+
     def stage_from(self, old: str, new: str, only: Collection[str] | None = None) -> None:
         """Put into the index the new version of each file that differs between two commits."""
         fields = self.paths("diff-tree", "-r", "--ignore-submodules=none", old, new)

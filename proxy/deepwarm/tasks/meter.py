@@ -42,38 +42,34 @@ class _Report(Struct):
     breaks: Breaks
 
 
-class Meter:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-
-    def read(self) -> Reading:
-        try:
-            report = msgspec.json.decode(self._client.stats(), type=_Report)
-        except ValueError:
-            raise NoAnswer("/stats did not answer with a report") from None
-        totals, breaks = report.totals, report.breaks
-        listed = [*breaks.waste.values(), *breaks.expected.values()]
-        return Reading(
-            requests=totals.requests,
-            hit_tokens=totals.hit_tokens,
-            miss_tokens=totals.miss_tokens,
-            output_tokens=totals.output_tokens,
-            rebilled_tokens=sum(figures.rebilled_tokens or 0 for figures in listed),
-            known_cost=totals.cost or 0.0,
-            unpriced_requests=totals.unpriced + totals.usage_missing,
-        )
+def read_the_meter(client: Client) -> Reading:
+    try:
+        report = msgspec.json.decode(client.stats(), type=_Report)
+    except ValueError:
+        raise NoAnswer("/stats did not answer with a report") from None
+    totals, breaks = report.totals, report.breaks
+    listed = [*breaks.waste.values(), *breaks.expected.values()]
+    return Reading(
+        requests=totals.requests,
+        hit_tokens=totals.hit_tokens,
+        miss_tokens=totals.miss_tokens,
+        output_tokens=totals.output_tokens,
+        rebilled_tokens=sum(figures.rebilled_tokens or 0 for figures in listed),
+        known_cost=totals.cost or 0.0,
+        unpriced_requests=totals.unpriced + totals.usage_missing,
+    )
 
 
 class Spending:
-    def __init__(self, meter: Meter, budget: float | None) -> None:
-        self._meter, self._budget = meter, budget
+    def __init__(self, client: Client, budget: float | None) -> None:
+        self._client, self._budget = client, budget
         self._latest, self._read_at = Reading(), time.monotonic()
         self._requests_when_spent: int | None = None
 
     def so_far(self) -> Reading:
         """The figures are sums, so if one reading fails, the next makes up for it."""
         with suppress(NoAnswer):
-            self._latest = self._meter.read()
+            self._latest = read_the_meter(self._client)
         self._read_at = time.monotonic()
         return self._latest
 

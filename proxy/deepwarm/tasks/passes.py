@@ -73,7 +73,7 @@ class Run:
             if reply.failure or reply.was_stopped:
                 self.receipt.problem = reply.failure or None
                 return "agent_failed" if reply.failure else "budget"
-            self._check(again=not self._checked.passed)
+            self._check(again=True)  # A check may depend on an ignored file, which no snapshot has.
             is_last, request = number >= self.limit, self.template
             stop: Stop | None = None
             if self.oracle is None:
@@ -82,7 +82,7 @@ class Run:
             elif not self._failures():  # The oracle is not paid to find what a check has found.
                 review = self._judge(self.oracle, reply.answer)
                 stop, request = ("accepted", request) if review is None else (None, review)
-            if stop and (not self._deliver() or is_last):
+            if stop and (self._try_to_deliver() or is_last):
                 return stop
             if is_last:
                 return "max_rounds"
@@ -148,13 +148,12 @@ class Run:
     def _judge(self, oracle: Oracle, answer: str) -> str | None:
         """Return the oracle's review, or None if it accepts the work."""
         tell("asking the oracle.")
-        verdict = oracle.judge(
-            answer, prompts.news_for_the_oracle(self.work, self._checked.summary)
-        )
+        news = prompts.news_for_the_oracle(self.work, self._checked.summary)
+        verdict = oracle.judge(answer, news)
         return None if verdict.accepted else verdict.feedback
 
-    def _deliver(self) -> bool:
-        """Fill in the receipt, and tell whether a hook has refused what another pass might mend."""
+    def _try_to_deliver(self) -> bool:
+        """Fill in the receipt. That is final, unless a hook has refused what a pass might mend."""
         receipt, work = self.receipt, self.work
         receipt.problem, tries = self._problem(), 2
         # A first refusal may be of the message, or come from a hook that has formatted the files.
@@ -167,10 +166,10 @@ class Run:
             receipt.problem = self._problem()  # A hook may have changed the tree.
         if receipt.problem or not self._refusal:
             receipt.delivered = receipt.problem is None
-            return False
+            return True
         receipt.problem = f"a hook refused the commit: {' '.join(self._refusal.split())[-400:]}"
-        is_news, self._refused_at = self._refused_at != work.progress.latest, work.progress.latest
-        return is_news
+        earlier, self._refused_at = self._refused_at, work.progress.latest
+        return earlier == self._refused_at
 
     def _problem(self) -> str | None:
         """Say why the tree, as it is now, can't be delivered."""
@@ -191,9 +190,7 @@ class Run:
         """Say on the receipt what is in the tree, and how to see it, undo it or go on with it."""
         receipt, work = self.receipt, self.work
         work.end_the_pass()
-        is_checked = self._checked_at == (
-            work.progress.latest if receipt.delivered else work.look()
-        )
+        is_checked = receipt.delivered or work.look() == self._checked_at
         receipt.checks_passed = is_checked and not self._failures()
         receipt.failed_checks = self._checked.last_lines if is_checked else {}
         receipt.files, receipt.branch = work.changed(), work.progress.branch
@@ -215,7 +212,5 @@ class Run:
             return
         if work.repository:
             file_of(work.repository).unlink(missing_ok=True)
-        if self._pack and (
-            advice := self._pack.learn(work.under_review(), self.checks.affected.tests)
-        ):
-            receipt.notes.append(advice)
+        advice = self._pack and self._pack.learn(work.under_review(), self.checks.affected.tests)
+        receipt.notes += [advice] if advice else []

@@ -49,9 +49,8 @@ def news_for_the_oracle(work: Work, checks: str) -> str:
     parts = [_changed_files(work), f"The user's checks: {checks}."]
     if work.repository and (paths := work.under_review()):
         commits = work.progress.base.commit, work.progress.latest.commit
-        parts.append(
-            f"The diff:\n\n{clipped(readable_diff(work.root, *commits, paths), _DIFF_SHOWN)}"
-        )
+        diff = readable_diff(work.root, *commits, paths)
+        parts.append(f"The diff:\n\n{clipped(diff, _DIFF_SHOWN)}")
     return "\n\n".join(parts)
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from stat import S_IXUSR
 
 from deepwarm.tasks.tree import matches, unignored
 
@@ -25,9 +26,10 @@ class Protected:
         return {path: found for path in paths if (found := self.hash_of(path))}
 
     def hash_of(self, path: str) -> str:
-        """It is empty if there is no such file."""
+        """It is empty if there is no such file. It covers whether the file may be run."""
         with suppress(OSError, ValueError):
             if (file := self._root / path).is_file():
                 with file.open("rb") as opened:
-                    return hashlib.file_digest(opened, "sha256").hexdigest()
+                    digest = hashlib.file_digest(opened, "sha256").hexdigest()
+                return f"{digest} {file.stat().st_mode & S_IXUSR}"
         return ""

@@ -78,11 +78,10 @@ class Receipt(Struct):
         return json.dumps(msgspec.to_builtins(self), indent=2)
 
     def text(self) -> str:
-        rows = [("Pass", "Files", "Checks", "Hit rate", "Cost")]
+        rows = [["Pass", "Files", "Checks", "Hit rate", "Cost"]]
         for number, done in enumerate(self.passes, 1):
-            rows.append(
-                self._row(str(number), f"{len(done.files_changed):,}", done.checks, done.usage)
-            )
+            files = f"{len(done.files_changed):,}"
+            rows.append(self._row(str(number), files, done.checks, done.usage))
         rows.append(self._row("Total", "", "", self.total))
         lines = ["{:<7}{:>5}  {:<18}{:>8}{:>12}".format(*row) for row in rows]
         if others := self.total.requests - sum(done.usage.requests for done in self.passes):
@@ -95,11 +94,9 @@ class Receipt(Struct):
         lines += ["", *self._files(), *self.notes, *filter(None, (self._ending(), self.next_step))]
         return "\n".join(map(printable, ["deepwarm: receipt for this run", *lines]))
 
-    def _row(
-        self, name: str, files: str, checks: str, usage: Usage
-    ) -> tuple[str, str, str, str, str]:
+    def _row(self, name: str, files: str, checks: str, usage: Usage) -> list[str]:
         rate = percent(usage.hit_rate) if usage.requests else "-"
-        return name, files, checks, rate, money(usage.cost, self.currency)
+        return [name, files, checks, rate, money(usage.cost, self.currency)]
 
     def _files(self) -> list[str]:
         files = [f"  {path}" for path in at_most(_FILES_SHOWN, self.files)]

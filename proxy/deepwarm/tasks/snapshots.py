@@ -67,9 +67,11 @@ def expire(repository: Repository) -> None:
 class Snapshots:
     """All of one run's snapshots are a chain of commits, whose newest is at its ref."""
 
-    def __init__(self, repository: Repository, ref: str, ignored: Collection[str]) -> None:
+    def __init__(
+        self, repository: Repository, ref: str, ignored: list[str], start: Snapshot | None = None
+    ) -> None:
         self._repository, self._ref, self._head = repository, ref, repository.head()
-        self.start: Snapshot | None = None  # A left-out file stays as it is in this one.
+        self._start = start  # A left-out file stays as it is in this one, which is the first.
         self._tree, self._newest = "", repository.commit_of(ref) or ""
         self._git = self._with_an_index("snapshot", self._newest or self._head)
         self._new = set(self._git.differing(self._head, self._newest or self._head, "A"))
@@ -82,26 +84,30 @@ class Snapshots:
         status = self._git.status("-uall", "--ignore-submodules=none")
         in_head = {path for code, path in status if code[0] == "D"}
         self._new |= {path for code, path in status if code == "??"} - in_head
-        # What the agent has told git to ignore, such as a check's output, counts no more.
-        ignored = self._git.ignored_among(self._new)
+        # What the agent has told git to ignore counts no more, unless it is a file of the user's.
+        users = self._git.differing(self._head, self._start.commit, "A") if self._start else []
+        ignored = self._git.ignored_among(self._new.difference(users))
         changed = {path for code, path in status if code[1] not in " D"} - ignored
         left_out = set(filter(self._is_left_out, changed))
         self._update("--force-remove", [path for code, path in status if code[1] == "D"])
         self._update("--remove", changed - left_out)
-        if self.start and (left_out or ignored):
-            self._git.stage_from(self._newest, self.start.commit, left_out | ignored)
+        if self._start and (left_out or ignored):
+            self._git.stage_from(self._newest, self._start.commit, left_out | ignored)
         stamps = {path: self._stamp(path, path in left_out) for path in changed}
         stamps |= {path: self._stamp(path, True) for path in self._unwatched}
         found = {path: one for path, one in stamps.items() if one}
-        return Snapshot(self._commit(self._git("write-tree")), found)
+        snapshot = Snapshot(self._commit(self._git("write-tree")), found)
+        self._start = self._start or snapshot
+        return snapshot
 
-    def updated(self, old: Snapshot, new: Snapshot, paths: Collection[str]) -> Snapshot:
-        """Return the old snapshot, but with these files as they are in the new one."""
+    def move_the_start(self, old: Snapshot, new: Snapshot, paths: Collection[str]) -> Snapshot:
+        """The start becomes the old snapshot, but with these files as they are in the new one."""
         git = self._with_an_index("scratch", old.commit)
         git.stage_from(old.commit, new.commit, paths)
         left_out = {path: found for path, found in old.left_out.items() if path not in paths}
         left_out |= {path: found for path, found in new.left_out.items() if path in paths}
-        return Snapshot(self._commit(git("write-tree")), left_out)
+        self._start = Snapshot(self._commit(git("write-tree")), left_out)
+        return self._start
 
     def _with_an_index(self, name: str, commit: str) -> Git:
         git = Git(self._repository.root, self._repository.own_index(name) | _AUTHOR, _PLAIN)
@@ -128,7 +134,7 @@ class Snapshots:
         if path not in self._new:
             return False
         # Undoing would delete a file of the user's if only the later snapshots had it.
-        if has_a_secret_name(path) or (self.start and path in self.start.left_out):
+        if has_a_secret_name(path) or (self._start and path in self._start.left_out):
             return True
         file = self._repository.root / path
         try:
@@ -138,10 +144,8 @@ class Snapshots:
                 return False
         except OSError:
             return True
-        was_only_renamed = self._git("hash-object", "--", path) in self._git(
-            "ls-tree", "-r", self._head
-        )
-        return not was_only_renamed
+        # A file that was only renamed is in git already.
+        return self._git("hash-object", "--", path) not in self._git("ls-tree", "-r", self._head)
 
     def _stamp(self, path: str, is_left_out: bool) -> str:
         """A snapshot has a submodule's commit, but not its uncommitted files."""

@@ -11,7 +11,7 @@ from deepwarm.tasks.progress import Order, Progress, file_of
 from deepwarm.tasks.protected import Protected
 from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.secret_files import has_a_secret_name
-from deepwarm.tasks.snapshots import Snapshot, Snapshots, expire, new_ref, of_a_folder
+from deepwarm.tasks.snapshots import Snapshot, Snapshots, expire, new_ref, of_a_folder, stamp
 from deepwarm.tasks.work import Work
 
 _DYING_SECONDS = 1  # An agent may still write for this long after deepwarm is killed.
@@ -33,9 +33,7 @@ def plan(repository: Repository, order: Order, base: str | None) -> Plan:
     earlier, given = Progress.load(repository), order.protect
     if earlier and order.task in (None, earlier.order.task) and _is_open(repository, earlier):
         # Checks that are given now take the place of the earlier ones.
-        order = (
-            replace(order, task=earlier.order.task) if order.checks or order.task else earlier.order
-        )
+        order = replace(order, task=earlier.order.task) if order.checks else earlier.order
         protect = sorted({*earlier.order.protect, *given})
         return Plan(replace(order, protect=protect), None, earlier)
     return Plan(order, None if order.task else _base_of_a_review(repository))
@@ -48,45 +46,55 @@ def begin(root: Path, repository: Repository | None, plan: Plan, protected: Prot
         return Work(root, None, take, Progress(plan.order, start, start, start), protected)
     if plan.earlier:
         return _go_on(repository, replace(plan.earlier, order=plan.order), protected)
-    ref, ignored = new_ref(), repository.ignored()
+    git, ref, ignored = repository.git, new_ref(), repository.ignored()
     snapshots = Snapshots(repository, ref, ignored)
-    start = snapshots.start = snapshots.take()
+    start, head = snapshots.take(), repository.head()
     base = Snapshot(plan.base, start.left_out) if plan.base else start
-    head = repository.head()
     progress = Progress(plan.order, start, base, start, ref, repository.branch(), head, ignored)
-    progress.users_files = {
-        *repository.uncommitted(),
-        *repository.git.differing(head, start.commit),
-    }
+    progress.users_files = {*repository.uncommitted(), *git.differing(head, start.commit)}
     return Work(root, repository, snapshots.take, progress, protected)
 
 
 def _go_on(repository: Repository, progress: Progress, protected: Protected) -> Work:
-    """What the user has changed since the last run is neither undone nor committed."""
-    root, ended_at = repository.root, file_of(repository).stat().st_mtime + _DYING_SECONDS
-    snapshots = Snapshots(repository, progress.ref, progress.ignored_at_first)
-    snapshots.start, progress.branch = progress.start, repository.branch()
+    """What the user has changed since the last run is theirs: not undone, committed or blamed."""
+    root, ended_at = repository.root, file_of(repository).stat().st_mtime
+    progress.ignored_at_first = sorted({*progress.ignored_at_first, *repository.ignored()})
+    progress.branch = repository.branch()
+    snapshots = Snapshots(repository, progress.ref, progress.ignored_at_first, progress.start)
     work = Work(root, repository, snapshots.take, progress, protected)
-    in_the_killed_pass = (path for path in work.end_the_pass() if (root / path).exists())
-    theirs = {path for path in in_the_killed_pass if (root / path).stat().st_mtime > ended_at}
+    theirs = {path for path in work.end_the_pass() if _changed_after(ended_at, root / path)}
     theirs.update(work.differences(progress.latest, work.look()))
     progress.users_files |= theirs
-    progress.start = snapshots.start = snapshots.updated(progress.start, progress.latest, theirs)
+    progress.start = snapshots.move_the_start(progress.start, progress.latest, theirs)
+    # A file is no longer protected if the check that named it has been replaced.
+    freed = set(filter(protected.hash_of, progress.altered)).difference(protected.hashes()) | theirs
+    progress.altered = {path: was for path, was in progress.altered.items() if path not in freed}
     return work
+
+
+def _changed_after(the_kill: float, file: Path) -> bool:
+    """Unlike a file's usual time, this one also shows a move. Its folder's shows a deletion."""
+    there = next(place for place in (file, *file.parents) if stamp(place))
+    return max(there.lstat().st_ctime, there.lstat().st_mtime) > the_kill + _DYING_SECONDS
 
 
 def _is_open(repository: Repository, earlier: Progress) -> bool:
     """Whether the user has neither committed since that run, nor undone or replaced its work."""
-    if repository.head() != earlier.head:
+    is_at_the_same_commit = repository.head() == earlier.head
+    if earlier.before_the_pass is not None:  # It was killed, perhaps after the agent had committed.
+        ended_at, reflog = file_of(repository).stat().st_mtime, repository.git_folder / "logs/HEAD"
+        return is_at_the_same_commit or not _changed_after(ended_at, reflog)
+    if not is_at_the_same_commit:
         return False
-    if earlier.before_the_pass is not None:
-        return True
-    differing, latest = repository.git.differing, earlier.latest.commit
-    left = set(differing(earlier.start.commit, latest)).intersection(
-        differing(earlier.head, latest)
-    )
-    uncommitted = set(repository.uncommitted())
-    return bool(left & uncommitted) if left else uncommitted <= earlier.users_files
+
+    def work_in(snapshot: Snapshot) -> set[str]:
+        differing = partial(repository.git.differing, new=snapshot.commit)
+        return set(differing(earlier.start.commit)).intersection(differing(earlier.head))
+
+    if not (left := work_in(earlier.latest)):
+        return earlier.users_files.issuperset(repository.uncommitted())
+    now = Snapshots(repository, earlier.ref, earlier.ignored_at_first, earlier.start).take()
+    return bool(left & work_in(now))
 
 
 def _base_of_a_review(repository: Repository) -> str:

@@ -93,11 +93,8 @@ class Tree:
             status = os.lstat(f"{self.root}/{folder}")
             folder, _, name = folder.rpartition("/")
             # A junction on Windows is a link that only has this tag.
-            if (
-                stat.S_ISLNK(status.st_mode)
-                or getattr(status, "st_reparse_tag", False)
-                or name == ".."
-            ):
+            is_a_link = stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", False)
+            if is_a_link or name == "..":
                 return False
         return True
 

@@ -78,9 +78,8 @@ class Work:
 
     def left_out(self) -> list[str]:
         """List the changed files that the snapshots don't have."""
-        return (
-            sorted(self.progress.start.restamped(self.progress.latest)) if self.repository else []
-        )
+        start, latest = self.progress.start, self.progress.latest
+        return sorted(start.restamped(latest)) if self.repository else []
 
     def diff_command(self, since: Snapshot) -> str | None:
         commits = since.commit[:_SHORT], self.progress.latest.commit[:_SHORT]
@@ -103,7 +102,5 @@ class Work:
         if branch != progress.branch:
             self.notes.add(f"The agent itself switched to {branch or 'a detached HEAD'}.")
         elif head != progress.head:
-            self.notes.add(
-                "The agent itself made or changed commits. Undoing the files leaves those."
-            )
+            self.notes.add("The agent itself made or changed commits. Undoing leaves those.")
         progress.branch, progress.head = branch, head
