@@ -39,7 +39,7 @@ def one_pass(work: Work, checks: Checks, new_file: str) -> None:
         with (work.root / path).open("a") as file:
             file.write("# One more line.\n")
     work.end_the_pass()
-    checks.run(work.under_review(), work.look)
+    checks.run(work.under_review(), work.has_changed)
     prompts.next_prompt("The task", work, [], "")
 
 

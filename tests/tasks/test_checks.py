@@ -32,7 +32,7 @@ def outcomes(checked):
 
 class Project:
     def __init__(self, root):
-        self.root, self.told = root, []
+        self.root, self.told, self.seen = root, [], {}
         self.write("app.py", "VALUE = 1")
         self.write("test_app.py", "import app\ndef test_value(): assert app.VALUE == 1")
 
@@ -40,14 +40,16 @@ class Project:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         (self.root / path).write_text(text)
 
-    def fingerprint(self):
-        return repr({path: (self.root / path).read_bytes() for path in sorted(walk(self.root))})
+    def has_changed(self):
+        before, self.seen = self.seen, {p: (self.root / p).read_bytes() for p in walk(self.root)}
+        return before != self.seen
 
     def check(self, *commands, changed=(), folder="", fast=None, **settings):
         fast = "runners" in settings if fast is None else fast
         where = self.root, self.root / folder
         self.checks = Checks(commands, *where, Task(**settings), fast, self.told.append)
-        return self.checks.run(changed, self.fingerprint)
+        self.has_changed()
+        return self.checks.run(changed, self.has_changed)
 
 
 @pytest.fixture
@@ -241,5 +243,5 @@ def test_affected_tests_are_worked_out_again_only_for_other_files(project, monke
     )
     made = Checks([], Path(), Path(), Task(), False, print)
     for changed in ("app.py", "app.py", "lib.py"):
-        made.run([changed], project.fingerprint)
+        made.run([changed], lambda: False)
     assert len(searches) == 2

@@ -174,6 +174,15 @@ def test_the_users_uncommitted_work_stays_so_when_the_agent_moves_it(project):
     assert project.files("main") == ["a", "b"] and "src/a, src/notes" in ended.receipt["notes"][0]
 
 
+def test_an_ignored_file_of_an_earlier_run_is_still_named(project):
+    project.passes("echo lib > .gitignore; touch lib; exit 1")
+    project.task()
+
+    assert project.review("--commit").receipt["notes"] == [
+        "Not committed, as git ignores them: lib"
+    ]
+
+
 def test_a_file_that_would_be_left_out_may_still_be_renamed(project):
     project.sh(f"echo {TOKEN} > fixture; git add .; git commit -qm Fixture")
     project.passes("mv fixture sample")

@@ -100,6 +100,19 @@ def test_a_check_that_keeps_changing_the_tree_counts_once_git_ignores_that(proje
     assert (ended.status, ended.receipt["files"]) == (0, [".gitignore", "b"])
 
 
+@pytest.mark.parametrize("who", ["agent", "user"])
+def test_so_does_one_whose_output_was_there_before_the_task(project, who):
+    project.sh("echo 'echo more >> log' > check; sh check")
+    project.passes("touch b", "echo log > .gitignore" if who == "agent" else "")
+
+    ended = project.task("--check 'sh check'")
+    if who == "user":
+        project.sh("echo log > .gitignore")
+        ended = project.review()
+
+    assert ended.status == 0
+
+
 def test_a_check_runs_again_after_a_pass_that_changed_only_ignored_files(project):
     project.sh("echo made > .gitignore")
     project.passes("touch made b", "rm made")

@@ -29,7 +29,6 @@ def test_readings_match_the_bill_and_their_difference_is_one_pass():
         after = read_the_meter(client)
     bill, second = simulator.bill, after - before
     assert (after.hit_tokens, after.miss_tokens) == (bill.hit_tokens, bill.miss_tokens)
-    assert after.output_tokens == bill.output_tokens
     assert after.cost == pytest.approx(bill.cost)
     assert second.requests == 1 and second.hit_rate > 0.95 and 0 < second.cost < before.cost
 

@@ -233,7 +233,7 @@ def test_what_the_user_does_after_a_kill_is_not_taken_for_the_agents(project, co
     project.sh("echo mine > $OUTSIDE/diary")
     killed_a_while_ago(project, "touch b")
     project.sh("git commit -q --allow-empty -m Mine" if commits else "")
-    project.sh("echo mine > notes; mv $OUTSIDE/diary .; rm a")
+    project.sh("echo mine > notes; mv $OUTSIDE/diary .")
 
     project.review("--commit")
 
@@ -247,6 +247,30 @@ def test_a_check_that_the_user_edits_after_a_kill_is_not_altered_by_the_agent(pr
     project.sh("echo 'test -f b' > check")
 
     assert project.review().status == 0 and "Put them back" not in project.prompts[1]
+
+
+def test_a_protected_file_that_a_killed_agent_deleted_stays_its_doing(project):
+    killed_a_while_ago(project, "rm a; touch b", "--protect a")
+    project.sh("touch notes")
+
+    ended = project.review()
+
+    assert (ended.status, ended.receipt["files"]) == (1, ["a", "b"])
+
+
+@pytest.mark.parametrize("rule", ["app/data/", "app/data/customers"])
+def test_an_ignored_file_stays_out_when_the_agent_moves_its_folder(project, rule):
+    project.sh(f"mkdir -p app/data; echo code > app/main; echo {rule} > .gitignore")
+    project.sh("git add .; git commit -qm App; echo private > app/data/customers")
+    project.passes("mv app server; exit 1")
+    project.task()
+
+    ended = project.review("--commit")
+    project.sh(ended.receipt["undo"])
+
+    assert project.files("main") == [".gitignore", "a", "server/main"]
+    assert project.sh("cat server/data/customers") == "private"
+    assert "server/data/customers" in ended.receipt["notes"][0]
 
 
 def test_a_killed_run_goes_on_though_its_agent_had_committed(project):

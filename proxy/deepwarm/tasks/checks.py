@@ -97,24 +97,23 @@ class Checks:
         self._tell = tell
         self.affected, self._affected_for = Affected(), set[str]()
 
-    def run(self, changed: Sequence[str], look: Callable[[], object]) -> Checked:
-        """`look` returns something that is equal for as long as the tree stays the same."""
+    def run(self, changed: Sequence[str], has_changed: Callable[[], bool]) -> Checked:
+        """`has_changed` tells whether the tree is other than when it was last looked at."""
         # A test is affected by importing a changed file, so more edits to that file add none.
         if self._affected_for != set(changed):
             self.affected, self._affected_for = find_affected(self._root, changed), set(changed)
             if self.affected.capped:
                 self._tell(self.affected.capped)
-        checked, has_changed_the_tree = self._run_all(look)
+        checked, has_changed_the_tree = self._run_all(has_changed)
         if has_changed_the_tree:
             self._tell("The checks changed the tree, so they run once more.")
-            checked, _ = self._run_all(look)
+            checked, _ = self._run_all(has_changed)
         return checked
 
-    def _run_all(self, look: Callable[[], object]) -> tuple[Checked, bool]:
-        commands = [*self._fast_commands(), *self.commands]
-        trees, paragraphs, last_lines = [look()] if commands else [], [], {}
+    def _run_all(self, has_changed: Callable[[], bool]) -> tuple[Checked, bool]:
+        is_changed, paragraphs, last_lines = False, [], {}
         results: list[Result] = []
-        for command in commands:
+        for command in (*self._fast_commands(), *self.commands):
             if not command.fast and any(each.fast and _is_failure(each) for each in results):
                 results.append(Result(command.text, "skipped"))
                 paragraphs.append(f"The check `{command.text}` is skipped until those tests pass.")
@@ -122,8 +121,8 @@ class Checks:
                 continue
             self._tell(f"Checking: {command.text}")
             result, what_happened, output = self._execute(command)
-            if changes_the_tree := (tree := look()) != trees[-1]:
-                trees.append(tree)
+            if changes_the_tree := has_changed():
+                is_changed = True
                 what_happened += ", but it changed files in the work tree"
                 if not _is_failure(result):
                     result, output = msgspec.structs.replace(result, outcome="changed_tree"), ""
@@ -134,8 +133,7 @@ class Checks:
                 quoted = f" Its last lines:\n\n{_fenced(output)}" if output else ""
                 paragraphs.append(f"The check `{command.text}` {what_happened}.{advice}{quoted}")
                 last_lines[command.text] = output or what_happened
-        feedback = "\n\n".join(paragraphs)
-        return Checked(results, feedback, last_lines), len(trees) > 1
+        return Checked(results, "\n\n".join(paragraphs), last_lines), is_changed
 
     def _fast_commands(self) -> list[Command]:
         commands = []

@@ -28,16 +28,9 @@ class Git:
         """Return git's output, without its last line break."""
         # Hooks and signing may ask at the terminal. Other commands are kept away from its Ctrl-C.
         at_terminal = arguments[0] == "commit" and os.isatty(0)
-        env = {**os.environ, **self.env}
+        words, env = ["git", *self.options, *arguments], {**os.environ, **self.env}
         try:
-            done = run_to_end(
-                ["git", *self.options, *arguments],
-                self.folder,
-                env,
-                os.fsencode(stdin),
-                seconds,
-                at_terminal,
-            )
+            done = run_to_end(words, self.folder, env, os.fsencode(stdin), seconds, at_terminal)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise GitError(arguments[0], str(error)) from None
         if done.returncode:
@@ -61,11 +54,11 @@ class Git:
         lines = self.paths("status", "--porcelain", "--no-renames", *options)
         return [(line[:2], line[3:]) for line in lines]
 
-    def ignored_among(self, paths: Collection[str]) -> set[str]:
-        """Return those paths that a rule ignores, even if they are in the index."""
+    def ignored_among(self, paths: Collection[str], *options: str) -> set[str]:
+        """Return those paths that git ignores. With `--no-index`, tracked ones count too."""
         # The dot keeps git from reading a name that starts with a colon as a pattern.
         asked = "".join(f"./{path}\0" for path in paths)
-        found = asked and self.maybe("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
+        found = asked and self.maybe("check-ignore", *options, "--stdin", "-z", stdin=asked)
         return {path[2:] for path in (found or "").split("\0")[:-1]}
 
     def differing(self, old: str, new: str, kinds: str = "ADMT") -> list[str]:

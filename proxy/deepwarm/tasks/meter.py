@@ -17,7 +17,6 @@ class Reading(Struct, frozen=True):
     requests: int = 0
     hit_tokens: int = 0
     miss_tokens: int = 0
-    output_tokens: int = 0
     rebilled_tokens: int = 0
     known_cost: float = 0
     unpriced_requests: int = 0  # These had no price or no usage, so the cost leaves them out.
@@ -53,7 +52,6 @@ def read_the_meter(client: Client) -> Reading:
         requests=totals.requests,
         hit_tokens=totals.hit_tokens,
         miss_tokens=totals.miss_tokens,
-        output_tokens=totals.output_tokens,
         rebilled_tokens=sum(figures.rebilled_tokens or 0 for figures in listed),
         known_cost=totals.cost or 0.0,
         unpriced_requests=totals.unpriced + totals.usage_missing,

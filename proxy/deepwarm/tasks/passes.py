@@ -135,7 +135,7 @@ class Run:
             self._checked_at = None
             # A check may write to a file that it names, but not to one that --protect covers.
             hashes = partial(work.protected.hashes, with_the_named=False)
-            before, self._checked = hashes(), self.checks.run(work.under_review(), work.look)
+            before, self._checked = hashes(), self.checks.run(work.under_review(), work.has_changed)
             work.note_what_is_altered(before, hashes())
             self._checked_at = work.progress.latest
         for last in self.receipt.passes[-1:]:

@@ -33,6 +33,7 @@ class Progress(Struct):
     branch: str | None = None  # This and the next are as they were last seen.
     head: str = ""
     ignored_at_first: list[str] = []
+    ever_ignored: dict[str, str] = {}  # This adds those of each later run, and has their stamps.
     users_files: set[str] = set()  # These have uncommitted changes that are not the task's.
     agents_files: set[str] = set()
     # These two have hashes of protected files: as they were before the agent changed them, and as

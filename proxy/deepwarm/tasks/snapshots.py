@@ -2,7 +2,7 @@
 
 They are made with git's plumbing and an index of their own, so no hook runs, nothing is signed, and
 the user's index stays as it is. A new file is *left out* if it looks secret, is huge, or was
-ignored at the start. Only its size and time are kept, which is enough to see that it has changed.
+ignored at the start. Only a `stamp` of it is kept, which is enough to see that it has changed.
 """
 
 import os
@@ -42,7 +42,7 @@ class Snapshot(Struct, frozen=True):
 def stamp(file: Path) -> str:
     with suppress(OSError):
         status = file.lstat()
-        return f"{status.st_size} {status.st_mtime_ns}"
+        return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
     return ""
 
 
@@ -68,14 +68,14 @@ class Snapshots:
     """All of one run's snapshots are a chain of commits, whose newest is at its ref."""
 
     def __init__(
-        self, repository: Repository, ref: str, ignored: list[str], start: Snapshot | None = None
+        self, repository: Repository, ref: str, ignored: dict[str, str], start: Snapshot | None
     ) -> None:
         self._repository, self._ref, self._head = repository, ref, repository.head()
         self._start = start  # A left-out file stays as it is in this one, which is the first.
         self._tree, self._newest = "", repository.commit_of(ref) or ""
         self._git = self._with_an_index("snapshot", self._newest or self._head)
         self._new = set(self._git.differing(self._head, self._newest or self._head, "A"))
-        self._ignored_at_first = set(ignored)
+        self._ignored = {*ignored, *ignored.values()} - {""}  # A moved file is known by its stamp.
         # Git is told not to look at these files, which often hold a user's local passwords.
         listed = (line[2:] for line in self._git.paths("ls-files", "-v") if line[0] != "H")
         self._unwatched = [path for path in listed if stamp(repository.root / path)]
@@ -86,7 +86,7 @@ class Snapshots:
         self._new |= {path for code, path in status if code == "??"} - in_head
         # What the agent has told git to ignore counts no more, unless it is a file of the user's.
         users = self._git.differing(self._head, self._start.commit, "A") if self._start else []
-        ignored = self._git.ignored_among(self._new.difference(users))
+        ignored = self._git.ignored_among(self._new.difference(users), "--no-index")
         changed = {path for code, path in status if code[1] not in " D"} - ignored
         left_out = set(filter(self._is_left_out, changed))
         self._update("--force-remove", [path for code, path in status if code[1] == "D"])
@@ -128,15 +128,15 @@ class Snapshots:
         return self._newest
 
     def _is_left_out(self, path: str) -> bool:
-        places = (path, *map(str, PurePosixPath(path).parents))
-        if not self._ignored_at_first.isdisjoint(places):
+        root, places = self._repository.root, (path, *map(str, PurePosixPath(path).parents))
+        if any(self._ignored & {place, stamp(root / place)} for place in places):
             return True
         if path not in self._new:
             return False
         # Undoing would delete a file of the user's if only the later snapshots had it.
         if has_a_secret_name(path) or (self._start and path in self._start.left_out):
             return True
-        file = self._repository.root / path
+        file = root / path
         try:
             if file.is_symlink() or not file.is_file():
                 return not file.is_symlink()

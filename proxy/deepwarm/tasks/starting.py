@@ -46,21 +46,26 @@ def begin(root: Path, repository: Repository | None, plan: Plan, protected: Prot
         return Work(root, None, take, Progress(plan.order, start, start, start), protected)
     if plan.earlier:
         return _go_on(repository, replace(plan.earlier, order=plan.order), protected)
-    git, ref, ignored = repository.git, new_ref(), repository.ignored()
-    snapshots = Snapshots(repository, ref, ignored)
+    git, ref, ignored = repository.git, new_ref(), _ignored(repository)
+    snapshots = Snapshots(repository, ref, ignored, None)
     start, head = snapshots.take(), repository.head()
     base = Snapshot(plan.base, start.left_out) if plan.base else start
-    progress = Progress(plan.order, start, base, start, ref, repository.branch(), head, ignored)
+    progress = Progress(plan.order, start, base, start, ref, repository.branch(), head)
+    progress.ignored_at_first, progress.ever_ignored = [*ignored], ignored
     progress.users_files = {*repository.uncommitted(), *git.differing(head, start.commit)}
     return Work(root, repository, snapshots.take, progress, protected)
+
+
+def _ignored(repository: Repository) -> dict[str, str]:
+    return {path: stamp(repository.root / path) for path in repository.ignored()}
 
 
 def _go_on(repository: Repository, progress: Progress, protected: Protected) -> Work:
     """What the user has changed since the last run is theirs: not undone, committed or blamed."""
     root, ended_at = repository.root, file_of(repository).stat().st_mtime
-    progress.ignored_at_first = sorted({*progress.ignored_at_first, *repository.ignored()})
+    progress.ever_ignored |= _ignored(repository)
     progress.branch = repository.branch()
-    snapshots = Snapshots(repository, progress.ref, progress.ignored_at_first, progress.start)
+    snapshots = Snapshots(repository, progress.ref, progress.ever_ignored, progress.start)
     work = Work(root, repository, snapshots.take, progress, protected)
     theirs = {path for path in work.end_the_pass() if _changed_after(ended_at, root / path)}
     theirs.update(work.differences(progress.latest, work.look()))
@@ -73,9 +78,9 @@ def _go_on(repository: Repository, progress: Progress, protected: Protected) -> 
 
 
 def _changed_after(the_kill: float, file: Path) -> bool:
-    """Unlike a file's usual time, this one also shows a move. Its folder's shows a deletion."""
-    there = next(place for place in (file, *file.parents) if stamp(place))
-    return max(there.lstat().st_ctime, there.lstat().st_mtime) > the_kill + _DYING_SECONDS
+    """A move counts too. A deletion has no time, so it stays the agent's, and can be undone."""
+    times = (file.lstat().st_ctime, file.lstat().st_mtime) if stamp(file) else (0,)
+    return max(times) > the_kill + _DYING_SECONDS
 
 
 def _is_open(repository: Repository, earlier: Progress) -> bool:
@@ -83,7 +88,7 @@ def _is_open(repository: Repository, earlier: Progress) -> bool:
     is_at_the_same_commit = repository.head() == earlier.head
     if earlier.before_the_pass is not None:  # It was killed, perhaps after the agent had committed.
         ended_at, reflog = file_of(repository).stat().st_mtime, repository.git_folder / "logs/HEAD"
-        return is_at_the_same_commit or not _changed_after(ended_at, reflog)
+        return is_at_the_same_commit or (reflog.exists() and not _changed_after(ended_at, reflog))
     if not is_at_the_same_commit:
         return False
 
@@ -93,7 +98,7 @@ def _is_open(repository: Repository, earlier: Progress) -> bool:
 
     if not (left := work_in(earlier.latest)):
         return earlier.users_files.issuperset(repository.uncommitted())
-    now = Snapshots(repository, earlier.ref, earlier.ignored_at_first, earlier.start).take()
+    now = Snapshots(repository, earlier.ref, earlier.ever_ignored, earlier.start).take()
     return bool(left & work_in(now))
 
 

@@ -29,6 +29,11 @@ class Work:
         self.progress.latest = self.take_a_snapshot()
         return self.progress.latest
 
+    def has_changed(self) -> bool:
+        """Look again, and tell whether a file has changed that git does not ignore."""
+        paths = set(self.differences(self.progress.latest, self.look()))
+        return bool(paths - self.repository.git.ignored_among(paths) if self.repository else paths)
+
     def save(self) -> None:
         if self.repository:
             self.progress.save(self.repository)
