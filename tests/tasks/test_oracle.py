@@ -190,15 +190,11 @@ def test_an_interruption_ends_the_wait_for_a_reply(root):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         visit.wait_for_hang_up()
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with upstream(interrupt) as (url, _), client_of(url) as client:
-            began = time.monotonic()
-            with pytest.raises(KeyboardInterrupt):
-                oracle(client, root).judge("Done.", "")
-            assert time.monotonic() - began < 10
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with upstream(interrupt) as (url, _), client_of(url) as client:
+        began = time.monotonic()
+        with pytest.raises(KeyboardInterrupt):
+            oracle(client, root).judge("Done.", "")
+        assert time.monotonic() - began < 10
 
 
 def test_the_proxys_optional_aids_leave_the_oracle_working(root):
