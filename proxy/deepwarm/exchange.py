@@ -84,8 +84,8 @@ def _placed(core: Core, request: Request) -> Request:
     except Exception:
         log_exception("A request could not be matched, and goes upstream as it came")
     request, prompt = replace(request, skipped_because="error"), request.prompt
-    if prompt and next(prompt.latest_turns(), None) is None:
-        return request  # It opens a conversation.
+    if prompt and prompt.opens_a_conversation:
+        return request
     try:
         for step in core.store.latest(request.scope):
             if prompt is None or opening_words(prompt) == opening_words(step.client):

@@ -154,6 +154,10 @@ class Prompt(Struct, frozen=True):
         """Yield the indexes of the assistant's turns, newest first."""
         return (index for index, message in self.newest_first() if message.role == "assistant")
 
+    @property
+    def opens_a_conversation(self) -> bool:
+        return next(self.latest_turns(), None) is None
+
 
 class Usage(Struct, frozen=True):
     hit: int

@@ -47,6 +47,6 @@ class Budget(Feature):
 def _spent_in(request: Request, ledger: Ledger) -> float:
     if request.conversation:
         return ledger.spent_in(request.conversation)
-    if request.prompt and next(request.prompt.latest_turns(), None) is None:
-        return 0  # The request opens a conversation.
+    if request.prompt and request.prompt.opens_a_conversation:
+        return 0
     return ledger.spent_in(stand_in_conversation(request.scope, request.prompt))

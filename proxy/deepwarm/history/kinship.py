@@ -68,7 +68,7 @@ def stand_in_conversation(scope: str, prompt: Prompt | None) -> str:
 
 
 def _is_lone(prompt: Prompt) -> bool:
-    return not prompt.tools and next(prompt.latest_turns(), None) is None
+    return not prompt.tools and prompt.opens_a_conversation
 
 
 def _same_setup(one: Prompt, other: Prompt) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from deepwarm.settings import Rewrites
 
-_TAG = re.compile(r"<([\w:.-]+)>")
+TAG_MARK = re.compile(r"<([\w:.-]+)>")
 _NO_LINE_BREAK = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")  # As for `splitlines`.
 
 
@@ -51,7 +51,7 @@ class Marks(NamedTuple):
 
 def _compiled(mark: re.Pattern[str]) -> tuple[re.Pattern[str], bool]:
     """A mark's pattern, and whether that is an element's."""
-    if tag := _TAG.fullmatch(mark.pattern):
+    if tag := TAG_MARK.fullmatch(mark.pattern):
         name = re.escape(tag[1])
         return re.compile(rf"<{name}(?:\s[^<>]*)?>.*?(?:(</{name}>)|\Z)", re.S), True
     return re.compile(mark.pattern, re.M), False

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from deepwarm.reading.credentials import loses_a_credential
-from deepwarm.reading.marks import Marked
+from deepwarm.reading.marks import TAG_MARK, Marked
 from deepwarm.reading.overlap import common_ends
 
 _MAX_MARK = 400  # Nobody would check a longer one before pasting it.
@@ -18,7 +18,6 @@ _SHORT = 40
 _TOKEN = re.compile(r"\w+(?:[.,:/-]\d\w*|-\w+)*|.")
 _STATE = re.compile(r"state|memor|scratch", re.I)
 _OPENING_TAG = re.compile(r"<([\w:.-]+)(?:\s[^<>]*)?>")
-_TAG_MARK = re.compile(r"<([\w:.-]+)>")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 
 
@@ -66,7 +65,7 @@ def combined(marks: Sequence[str]) -> str:
     """One entry that does the work of several."""
     if len(marks) == 1:
         return marks[0]
-    tags = map(_TAG_MARK.fullmatch, marks)
+    tags = map(TAG_MARK.fullmatch, marks)
     return "|".join(
         rf"<{_literal(tag[1])}[\s>](?s:.*?)</{_literal(tag[1])}>" if tag else mark
         for mark, tag in zip(marks, tags, strict=True)

@@ -71,12 +71,12 @@ class Git:
         fields = self.paths("diff-tree", "-r", "-M", "--diff-filter=R", old, new)
         return dict(zip(fields[1::3], fields[2::3], strict=True))
 
-    def stage_from(self, old: str, new: str, only: Collection[str] | None = None) -> None:
-        """Put into the index the new version of each file that differs between two commits."""
+    def stage_from(self, old: str, new: str, paths: Collection[str]) -> None:
+        """Put into the index the new version of each of these that differs between two commits."""
         fields = self.paths("diff-tree", "-r", "--ignore-submodules=none", old, new)
         entries = ""
         for change, path in zip(fields[::2], fields[1::2], strict=True):
             _, mode, _, blob, _ = change.split()
-            entries += f"{mode} {blob}\t{path}\0" if only is None or path in only else ""
+            entries += f"{mode} {blob}\t{path}\0" if path in paths else ""
         if entries:
             self("update-index", "--replace", "-z", "--index-info", stdin=entries)
