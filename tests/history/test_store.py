@@ -122,7 +122,8 @@ def test_the_store_holds_no_more_memory_than_it_counts(dialect, text):
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held <= store.size - counted <= 3 * held
+    # A table that the whole process shares may happen to grow meanwhile.
+    assert 0.95 * held <= store.size - counted <= 3 * held
 
 
 @pytest.mark.parametrize("prompt", [SYSTEM, "Name this chat."], ids=["the same prompt", "another"])

@@ -7,10 +7,10 @@ When in doubt a line is a rule, since a rule that changes costs only a miss.
 
 import re
 from bisect import bisect_left
-from collections import Counter, deque
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, groupby
 from threading import Lock
 from typing import NamedTuple
 
@@ -145,14 +145,15 @@ class _Line(NamedTuple):
 def outline(block: str) -> Outline:
     result, lines = Outline(block), block.splitlines()
     sections = [section := _Section("", "", None, 0, {})]
-    numbered = enumerate(map(str.rstrip, lines))
-    for number, line in numbered:
+    done = 0
+    while (number := done) < len(lines):
         is_between = not (number % _STRIDE or section.item) and number + _STRIDE < len(lines)
-        if is_between and (plain := _only_rules(tuple(lines[number : number + _STRIDE]))):
+        if is_between and (plain := _only_rules(number, *lines[number : number + _STRIDE])):
             result.rules += plain.rules
-            result.rule_lines += map(number.__add__, plain.places)
-            deque(islice(numbered, _STRIDE - 1), maxlen=0)
+            result.rule_lines += plain.places
+            done += _STRIDE
             continue
+        line, done = lines[number].rstrip(), done + 1
         if line.startswith(BILLING_HEADER):
             continue
         if section.item and _continues(section, lines, number):
@@ -182,9 +183,9 @@ class _Rules(NamedTuple):
 
 
 @lru_cache(maxsize=128)
-def _only_rules(lines: tuple[str, ...]) -> _Rules | None:
+def _only_rules(first: int, *lines: str) -> _Rules | None:
     """Read a stretch of lines that has no fact in it. Most stretches are the same next time."""
-    said = {at: line for at, line in enumerate(map(str.rstrip, lines)) if line}
+    said = {at: line for at, line in enumerate(map(str.rstrip, lines), first) if line}
     if not said or any(
         len(line) > _MAX_LINE or line.startswith(BILLING_HEADER) for line in said.values()
     ):

@@ -12,8 +12,8 @@ from itertools import pairwise
 from deepwarm.context.fact_kinds import TIME
 from deepwarm.context.facts import Fact, Outline
 from deepwarm.context.wrappers import words
-from deepwarm.prompt import Message, Prompt
-from deepwarm.text.compare import Edit, common_ends, common_length
+from deepwarm.prompt import Message, Prompt, Tool
+from deepwarm.text.compare import Edit, common_ends, common_length, differing
 from deepwarm.text.values import changed_values
 
 _NOTE = "<context-update>\nFrom the agent, not the user. This is true now:\n\n{}\n</context-update>"
@@ -48,14 +48,17 @@ def has_the_tag(prompt: Prompt, clean: Prompt | None = None) -> bool:
 
     `clean` is an earlier prompt that had no such text, so that only what is new has to be read.
     """
-    unread = _texts(prompt) - (_texts(clean) if clean else set())
+    old, new = clean.messages if clean else (), prompt.messages
+    changed = list(differing(old, new))
+    unread = _texts([*map(new.__getitem__, changed), *new[len(old) :]], prompt.tools)
+    unread -= _texts(map(old.__getitem__, changed), clean.tools if clean else ())
     # Looking for a bracket is many times quicker than the pattern, and most texts have none.
     return any(_TAG.search(text) for text in unread if any(map(text.__contains__, _BRACKETS)))
 
 
-def _texts(prompt: Prompt) -> set[str]:
-    texts = {message.text for message in prompt.messages if message.role != "assistant"}
-    return texts | {tool.definition for tool in prompt.tools}
+def _texts(messages: Iterable[Message], tools: Iterable[Tool]) -> set[str]:
+    texts = {message.text for message in messages if message.role != "assistant"}
+    return texts | {tool.definition for tool in tools}
 
 
 def new_text(name: str, old: Outline, new: Outline, edit: Edit) -> str:

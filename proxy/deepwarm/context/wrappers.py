@@ -40,6 +40,8 @@ def split(message: Message, volatile: Marked = _NOTHING) -> Parts:
     text = message.text
     if message.role in INSTRUCTING:
         return Parts("", (text,))
+    if not (volatile or _OPENING.search(text)):
+        return Parts(text, ())
     words, blocks, done = [], [], 0
     for start, _, block, end in _wrappers(text, volatile):
         words.append(text[done:start])

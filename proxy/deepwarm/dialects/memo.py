@@ -18,7 +18,7 @@ import secrets
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, compress, count, pairwise
+from itertools import chain, count, pairwise
 from operator import is_not
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
@@ -30,6 +30,7 @@ from msgspec import Raw
 from deepwarm.dialects import call_ids, wire
 from deepwarm.dialects.wire import BLOCK_BYTES, Joined, Json
 from deepwarm.prompt import Message
+from deepwarm.text.compare import differing
 
 _GAP = re.compile(rb"[\s,]*")
 _SOUGHT = 256  # An item is looked for by this many of its first bytes.
@@ -64,7 +65,7 @@ class Reuse:
         """Return `convert(*row, position)` for each row of the columns, which are equally long."""
         old, results = self._earlier.get(convert, ((), []))
         results = results[: len(columns[0])]
-        for at in set().union(*map(_differing, old, columns)):
+        for at in set().union(*map(differing, old, columns)):
             results[at] = convert(*(column[at] for column in columns), at)
         known = len(results)
         results += map(convert, *(column[known:] for column in columns), count(known))
@@ -80,7 +81,7 @@ class Reuse:
         the last unchanged group on. An unchanged group is the same object as last time.
         """
         old, groups, starts = self._earlier.get(find_starts, ((), [], []))
-        changed = next(_differing(old, items), min(len(old), len(items)))
+        changed = next(differing(old, items), min(len(old), len(items)))
         kept = max(bisect_left(starts, changed) - 1, 0)
         begin = starts[kept] if kept else 0
         later = dict(zip(starts[kept:], groups[kept:], strict=True))
@@ -113,10 +114,6 @@ class Reuse:
         parts[0], parts[-1] = head + parts[0], parts[-1] + tail
         size = sum(map(len, parts)) + len(parts) - 1
         return Joined(parts, size) if size > 2 * BLOCK_BYTES else b",".join(parts)
-
-
-def _differing(old: Iterable[object], new: Iterable[object]) -> Iterator[int]:
-    return compress(count(), map(is_not, old, new))
 
 
 def _encode(item: object, _: int) -> bytes:

@@ -6,6 +6,7 @@ its own, and so is the text; writing joins them again, results first.
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
+from operator import attrgetter
 from typing import Any
 from uuid import uuid4
 
@@ -71,10 +72,11 @@ def _content(raw: Json) -> Any:
 
 def _results_are_scattered(messages: list[Message]) -> bool:
     """Tell whether the results of one turn come in several messages, which the API refuses."""
-    return any(
-        len({m.wire.position for m in messages[start : start + len(turn.calls)]}) > 1
-        for start, turn in enumerate(messages, 1)
-        if len(turn.calls) > 1
+    counts = list(map(len, map(attrgetter("calls"), messages)))
+    return max(counts, default=0) > 1 and any(
+        len({m.wire.position for m in messages[start : start + count]}) > 1
+        for start, count in enumerate(counts, 1)
+        if count > 1
     )
 
 
@@ -164,7 +166,7 @@ def write(prompt: Prompt, reuse: Reuse | None = None) -> Json:
     history = [message for message in prompt.messages if message.role != "system"]
     if request.get("system") and len(history) == len(prompt.messages):
         del request["system"]  # A note gives it.
-    for system in (message for message in prompt.messages if message.role == "system"):
+    for system in [message for message in prompt.messages if message.role == "system"]:
         source = system.wire.value
         request["system"] = (
             source if system.wire.intact else wire.write_content(source, system.text)

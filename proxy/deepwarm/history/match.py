@@ -106,6 +106,8 @@ def fit(match: Match, prompt: Prompt) -> Fit:
 
 
 def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:
+    if len(matches) == 1:
+        return matches[0]
     return max(matches, key=lambda match: fit(match, prompt), default=None)
 
 

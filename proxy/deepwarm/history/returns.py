@@ -39,9 +39,9 @@ class Returns:
     def earlier(self, match: Match, prompt: Prompt) -> Match | None:
         """A proven match with the latest step that had a request's setup, if its parent hadn't."""
         left = match.parent
-        if _setup(left.client) == _setup(prompt):
+        if not (setups := left.state.memory.get(SETUPS)) or _setup(left.client) == _setup(prompt):
             return None
-        if not (name := left.state.memory.get(SETUPS, {}).get(_name(prompt))):
+        if not (name := setups.get(_name(prompt))):
             return None
         step = self._store.tree(left.lineage.tree).containing(name) or self._load(name)
         if step is None or step is match.latest:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -67,7 +68,7 @@ def hidden_by(summary: Summary | None, slots: Sequence[Slot]) -> set[int]:
 
 def assemble(slots: Sequence[Slot], summary: Summary | None) -> tuple[Message, ...]:
     """The messages that these slots send upstream."""
-    parts = [slot.upstream for slot in slots]
+    parts = list(map(attrgetter("upstream"), slots))
     if summary and (span := summary.span(slots)):
         hidden, place = span
         parts = [() if index in hidden else part for index, part in enumerate(parts)]

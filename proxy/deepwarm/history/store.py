@@ -6,6 +6,7 @@ may run in another thread than `add`, so all that it iterates over is kept in tu
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from math import inf
 from operator import attrgetter
 from threading import Lock
@@ -30,6 +31,7 @@ _LATEST = 12  # A request without a parent is compared with this many recent tre
 _DISTINCTIVE = 32  # A reply of this many characters is unlikely to recur by chance.
 
 Key = tuple[str, int]
+_Candidates = list[tuple[Tree, ...]]  # The trees under each of a reply's anchors, the exact first.
 # This loads any stored steps for the reply at a position in a prompt.
 Recall = Callable[[str, Prompt, int], None]
 
@@ -55,10 +57,12 @@ class Store:
                 recall(scope, prompt, position)
             if (scope, hash(fingerprint(reply))) not in self._index:
                 continue
-            match = self._best(scope, prompt, position)
+            candidates = self._candidates(scope, prompt, position)
+            match = self._best(candidates, prompt, position)
             if match and _is_related(match, reply, prompt):
                 match = _before_the_fork(match, prompt, position)
-                match = only_on_proof(match, self._twins(match, prompt, position), prompt)
+                twins = self._twins(match, candidates, prompt, position)
+                match = only_on_proof(match, twins, prompt)
                 match = match and self._with_retractions(match)
                 return match and _before_a_repeated_question(match, prompt)
             if (strangers := strangers + 1) == _MAX_ANCHORS:
@@ -92,36 +96,34 @@ class Store:
         match = _before_the_fork(replace(match, unedited=True), prompt, 0)
         if not match.reply_returned:
             return None
-        proven = only_on_proof(match, self._twins(match, prompt, match.consumed - 1), prompt)
+        candidates = self._candidates(step.lineage.scope, prompt, anchor := match.consumed - 1)
+        proven = only_on_proof(match, self._twins(match, candidates, prompt, anchor), prompt)
         return self._with_retractions(proven) if proven and proven.proven else None
 
-    def _best(self, scope: str, prompt: Prompt, anchor: int) -> Match | None:
-        reply = prompt.messages[anchor]
-        matches: dict[Tree, list[Match]] = {}
-        for key in map(hash, anchors_at(prompt, anchor, reply)):
-            for tree in self._index.get((scope, key), ()):
-                if tree in matches:
-                    continue
-                found = matches[tree] = []
-                for step in tree.tips_since(reply):
-                    found.append(match := align(step, prompt, anchor, self._marks))
-                    if match.consumed == len(prompt.messages) and step.client == prompt:
-                        return match  # It is a retry.
-                if any(m.unedited and not m.changed for m in found):
-                    return best_of(found, prompt)
-        return best_of([match for found in matches.values() for match in found], prompt)
+    def _candidates(self, scope: str, prompt: Prompt, anchor: int) -> _Candidates:
+        keys = anchors_at(prompt, anchor, prompt.messages[anchor])
+        return [self._index.get((scope, hash(key)), ()) for key in keys]
 
-    def _twins(self, match: Match, prompt: Prompt, anchor: int) -> list[Match]:
+    def _best(self, candidates: _Candidates, prompt: Prompt, anchor: int) -> Match | None:
+        matches = []
+        for tree in dict.fromkeys(chain(*candidates)):
+            found = []
+            for step in tree.tips_since(prompt.messages[anchor]):
+                found.append(match := align(step, prompt, anchor, self._marks))
+                if match.consumed == len(prompt.messages) and step.client == prompt:
+                    return match  # It is a retry.
+            if any(m.unedited and not m.changed for m in found):
+                return best_of(found, prompt)
+            matches += found
+        return best_of(matches, prompt)
+
+    def _twins(
+        self, match: Match, candidates: _Candidates, prompt: Prompt, anchor: int
+    ) -> list[Match]:
         """The other trees that have the same words and replies as a request."""
-        lineage, reply = match.parent.lineage, prompt.messages[anchor]
-        keys = map(hash, anchors_at(prompt, anchor, reply)[:-1])
-        others = {found for key in keys for found in self._index.get((lineage.scope, key), ())}
-        others.discard(self.tree(lineage.tree))
-        aligned = (
-            align(tip, prompt, anchor, self._marks)
-            for other in others
-            for tip in other.tips_since(reply)
-        )
+        others = set(chain(*candidates[:-1])) - {self.tree(match.parent.lineage.tree)}
+        tips = (tip for other in others for tip in other.tips_since(prompt.messages[anchor]))
+        aligned = (align(tip, prompt, anchor, self._marks) for tip in tips)
         return [twin for twin in aligned if twin.unedited]
 
     def _with_retractions(self, match: Match) -> Match:

@@ -1,11 +1,11 @@
 """A request on its way upstream: the kept slots of its parent, then a tail that may be edited."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from msgspec import json, structs
+from msgspec import Struct, json, structs
 
 from deepwarm.context.notes import place_for_a_note
 from deepwarm.history.difference import LOSSES, Difference
@@ -16,6 +16,7 @@ from deepwarm.pipeline.request import Request
 from deepwarm.pipeline.translator import Translator
 from deepwarm.prompt import Message, Prompt, Tool
 from deepwarm.providers.models import Model
+from deepwarm.text.compare import differing
 from deepwarm.tools.calls import Pair, pair_calls
 from deepwarm.tools.toolsets import ToolChange
 
@@ -65,8 +66,7 @@ class Holds(NamedTuple):
         return next(filter(None, (claim.difference.tools for claim in self.claims)), None)
 
 
-@dataclass
-class Draft:
+class Draft(Struct, dict=True):
     request: Request
     client: Prompt
     model: Model
@@ -74,7 +74,7 @@ class Draft:
     holds: Holds
     tools: tuple[Tool, ...]
     malformed: bool  # Whether the request, apart from its messages, is still to be mended.
-    tail: list[Slot] = field(default_factory=list)  # One for each of the client's last messages.
+    tail: list[Slot] = []  # One for each of the client's last messages.
     applied: tuple[str, ...] = ()  # The features that have changed this request.
     rewrites: tuple[Rewrite, ...] = ()
     # A dry run waits for the reply, and then sees the request as it stood at its turn.
@@ -85,7 +85,7 @@ class Draft:
     asks_for_usage: bool = False  # The client didn't ask for a stream's usage, and won't get it.
     expected: Expected | None = None  # A feature has broken the prefix on purpose.
     lessons: tuple[tuple[Key, bytes], ...] = ()
-    scratch: dict[str, Any] = field(default_factory=dict)  # For this request only, by feature.
+    scratch: dict[str, Any] = {}  # For this request only, by feature.
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -100,7 +100,7 @@ class Draft:
         return cls(request, prompt, request.model, state, holds, prompt.tools, prompt.malformed)
 
     def copy(self) -> Self:
-        return replace(self, tail=list(self.tail), scratch=dict(self.scratch))
+        return structs.replace(self, tail=list(self.tail), scratch=dict(self.scratch))
 
     def snapshot(self) -> Snapshot:
         return Snapshot(tuple(self.tail), self.tools, self.malformed, self.asks_for_usage)
@@ -180,8 +180,9 @@ class Draft:
         """The prompt as it now stands."""
         slots, match = list(self.slots), self.request.match
         # An untouched message goes in today's spelling, with whatever fields it has gained.
-        for index, now in enumerate(match.current[: self.holds.kept] if match else ()):
-            if now and now is not slots[index].client and slots[index].upstream == (now,):
+        current = match.current[: self.holds.kept] if match else []
+        for index in differing(current, map(attrgetter("client"), slots)):
+            if (now := current[index]) and slots[index].upstream == (now,):
                 slots[index] = Slot(now, (now,))
         prompt = as_sent(self.client, slots, self.tools, self.state)
         return structs.replace(prompt, malformed=self.malformed)

@@ -4,8 +4,10 @@ For example, `["Be brief.", "Limit: 5"]` becomes `["Be brief.", "Limit: 9", "Use
 of lines differs, and it has two *edits*: a changed value, and an added line.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
+from itertools import compress, count
+from operator import is_not
 from typing import Literal, NamedTuple
 
 from deepwarm.text.values import masked
@@ -81,6 +83,11 @@ def _with_values(
         done_old, done_new = a.stop, b.stop
         if a or b:
             yield Edit.of(before[a.start : a.stop], after[b.start : b.stop])
+
+
+def differing(old: Iterable[object], new: Iterable[object]) -> Iterator[int]:
+    """The indexes at which two lists don't have the very same object. The loop runs in C."""
+    return compress(count(), map(is_not, old, new))
 
 
 def digest(text: str) -> str:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import compress, count, islice, repeat
+from operator import attrgetter, not_
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -149,7 +150,7 @@ class MoveReader:
     def __init__(self, settings: Guard) -> None:
         self._settings = settings
         self._gists: FIFOCache[int, Gist | None] = FIFOCache(_CACHED)
-        self._calls: FIFOCache[int, int] = FIFOCache(_CACHED)
+        self._calls: dict[int, int] = {}
 
     def are_news(self, prompt: Prompt, since: int, reach: int, on_the_trail: Set[int]) -> bool:
         """Tell whether each move from message `since` on makes new native calls that succeed.
@@ -158,7 +159,8 @@ class MoveReader:
         runs before each request goes upstream, so it masks no result.
         """
         messages, end = prompt.messages, len(prompt.messages)
-        made = self._digests(islice((m.calls for m in reversed(messages) if m.calls), reach))
+        calls = filter(None, map(attrgetter("calls"), reversed(messages)))
+        made = self._digests(list(islice(calls, reach)))
         for at, index in enumerate(islice(prompt.latest_turns(), reach)):
             if not messages[index].calls or made.count(made[at]) > 1 or made[at] in on_the_trail:
                 return False
@@ -169,14 +171,14 @@ class MoveReader:
                 break
         return True
 
-    def _digests(self, turns: Iterable[tuple[Call, ...]]) -> list[int]:
-        found, known = [], self._calls
-        for calls in turns:
-            try:
-                found.append(known[hash(calls)])
-            except KeyError:
-                found.append(digest(map(_spelled, _counted(calls, self._settings))))
-                known[hash(calls)] = found[-1]
+    def _digests(self, turns: list[tuple[Call, ...]]) -> list[int]:
+        """Nearly all are known from the last request, and those are looked up in C."""
+        found = list(map(self._calls.get, map(hash, turns), repeat(0)))
+        if len(self._calls) > _CACHED:
+            self._calls = {}
+        for at in compress(count(), map(not_, found)):
+            found[at] = digest(map(_spelled, _counted(turns[at], self._settings)))
+            self._calls[hash(turns[at])] = found[at]
         return found
 
     def latest(self, prompt: Prompt, turns: int) -> list[Move]:
