@@ -33,10 +33,7 @@ def test_stats_filters_by_time_and_conversation_and_refuses_a_bad_filter():
 
 
 def test_the_manual_names_every_key_in_the_schema():
-    pages = (
-        Path(__file__).parents[2] / "docs" / f"{n}.md" for n in ("stats", "sending-less", "aids")
-    )
-    manual = "".join(page.read_text("utf-8") for page in pages)
+    manual = (Path(__file__).parents[2] / "docs" / "stats.md").read_text("utf-8")
     with through() as (client, _):
         schema = client.get("/stats/schema").json()
     keys = {key for shape in schema["$defs"].values() for key in shape["properties"]}
