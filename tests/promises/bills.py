@@ -50,8 +50,11 @@ class Bills:
         allowed = (added * rates.hit + min(added, usage.miss) * rates.miss) / 1e6
         extra = upstream.cost - self._direct.upstream.cost - allowed
         extra = min(extra, 0) if may_miss else extra
-        self._extra_cost[agent.name] += extra
+        # Directly, an opening may hit what another conversation paid for, and deepwarm saved.
+        payers = [agent.name, *(self._extra_cost if extra > 0 and not sent.has_parent else ())]
+        payer = min(payers, key=self._extra_cost.__getitem__)
+        self._extra_cost[payer] += extra
         self.was_no_dearer = extra <= PREAMBLE * rates.miss / 1e6
-        assert self._extra_cost[agent.name] <= PREAMBLE * rates.miss / 1e6, (
+        assert self._extra_cost[payer] <= PREAMBLE * rates.miss / 1e6, (
             f"it costs more than going direct: {sent.actions}, {usage}"
         )

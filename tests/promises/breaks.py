@@ -19,7 +19,7 @@ def reason_for_a_break(client, prompt, broke, fell_back):
     if client.agent.floating and _may_float_in_vain(client):
         return "a text has yet to show that it floats"
     needs_a_note = client.has_changed or NOTE in before.replace(FORGED_NOTE, "")
-    if client.has_the_tag and (needs_a_note or client.agent.floating):
+    if client.has_the_tag and (needs_a_note or client.agent.floating or client.stamp):
         return "the client's text has the note's tag"
     if fell_back:
         return "deepwarm fell back to the client's request"

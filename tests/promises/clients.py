@@ -67,6 +67,8 @@ class Client:
         self.tools = {"todo_write": PATH, **agent.tools, "read": PATH}
         self.tools["search"] = self.search.schema
         self.withdrawn, self.late = [], []  # These are the names of tools.
+        self.breaks_seen = 0  # All forks together had made this many at this one's last request.
+        self.restarts = 0
         self.wants_summary = False  # The next request has no tools.
         self.dropped = set()  # These pieces have left the history unedited.
         self.schemas = set()  # These pieces have been in a tool's description, and are no keys.

@@ -58,6 +58,7 @@ OPT_INS = {
 # Each size has its settings, and the hundreds of tokens in a bulky tool. A break below 8,000 tokens
 # is too cheap for the default settings to hold anything but facts.
 SIZES = {"large": ({}, 90), "small": ({}, 24), "small but held": ({"hold_min_tokens": 1}, 48)}
+KEPT_BRANCHES = 20  # Side requests and retries take up the rest of the 32.
 POINTER = "[Part 1 of"
 NAMES = ["ann", "bob", "cat", "dan", "eve", "fay", "gus", "hal", "ivy", "jon", "kim", "lee"]
 SEEN = Counter()  # What the runs have come across, which shows that they aren't idle.
@@ -94,7 +95,7 @@ class Promises(RuleBasedStateMachine):
         self.names, self.numbers = iter(NAMES), count()
         self.forgets = self.has_translated = self.has_been_bare = self.has_pointed = False
         self.fell_back, self.lost = set(), set()  # These have the names of clients.
-        self.bills = None
+        self.bills, self.breaks = None, Counter()  # The breaks are by name too.
         self.latest = None  # This agent sent the latest request.
         self.latest_of = {}  # This one did, of all the forks with one name.
 
@@ -291,7 +292,7 @@ class Promises(RuleBasedStateMachine):
     def go_back_and_forth(self, who, names, stays, choice):
         """The client goes away, returns, and perhaps does both again. It works at each place."""
         client = self._pick(who)
-        other, was_known = client.fork(), client.is_known
+        other, was_known, restarts = client.fork(), client.is_known, client.restarts
         for name in names:
             change(client, name, choice)
         for stay in stays:
@@ -303,6 +304,7 @@ class Promises(RuleBasedStateMachine):
             # What the holds have saved so far would hide a miss here, so it is judged alone.
             is_lost = self.evicts or self.forgets or client.name in self.fell_back
             is_lost |= self.has_pointed and not was_known
+            is_lost |= client.restarts > restarts  # A new conversation has nothing to return to.
             if not (self.opt_ins or is_lost or client.may_break_by_itself):
                 assert self.bills.was_no_dearer, "a return misses"
                 SEEN["returned"] += 1
@@ -347,9 +349,14 @@ class Promises(RuleBasedStateMachine):
             place = [agent.floating.text in m.text for m in as_sent].index(True)
             client.floated = [*client.floated, place] if is_a_run else [place]
         may_be_forgotten = self.evicts and not self.stored and self.latest is not agent
+        # Only so many branches of a conversation are kept, and each break adds one.
+        if is_pushed_out := self.breaks[agent.name] - client.breaks_seen > KEPT_BRANCHES:
+            self.lost.add(agent.name)
         forbidden = [*client.withdrawn, *(client.tools if client.wants_summary else ())]
         sent = self._both_ways(agent, reply, forbidden if disobeys else (), client)
-        if may_be_forgotten and (sent.broke or not sent.has_parent):
+        self.breaks[agent.name] += bool(sent.broke)
+        client.breaks_seen = self.breaks[agent.name]
+        if (may_be_forgotten or is_pushed_out) and (sent.broke or not sent.has_parent):
             oracle.forget_the_prompts()
             client.floated = client.floated[-1:]
         checks.nothing_withdrawn_is_sent(client, own, upstream.bodies)
@@ -374,7 +381,7 @@ class Promises(RuleBasedStateMachine):
             client.is_keeping = bool(kept) or prompt.count(GREETING) > client.greeted
         else:
             del agent.history[1:]  # It has outgrown the window, and starts again.
-            client.greets = False
+            client.greets, client.restarts = False, client.restarts + 1
         # The tools come back after a summary, and with them what was held back for their sake.
         client.may_break, client.wants_summary = client.wants_summary, False
         client.has_changed = False
@@ -403,6 +410,7 @@ class Promises(RuleBasedStateMachine):
         SEEN["dispatched"] += any(call.name == DISPATCHER for call in upstream.calls)
         self.bills.is_counting &= plain.entry.outcome.accepted  # A refusal ends a direct run.
         self.bills.check_the_figures(agent.name)
+        self.bills.was_no_dearer = True
         if plain.entry.outcome.accepted:
             assert sent.entry.outcome.accepted, "what passes directly passes through the proxy"
             assert self.opt_ins or sent.reply.text == plain.reply.text

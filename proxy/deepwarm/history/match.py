@@ -66,9 +66,14 @@ class Match:
         return min(self.trims, default=len(self.current))
 
     def before(self, position: int) -> "Match":
-        """The same match, as if the client had gone back to before one of its messages."""
+        """The same match, as if the client had gone back to before one of its messages.
+
+        A note at that place was written for another try, which may have been another person's.
+        """
         present = (at for at, message in enumerate(self.current) if message)
         end = next((at for at in present if self.start_of(at) >= position), len(self.current))
+        while end and self.parent.slots[end - 1].client is None:
+            end -= 1
         return replace(
             self,
             current=self.current[:end],
@@ -84,11 +89,12 @@ class Fit(NamedTuple):
     unedited: bool
     same_prompt: bool
     same_setup: bool
-    consumed: int
+    before_the_edit: int
     is_main: bool  # A side request with a new prompt continues the work, and no other side request.
     equal_prompt: bool
     warm: bool  # The request contains a whole step, which the cache then has.
     likeness: float
+    consumed: int  # This comes late, as a sibling may have been asked the same next question.
     unchanged: int
 
 
@@ -101,8 +107,9 @@ def fit(match: Match, prompt: Prompt) -> Fit:
     earliest = match.parent.lineage.ancestors[:1]
     warm = match.whole or any(ancestor.length <= len(match.current) for ancestor in earliest)
     is_main = same_prompt or match.parent.lineage.membership.aside_since is None
-    closeness = match.likeness == 1, warm, match.likeness, -len(match.changed)
-    return Fit(match.unedited, same_prompt, same_setup, match.consumed, is_main, *closeness)
+    before_the_edit = 0 if match.unedited else match.consumed
+    closeness = match.likeness == 1, warm, match.likeness, match.consumed, -len(match.changed)
+    return Fit(match.unedited, same_prompt, same_setup, before_the_edit, is_main, *closeness)
 
 
 def best_of(matches: Sequence[Match], prompt: Prompt) -> Match | None:

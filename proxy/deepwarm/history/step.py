@@ -15,6 +15,8 @@ from deepwarm.prompt import Message, Prompt, Reply, Tool, Usage
 # client has put among the kept slots.
 TOOLS, EXTRA = -1, -2
 Memory = dict[str, Any]  # What features remember, by their names. It is always safe to lose.
+# The first slot that a break has made anew remembers, under this key, where that step's reply goes.
+REPLY_AT = "reply_at"
 
 
 class Slot(Struct, frozen=True):

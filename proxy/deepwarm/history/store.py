@@ -48,8 +48,11 @@ class Store:
     def size(self) -> float:
         return self._trees.currsize
 
-    def find(self, scope: str, prompt: Prompt, recall: Recall) -> Match | None:
-        """A request's parent, which is a step of a tree whose reply it contains."""
+    def find(self, scope: str, prompt: Prompt, received: Prompt, recall: Recall) -> Match | None:
+        """A request's parent, which is a step of a tree whose reply it contains.
+
+        A feature may have recast the prompt. A retry is known by the one that was `received`.
+        """
         strangers = 0
         for age, position in enumerate(prompt.latest_turns()):
             reply = prompt.messages[position]
@@ -58,13 +61,13 @@ class Store:
             if (scope, hash(fingerprint(reply))) not in self._index:
                 continue
             candidates = self._candidates(scope, prompt, position)
-            match = self._best(candidates, prompt, position)
+            match = self._best(candidates, prompt, received, position)
             if match and _is_related(match, reply, prompt):
                 match = _before_the_fork(match, prompt, position)
                 twins = self._twins(match, candidates, prompt, position)
                 match = only_on_proof(match, twins, prompt)
                 match = match and self._with_retractions(match)
-                return match and _before_a_repeated_question(match, prompt)
+                return match and _before_a_repeated_question(match, prompt, received)
             if (strangers := strangers + 1) == _MAX_ANCHORS:
                 break
         return None
@@ -104,13 +107,15 @@ class Store:
         keys = anchors_at(prompt, anchor, prompt.messages[anchor])
         return [self._index.get((scope, hash(key)), ()) for key in keys]
 
-    def _best(self, candidates: _Candidates, prompt: Prompt, anchor: int) -> Match | None:
+    def _best(
+        self, candidates: _Candidates, prompt: Prompt, received: Prompt, anchor: int
+    ) -> Match | None:
         matches = []
         for tree in dict.fromkeys(chain(*candidates)):
             found = []
             for step in tree.tips_since(prompt.messages[anchor]):
                 found.append(match := align(step, prompt, anchor, self._marks))
-                if match.consumed == len(prompt.messages) and step.client == prompt:
+                if match.consumed == len(prompt.messages) and step.client == received:
                     return match  # It is a retry.
             if any(m.unedited and not m.changed for m in found):
                 return best_of(found, prompt)
@@ -182,13 +187,13 @@ def _before_the_fork(match: Match, prompt: Prompt, anchor: int) -> Match:
     return replace(found, latest=match.parent) if found and found.unedited else match
 
 
-def _before_a_repeated_question(match: Match, prompt: Prompt) -> Match:
+def _before_a_repeated_question(match: Match, prompt: Prompt, received: Prompt) -> Match:
     """A question that is asked again goes into the tail, so that a note can stand before it."""
     asked, messages = match.parent.client, prompt.messages
-    if match.consumed < len(messages) or (asked.messages, asked.tools) == (messages, prompt.tools):
+    is_a_retry = (asked.messages, asked.tools) == (received.messages, received.tools)
+    if match.consumed < len(messages) or is_a_retry:
         return match
-    place = place_for_a_note(messages)
-    return match.before(place) if place < len(messages) else match
+    return match.before(place_for_a_note(messages))
 
 
 def _is_related(match: Match, reply: Message, prompt: Prompt) -> bool:

@@ -137,7 +137,8 @@ class Core:
         if not (request.prompt and request.model):
             return request
         recall = partial(self.archive.recall, self.store)
-        return request.against(self.store.find(request.scope, request.prompt, recall))
+        found = self.store.find(request.scope, request.prompt, request.as_received, recall)
+        return request.against(found)
 
     def _returned(self, request: Request) -> Request:
         """If the parent can't be kept, continue an earlier step of which more can be."""

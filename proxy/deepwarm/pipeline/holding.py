@@ -17,7 +17,7 @@ from deepwarm.context.notes import has_the_tag, note
 from deepwarm.history.comparison import Differences
 from deepwarm.history.difference import LOSSES, Difference
 from deepwarm.history.match import Match
-from deepwarm.history.step import EXTRA, Memory, Slot
+from deepwarm.history.step import EXTRA, REPLY_AT, Memory, Slot
 from deepwarm.pipeline.draft import Draft, Held, Holds
 from deepwarm.pipeline.feature import Claim, Feature
 from deepwarm.prompt import Message, Prompt
@@ -64,8 +64,10 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
             claims, unclaimed = _claim(draft, features, _within(draft, kept), kept)
         held = sorted(chain(*claims.values()), key=lambda claim: claim.difference.slot)
         limits = [_break_point(draft, features, unclaimed, kept)] if unclaimed else []
-        if not (_may_hold_context(match, unedited) or draft.is_a_retry):
-            limits += [claim.difference.slot for claim in held if claim.difference.kind != "turn"]
+        if held and not draft.is_a_retry:
+            context = (claim.difference for claim in held if claim.difference.kind != "turn")
+            own = _own_slots(match, unedited)
+            limits += [one.slot for one in context if max(one.slot, 0) >= own]
         if not limits and (limits := _beside_a_false_note(draft, held, has_the_same_rules)):
             because = "note-tag"
         if not limits and (limits := _room_for_the_note(match, kept, held, settings)):
@@ -166,12 +168,20 @@ def _break_point(
     return kept
 
 
-def _may_hold_context(match: Match, unedited: int) -> bool:
+def _own_slots(match: Match, unedited: int) -> int:
+    """How many of the parent's slots surely have the context that this request's client sent.
+
+    Only a reply ties a request to the context that it was written under. For example, Ann and Bob
+    go on from one cloned chat. Bob's request is a break, so its slots have his folder listing. They
+    may still fit Ann's next request best, but she doesn't have the reply that Bob got.
+    """
     slots = match.parent.slots
-    # Only a reply that deepwarm recorded ties a request to this step's system prompt. Without one
-    # before the first edit, that prompt may be another client's.
-    reply_is_next = match.reply_returned and unedited == len(slots)
-    return reply_is_next or any(slot.model for slot in slots[:unedited])
+    if match.reply_returned and unedited == len(slots):
+        return len(slots)
+    if not any(slot.model for slot in slots[:unedited]):
+        return 0
+    remade = (at for at, slot in enumerate(slots) if slot.memory.get(REPLY_AT, -1) >= unedited)
+    return next(remade, len(slots))
 
 
 def _held_by_other_rules(
