@@ -27,7 +27,8 @@ def with_losses(core: Core, draft: Draft, entry: Entry) -> Entry:
 def _new_losses(draft: Draft) -> set[str]:
     """Only the messages that this model has not had before are looked into."""
     match, model = draft.request.match, draft.model
-    seen = match.start_of(match.unedited) if match and match.parent.model == model.name else 0
+    is_known = match and match.parent.model == model.name
+    seen = match.start_of(draft.holds.unedited) if match and is_known else 0
     if match and draft.request.skipped_because and match.latest.upstream != match.latest.client:
         seen = 0  # What was mended for earlier requests goes unmended in this one.
     found = set[str]().union(*map(losses.in_tool, draft.client.tools))
