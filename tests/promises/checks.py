@@ -75,7 +75,8 @@ def only_facts_and_marked_lines_give_way_to_a_pointer(client, messages):
 def reasoning_is_not_invented(client, messages):
     """Each turn has its own reasoning, a part of that, or none."""
     for turn in messages:
-        if turn.role != "assistant" or client.dropped.intersection(tokens(turn.text)):
+        said = " ".join([turn.text, *(call.arguments for call in turn.calls)])
+        if turn.role != "assistant" or client.dropped.intersection(tokens(said)):
             continue
         ids = {call.id for call in turn.calls}
         own = "".join(
