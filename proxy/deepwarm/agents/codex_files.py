@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from deepwarm.settings import SetupError
+from deepwarm.settings import SetupError, as_setup_error
 
 Values = dict[tuple[str, ...], Any]  # Each key is the path of a setting.
 
@@ -85,23 +85,19 @@ def dotted(values: Values) -> str:
 
 
 def read(file: Path, must_exist: bool = False) -> Values:
+    with as_setup_error(f"can't read {file}"):
+        text = file.read_text(encoding="utf-8-sig") if must_exist or file.exists() else ""
     try:
-        return dict(_flat(tomllib.loads(file.read_text(encoding="utf-8-sig")), ()))
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and not must_exist:
-            return {}
-        raise SetupError(f"can't read {file}: {error.strerror}") from None
+        return dict(_flat(tomllib.loads(text), ()))
     except ValueError as error:
-        raise SetupError(f"{file} is not valid TOML in UTF-8: {error}") from None
+        raise SetupError(f"{file} is not valid TOML: {error}") from None
 
 
 def write(file: Path, values: Values) -> None:
-    try:
+    with as_setup_error(f"can't write {file}"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch(mode=0o600)  # The user's profile may hold a token.
         file.write_text(dotted(values) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise SetupError(f"can't write {file}: {error.strerror}") from None
 
 
 def _flat(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from deepwarm.agents.choices import flag_values, host_of
 from deepwarm.agents.parts import Start
 from deepwarm.providers.provider import DEEPSEEK
-from deepwarm.settings import SetupError
+from deepwarm.settings import SetupError, as_setup_error
 
 # The list of models runs to the next key at the margin, and an entry to the next at its own depth.
 _MODELS = re.compile(r"^models:.*\n(?:[ #-].*\n|\n)*", re.MULTILINE)
@@ -34,11 +34,8 @@ def copied_config(start: Start) -> Iterator[None]:
 
 
 def _pointed(file: Path, start: Start) -> str:
-    try:
+    with as_setup_error(f"can't read {file}"):
         text = file.read_text(encoding="utf-8-sig") + "\n"
-    except (OSError, UnicodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it isn't UTF-8"
-        raise SetupError(f"can't read {file}: {reason}") from None
 
     def point(models: re.Match[str]) -> str:
         return _ENTRY.sub(lambda entry: _pointed_entry(entry[0], start), models[0])

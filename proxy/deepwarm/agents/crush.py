@@ -14,7 +14,7 @@ from pathlib import Path
 from deepwarm.agents.choices import host_of
 from deepwarm.agents.parts import Environment, Place, Start
 from deepwarm.agents.places import layers
-from deepwarm.settings import SetupError
+from deepwarm.settings import SetupError, as_setup_error
 
 # It looks for these by their place next to its settings.
 _NEIGHBOURS = ("crushrc", "CRUSH.md", "../AGENTS.md")
@@ -34,13 +34,11 @@ def copied_settings(start: Start) -> Iterator[None]:
         raise SetupError(f"{where} would lead Crush past the proxy. Remove it from that file")
     theirs, ours = _folder(start.env), start.scratch / "crush"
     ours.mkdir()
-    try:
+    with as_setup_error(f"can't copy Crush's settings from {theirs}"):
         (ours / "crush.json").write_text(_pointed(theirs / "crush.json", start), encoding="utf-8")
         for name in _NEIGHBOURS:
             if (theirs / name).is_file():
                 shutil.copyfile(theirs / name, ours / name)
-    except OSError as error:
-        raise SetupError(f"can't copy {error.filename}: {error.strerror}") from None
     start.env["CRUSH_GLOBAL_CONFIG"] = str(ours)
     yield
 

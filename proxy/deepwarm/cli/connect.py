@@ -9,7 +9,7 @@ from deepwarm.agents import codex, codex_catalog
 from deepwarm.agents.parts import Agent
 from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, agent_named
 from deepwarm.cli.prices import flash_saving
-from deepwarm.settings import Prices, SetupError
+from deepwarm.settings import Prices, SetupError, as_setup_error
 from deepwarm.text.display import printable
 
 _TO_POWERSHELL = (
@@ -55,9 +55,7 @@ def _write_catalog() -> None:
     if (text := codex_catalog.catalog(["codex"], os.environ)) is None:
         raise SetupError("the catalogue is made from `codex debug models --bundled`, which failed")
     file = codex.home(os.environ) / codex_catalog.FILE_NAME
-    try:
+    with as_setup_error(f"can't write {file}"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise SetupError(f"can't write {file}: {error.strerror}") from None
     print(printable(f"deepwarm: wrote {file}"), file=sys.stderr)

@@ -11,7 +11,7 @@ import os
 import sys
 from typing import Any
 
-from deepwarm.settings import SetupError
+from deepwarm.settings import SetupError, as_setup_error
 
 PREFIX = "DEEPWARM_"
 _MAX_FILE = 1 << 20
@@ -75,11 +75,8 @@ def _read_file(path: str) -> Layer:
     import re
     import tomllib
 
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            data = file.read(_MAX_FILE + 1)
-    except OSError as error:
-        raise SetupError(f"can't read {path}: {error.strerror}") from None
+    with as_setup_error(f"can't read {path}"), open(os.path.expanduser(path), "rb") as file:
+        data = file.read(_MAX_FILE + 1)
     if len(data) > _MAX_FILE:
         raise SetupError(f"{path} is over 1 MiB, which no settings file is")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -12,7 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import truststore
 from yarl import URL
 
-from deepwarm import settings
+from deepwarm.settings import SetupError, as_setup_error
 
 _SYSTEM_AUTHORITIES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -34,7 +34,7 @@ def http_proxy(url: URL) -> URL | None:
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return URL(proxy)
     # The message doesn't quote the value, which may hold a password.
-    raise settings.SetupError(f"{scheme.upper()}_PROXY must be an http:// or https:// URL")
+    raise SetupError(f"{scheme.upper()}_PROXY must be an http:// or https:// URL")
 
 
 def _is_loopback(host: str) -> bool:
@@ -60,7 +60,5 @@ def trust(url: URL) -> ssl.SSLContext:
         folder = default.capath
     if url.scheme == "http" or not (file or folder):
         return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
+    with as_setup_error("SSL_CERT_FILE can't be used"):
         return ssl.create_default_context(cafile=file or None, capath=folder or None)
-    except OSError as error:
-        raise settings.SetupError(f"SSL_CERT_FILE can't be used: {error.strerror}") from None

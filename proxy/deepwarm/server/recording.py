@@ -14,7 +14,7 @@ import msgspec
 
 from deepwarm.dialects.recording import Recorded, RecordedReply
 from deepwarm.server.driver import Finished
-from deepwarm.settings import SetupError, expanded
+from deepwarm.settings import SetupError, as_setup_error, expanded
 from deepwarm.text.keys import secrets_of
 
 # Any header might carry a secret, so only these are kept.
@@ -68,12 +68,10 @@ def recording_to(path: Path, warn: Callable[[str], None]) -> Iterator[Callable[[
 def _open(path: Path) -> RawIOBase:
     if path.suffix in (".xz", ".gz"):
         raise SetupError(f"record to a plain file, such as {path.stem}, and compress it afterwards")
-    try:
+    with as_setup_error(f"can't record to {path}"):
         if path.is_file():
             _prepare(path)
         return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
-    except OSError as error:
-        raise SetupError(f"can't record to {path}: {error.strerror}") from None
 
 
 def _prepare(path: Path) -> None:

@@ -4,6 +4,8 @@ The tables need pydantic, which takes many times as long to import as `deepwarm 
 take in all. So they are loaded on first use, and this module has what that command needs too.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
 Currency = Literal["USD", "CNY"]
@@ -13,6 +15,17 @@ DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8484
 
 class SetupError(Exception):
     """Something that the user has to put right. The message is one line, and says what."""
+
+
+@contextmanager
+def as_setup_error(problem: str) -> Iterator[None]:
+    """Report trouble with a file in one line, such as "can't read x.toml: Permission denied"."""
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(f"{problem}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{problem}: it isn't UTF-8") from None
 
 
 if TYPE_CHECKING:

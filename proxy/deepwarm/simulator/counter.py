@@ -7,7 +7,7 @@ from pathlib import Path
 
 import deepseek_recipe as recipe
 
-from deepwarm.settings import SetupError
+from deepwarm.settings import SetupError, as_setup_error
 from deepwarm.text.tokens import estimate
 
 # No token spans a special one, so the text between two is counted once, however often it is sent.
@@ -26,10 +26,10 @@ class Counter:
 
 
 def _load(path: Path) -> Callable[[str], int]:
+    with as_setup_error(f"can't read {path}"):
+        text = path.read_text("utf-8-sig")
     try:
-        tokenizer = recipe.Tokenizer.from_str(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise SetupError(f"can't read {path}: {error.strerror}") from None
+        tokenizer = recipe.Tokenizer.from_str(text)
     except (ValueError, RuntimeError):
         raise SetupError(f"{path} is not a Hugging Face tokenizer.json") from None
     return lambda text: len(tokenizer.encode(text))

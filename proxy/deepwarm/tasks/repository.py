@@ -1,15 +1,14 @@
 """Questions to the user's git work tree. None of them changes it."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
-from deepwarm.settings import SetupError
+from deepwarm.settings import SetupError, as_setup_error
 from deepwarm.tasks.git import Git, GitError
 from deepwarm.tasks.readable_files import in_a_repository
 
@@ -44,20 +43,13 @@ class Repository:
         """Each linked work tree has its own."""
         return Path(self.git("rev-parse", "--absolute-git-dir"))
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
         """Keep other runs out of this work tree. The lock ends with the process."""
-        lock = FileLock(self.git_folder / "deepwarm.lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise SetupError("another task or review is running in this work tree") from None
-        except OSError as error:
-            raise SetupError(f"can't write to {error.filename}: {error.strerror}") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        with as_setup_error(f"can't write to {self.git_folder}"):
+            try:
+                return FileLock(self.git_folder / "deepwarm.lock", timeout=0).acquire()
+            except Timeout:
+                raise SetupError("another task or review is running in this work tree") from None
 
     def own_index(self, name: str) -> dict[str, str]:
         """Return the variables for a copy of the index, which knows the unchanged files' times."""

@@ -1,5 +1,6 @@
 """Install the service, remove it, and report on it."""
 
+import os
 import re
 import shutil
 import sys
@@ -18,7 +19,7 @@ from deepwarm.cli.service.managers import Manager, failure_of, this_systems_mana
 from deepwarm.cli.service.plan import Plan, plan_from_this_shell, read_plan, service_folder
 from deepwarm.cli.sources import Layer
 from deepwarm.server import hosting
-from deepwarm.settings import Settings, SetupError
+from deepwarm.settings import Settings, SetupError, as_setup_error
 from deepwarm.text.display import printable
 
 _PATIENCE_SECONDS = 45
@@ -122,11 +123,9 @@ def _remove(manager: Manager, folder: Path) -> None:
     problems = [failure_of(command) for command in manager.stop]
     if not _wait_until(lambda: not runner.address(folder) and failure_of(manager.has_service)):
         raise SetupError(f"{manager.title} didn't remove the service. {' '.join(problems)}".strip())
-    try:
-        with suppress(FileNotFoundError, NotADirectoryError):
+    with as_setup_error(f"can't remove {manager.file}"):
+        if os.path.lexists(manager.file):
             manager.file.unlink()
-    except OSError as error:
-        raise SetupError(f"can't remove {manager.file}: {error.strerror}") from None
     shutil.rmtree(folder, ignore_errors=True)
 
 
