@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from deepwarm.agents.bypasses import check_route
-from deepwarm.agents.parts import Agent
-from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, agent_named
+from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, Agent, agent_named
 from deepwarm.settings import SetupError
 from tests.forks import deepwarm
 from tests.sockets import through

@@ -4,8 +4,7 @@ import tomllib
 
 import pytest
 
-from deepwarm.agents.parts import Agent
-from deepwarm.agents.recipes import AGENTS
+from deepwarm.agents.recipes import AGENTS, Agent
 from deepwarm.cli.connect import connect
 from deepwarm.settings import SetupError
 from tests.forks import deepwarm

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from deepwarm.agents import codex_files, system_proxy
+from deepwarm.agents import system_proxy
 from deepwarm.agents.keys import with_keys
 from deepwarm.agents.launch import model_for, pointed_at, recognise
+from deepwarm.agents.preparations import codex_files
 from deepwarm.providers.provider import DEEPSEEK
 from deepwarm.settings import Settings, SetupError
 
@@ -563,7 +564,7 @@ def test_another_vendors_login_is_not_merged_into_codexs_provider(start, login):
 _A_RUN = """
 import sys
 from pathlib import Path
-from deepwarm.agents.codex_files import profile
+from deepwarm.agents.preparations.codex_files import profile
 with profile({("ours",): 1}, Path(sys.argv[1]), []) as name:
     print(name, flush=True)
     input()

@@ -5,13 +5,14 @@ A value may be or hold a key, so nothing of it is shown but an address's host an
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass
 
-from deepwarm.agents.parts import Agent, Environment, Place
+from msgspec.structs import replace
+
 from deepwarm.agents.places import Found, layers
+from deepwarm.agents.recipes import Agent, Environment, Place
 from deepwarm.agents.system_proxy import LOOPBACK
 from deepwarm.settings import SetupError
 

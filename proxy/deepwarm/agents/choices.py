@@ -9,8 +9,8 @@ from pathlib import Path
 from string import Template
 from urllib.parse import urlsplit
 
-from deepwarm.agents.parts import Default, Environment, ModelChoice, Saved
 from deepwarm.agents.programs import located
+from deepwarm.agents.recipes import Default, Environment, ModelChoice, Saved
 
 _PATIENCE = 120  # A runner such as npx may first have to download the agent.
 _WITH_A_DEFAULT = re.compile(r"\$\{(\w+):-(.*?)\}")
@@ -57,6 +57,11 @@ def flag_values(flags: tuple[str, ...], arguments: list[str]) -> list[tuple[slic
         elif word[:2] in flags and word[2:]:  # A short flag's value may be attached to it.
             found.append((slice(at, at + 1), word[2:]))
     return found
+
+
+def remove_flags(flags: tuple[str, ...], arguments: list[str]) -> None:
+    for place, _ in reversed(flag_values(flags, arguments)):
+        del arguments[place]
 
 
 def paths_of(files: tuple[str, ...], env: Environment) -> list[Path]:

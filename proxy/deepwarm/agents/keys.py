@@ -5,8 +5,8 @@ from itertools import chain
 from secrets import token_hex
 
 from deepwarm.agents.choices import host_of
-from deepwarm.agents.parts import Environment, Launch, Place
 from deepwarm.agents.places import layers
+from deepwarm.agents.recipes import Environment, Launch, Place
 from deepwarm.agents.system_proxy import LOOPBACK
 from deepwarm.providers.provider import DEEPSEEK, Provider
 from deepwarm.settings import Settings, SetupError

@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 
 from deepwarm.agents.choices import chosen_model, is_chosen, names_a_model, saved_values
 from deepwarm.agents.keys import hosts_of
-from deepwarm.agents.parts import Default, Environment, Launch, Start
-from deepwarm.agents.recipes import AGENTS, ANY_PROGRAM
+from deepwarm.agents.preparations import PREPARATIONS
+from deepwarm.agents.recipes import AGENTS, Default, Environment, Launch, agent_named
+from deepwarm.agents.start import Start
 from deepwarm.agents.system_proxy import proxy_variables
 from deepwarm.providers.provider import Provider
 from deepwarm.settings import Settings, SetupError
@@ -23,6 +24,7 @@ _RUNNER_OPTIONS_WITH_A_VALUE = {"-p", "--package", "--from", "--with", "--python
 
 @dataclass(frozen=True)
 class Command:
+    name: str  # This is the recipe's name.
     title: str
     recipe: Launch
     program: list[str]  # These words end with the agent's name, and may begin with `npx`.
@@ -31,16 +33,18 @@ class Command:
 
 def recognise(words: list[str]) -> Command:
     end = _agent_position(words) + 1
-    names = {_name(words[end - 1]), re.sub(r"(?<=.)@.*", "", words[end - 1])}  # One has its scope.
-    agent = next((agent for agent in AGENTS if names & {*agent.commands}), None)
-    if agent is None:
-        return Command(words[0], ANY_PROGRAM, words[:end], words[end:])
+    # A package such as `@opencode/cli` is known only with its scope.
+    names = {_name(words[end - 1]), re.sub(r"(?<=.)@.*", "", words[end - 1])}
+    known = next((agent for agent in AGENTS if names & {*agent.commands}), None)
+    agent = known or agent_named("sdk")
     if agent.launch is None:
         raise SetupError(
             f"{agent.title} takes its address only from its own files: "
             f"use `deepwarm serve` and `deepwarm connect {agent.name}`"
         )
-    return Command(agent.title, agent.launch, words[:end], words[end:])
+    return Command(
+        agent.name, agent.title if known else words[0], agent.launch, words[:end], words[end:]
+    )
 
 
 def _name(word: str) -> str:
@@ -85,12 +89,13 @@ def pointed_at(
     provider, choice = Provider.of(settings), command.recipe.model
     if choice and not (model or provider.native or names_a_model(choice, command.arguments)):
         model = provider.own_id(chosen_model(choice, command.arguments, user))
-    with TemporaryDirectory(prefix="deepwarm-") as scratch:
-        arguments, hosts = list(command.arguments), hosts_of(provider, settings)
-        start = Start(url, Path(scratch), command.program, arguments, dict(user), provider, hosts)
+    with TemporaryDirectory(prefix="deepwarm-") as scratch, ExitStack() as ending:
+        words, hosts = (command.program, list(command.arguments)), hosts_of(provider, settings)
+        start = Start(url, Path(scratch), *words, dict(user), provider, hosts, ending)
         _follow_the_recipe(start, command, user, model)
-        with command.recipe.prepare(start) if command.recipe.prepare else nullcontext():
-            yield start
+        if prepare := PREPARATIONS.get(command.name):
+            prepare(start)
+        yield start
 
 
 def _follow_the_recipe(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deepwarm.agents.choices import paths_of
-from deepwarm.agents.parts import Environment, Place
+from deepwarm.agents.recipes import Environment, Place
 from deepwarm.settings import SetupError
 from deepwarm.text.jsonc import plain_json
 

@@ -1,54 +1,157 @@
-"""Load the recipes that point each known agent and framework at the proxy."""
+"""What each key of a recipe means, and the recipes of all known agents and frameworks.
+
+In each text, `{url}` stands for the proxy's address, `{file}` for the scratch file's path, and
+`{model}` for the model that `run` sets. `{flash}` and `{pro}` are the provider's ids for those two.
+
+In a list of files, a later one wins. `$NAME` and `${NAME:-default}` are variables. `$REPOSITORY` is
+the git repository's root. `$PARENTS` is each folder from that root, or else from the top, down to
+the current one, and `$ABOVE` is each folder above those.
+"""
 
 import tomllib
-from dataclasses import replace
+from collections.abc import Mapping
 from importlib.resources import files
 
 import msgspec
 
-from deepwarm.agents import claude, codex, continue_cli, crush, kilo, opencode
-from deepwarm.agents.parts import Agent, Launch
 from deepwarm.settings import SetupError
 
+Environment = Mapping[str, str]
 
-def _load(file: str) -> dict[str, Agent]:
+
+class _Table(msgspec.Struct, forbid_unknown_fields=True):
+    """A table of a TOML file. A misspelt key is an error."""
+
+
+class Vendor(_Table):
+    """Another vendor's variables. Their key counts as the provider's only if `url` points there."""
+
+    url: str
+    path: str
+    keys: tuple[str, ...]  # These variables are given the provider's key.
+    other_keys: tuple[str, ...] = ()  # The agent could also send a key from these.
+    files: tuple[str, ...] = ()  # The agent also takes these variables from `env` in this JSON.
+
+
+class Default(_Table):
+    """A default applies only if the user has not made the choice."""
+
+    env: dict[str, str] = {}
+    args: tuple[str, ...] = ()
+    unless_arg: str = ""  # The user has chosen if an argument matches this pattern.
+    unless_line: str = ""  # The user has also chosen if a line in `files` contains this one.
+    files: tuple[str, ...] = ()
+
+
+class Saved(_Table):
+    """This is a pattern to look for in the user's files."""
+
+    pattern: str
+    files: tuple[str, ...]
+
+
+class Place(_Table):
+    """This is a variable, or a key in JSON, TOML, YAML or `.env` files."""
+
+    # In a dotted key, `*` is any entry of a table or list, and `$name` is that top key's value.
+    # Several keys are joined with `|`.
+    key: str
+    files: tuple[str, ...] = ()
+    json_env: str = ""  # This variable holds JSON that wins over the files.
+    comments: bool = False  # The JSON may have comments, and its file may end in `.jsonc`.
+
+
+class Detour(Place):
+    """A value here may lead an agent past the proxy, although its address is right."""
+
+    unless: str = ""  # A value that matches this pattern is harmless, as is the proxy's address.
+    says: str = "may send it elsewhere"
+
+
+class ModelChoice(_Table):
+    """This says where an agent takes its model from, and how to give it one."""
+
+    flags: tuple[str, ...] = ("-m", "--model")
+    # After the flags, the first of these wins. Each is a variable, or a pattern with one group.
+    sources: tuple[str | Saved, ...] = ()
+    aliases: dict[str, str] = {}  # A value may be a `$VARIABLE`.
+    # Each of these flags stands for a model, which is taken if nothing else names one.
+    shortcuts: dict[str, str] = {}
+    prefix: str = ""  # The agent puts this before an id, to say whose model it is.
+    suffix: str = ""  # This pattern may follow a model's name, and is no part of it.
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    json_env: dict[str, str] = {}
+
+
+class Headless(_Table):
+    """This says how an agent does one pass of a task. The prompt goes on stdin.
+
+    `{session}` stands for the conversation's id, and `{answer}` for a file to write its answer to.
+    """
+
+    first: tuple[str, ...]
+    later: tuple[str, ...]  # These resume the conversation of the first pass.
+    reserved: tuple[str, ...]  # With one of these flags from the user, passes would not work.
+    subcommand: tuple[str, ...] = ()  # This is its name, and then its aliases.
+    # This lets it edit the work tree, and no more. It is the same in every pass, as another mode
+    # would bring other tools, and so break the cache.
+    may_edit: Default | None = None
+    without_git: tuple[str, ...] = ()  # It needs these to start outside a repository.
+    # If this is set, the agent prints JSON events, and gives its conversation's id under this key.
+    session_key: str = ""
+
+
+class Launch(_Table):
+    if_silent: str  # This tells the user the likely reason why no request came.
+    dialect: str = "chat"
+    env: dict[str, str] = {}
+    json_env: dict[str, str] = {}  # This is merged into the current value.
+    json_env_elsewhere: dict[str, str] = {}  # So is this, on other hosts.
+    args: tuple[str, ...] = ()
+    file: tuple[str, str] | None = None  # These are a scratch file's name and text.
+    vendors: tuple[Vendor, ...] = ()
+    needs_key: bool = False  # Without the provider's key, the agent could use another login.
+    # The agent needs these variables' models from its files, but won't read them in this launch.
+    file_variables: Saved | None = None
+    defaults: tuple[Default, ...] = ()
+    # These defaults apply only if a tool that is loaded late would break the model's cache.
+    without_late_tools: tuple[Default, ...] = ()
+    model: ModelChoice | None = None
+    headless: Headless | None = None  # Without it, a task can't resume the agent's conversation.
+    no_model: tuple[str, ...] = ()  # These subcommands call no model, and get no added flags.
+    uses_system_proxy: bool = False  # The agent sends even loopback requests to an HTTP proxy.
+
+
+class Agent(_Table):
+    name: str
+    title: str
+    where: str  # This tells the user where to put the permanent setting.
+    setting: str = ""
+    commands: tuple[str, ...] = ()  # `run` knows the agent by these programs and packages.
+    launch: Launch | None = None  # It is None if only the agent's own files can set the address.
+    in_shell: bool = False  # The setting is shell commands, and not a file's or a program's text.
+    address: tuple[Place, ...] = ()  # The agent takes its address from the first of these.
+    detours: tuple[Detour, ...] = ()
+    unread: str = ""  # This could still lead it past the proxy, so `doctor` is never sure.
+
+    def setting_for(self, url: str) -> str:
+        return self.setting.replace("{url}", url)
+
+
+def _load(file: str) -> tuple[Agent, ...]:
     tables = tomllib.loads(files(__package__).joinpath(file).read_text("utf-8"))
-    return {name: msgspec.convert({"name": name} | keys, Agent) for name, keys in tables.items()}
+    return tuple(msgspec.convert({"name": name} | keys, Agent) for name, keys in tables.items())
 
 
-def _launch(agent: Agent) -> Launch:
-    assert agent.launch
-    return agent.launch
-
-
-_PREPARATIONS = {
-    "claude": claude.status_line,
-    "codex": codex.temporary_profile,
-    "continue": continue_cli.copied_config,
-    "crush": crush.copied_settings,
-    "kilo": kilo.without_a_daemon,
-    "opencode": opencode.private_server,
-}
-_agents = _load("agents.toml")
-_agents["codex"] = replace(_agents["codex"], setting=codex.LASTING_SETTING)
-_agents |= {
-    name: replace(_agents[name], launch=replace(_launch(_agents[name]), prepare=prepare))
-    for name, prepare in _PREPARATIONS.items()
-}
-AGENTS = tuple(_agents.values())
-ANY_PROGRAM = _launch(_agents["sdk"])
-FRAMEWORKS = tuple(_load("frameworks.toml").values())
+AGENTS, FRAMEWORKS = _load("agents.toml"), _load("frameworks.toml")
 _ALIASES = {"openai": "sdk"}
 
 
 def agent_named(name: str) -> Agent:
-    everything = (*AGENTS, *FRAMEWORKS)
+    everything, wanted = (*AGENTS, *FRAMEWORKS), _ALIASES.get(name.lower(), name.lower())
     for agent in everything:
-        if _ALIASES.get(name.lower(), name.lower()) in (
-            agent.name,
-            agent.title.lower(),
-            *agent.commands,
-        ):
+        if wanted in (agent.name, agent.title.lower(), *agent.commands):
             return agent
     names = ", ".join(agent.name for agent in everything)
     raise SetupError(f"no agent is called {name!r}; the names are {names}")

@@ -2,7 +2,7 @@
 
 from urllib.request import getproxies
 
-from deepwarm.agents.parts import Environment
+from deepwarm.agents.recipes import Environment
 
 LOOPBACK = ("127.0.0.1", "localhost")
 

@@ -5,9 +5,8 @@ import re
 import sys
 import time
 
-from deepwarm.agents import codex, codex_catalog
-from deepwarm.agents.parts import Agent
-from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, agent_named
+from deepwarm.agents.preparations import codex, codex_catalog
+from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, Agent, agent_named
 from deepwarm.cli.prices import flash_saving
 from deepwarm.settings import Prices, SetupError, as_setup_error
 from deepwarm.text.display import printable

@@ -9,8 +9,7 @@ import msgspec
 
 from deepwarm.agents.bypasses import check_route
 from deepwarm.agents.keys import hosts_of
-from deepwarm.agents.parts import Agent
-from deepwarm.agents.recipes import agent_named
+from deepwarm.agents.recipes import Agent, agent_named
 from deepwarm.cli.dashboard_link import link_for
 from deepwarm.cli.fetch import Page, fetch
 from deepwarm.cli.host import get

@@ -12,8 +12,8 @@ import msgspec
 
 from deepwarm.agents.choices import is_chosen
 from deepwarm.agents.launch import Command
-from deepwarm.agents.parts import Start
 from deepwarm.agents.programs import located
+from deepwarm.agents.start import Start
 from deepwarm.agents.terminal import quote
 from deepwarm.settings import SetupError
 from deepwarm.tasks.processes import supervise

@@ -4,12 +4,12 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from deepwarm.agents.choices import flag_values, saved_values
-from deepwarm.agents.parts import Saved, Start
+from deepwarm.agents.recipes import Saved
+from deepwarm.agents.start import Start
 
 _OWN_LINE = Saved(
     r'"statusLine"\s*:',
@@ -26,8 +26,7 @@ _SUBCOMMANDS |= {"setup-token", "update", "upgrade"}
 _TIED_TO_ITS_FOLDER = re.compile(r'\(/(?!/)|"sandbox"')
 
 
-@contextmanager
-def status_line(start: Start) -> Iterator[None]:
+def add_a_status_line(start: Start) -> None:
     has_a_model = flag_values(("--model",), start.arguments) or start.env.get("ANTHROPIC_MODEL")
     if flag_values(("--settings",), start.arguments) and not has_a_model:
         start.model = None  # Those settings may choose Pro, so Flash's price must not be promised.
@@ -37,7 +36,6 @@ def status_line(start: Start) -> Iterator[None]:
         # A `--settings` that can't be read is left as typed, and Claude Code says what is wrong.
         with suppress(OSError, ValueError):
             _add_the_line(start)
-    yield
 
 
 def _add_the_line(start: Start) -> None:

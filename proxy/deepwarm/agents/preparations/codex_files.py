@@ -80,7 +80,7 @@ def _retire(file: Path, at_first: Values, saved_file: Path, warnings: list[str])
 
 
 def dotted(values: Values) -> str:
-    """Write TOML with no table header, which would swallow any settings below it."""
+    """Write TOML that has a dotted key on each line, and no tables."""
     return "\n".join(f"{'.'.join(map(_key, path))} = {_toml(v)}" for path, v in values.items())
 
 

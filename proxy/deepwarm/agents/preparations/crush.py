@@ -6,14 +6,13 @@ the one that is copied, so they outlast the run.
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 from deepwarm.agents.choices import host_of
-from deepwarm.agents.parts import Environment, Place, Start
 from deepwarm.agents.places import layers
+from deepwarm.agents.recipes import Environment, Place
+from deepwarm.agents.start import Start
 from deepwarm.settings import SetupError, as_setup_error
 
 # It looks for these by their place next to its settings.
@@ -28,8 +27,7 @@ _OVER_THE_COPY = Place(
 )
 
 
-@contextmanager
-def copied_settings(start: Start) -> Iterator[None]:
+def copy_the_settings(start: Start) -> None:
     for _, where in chain.from_iterable(layers(_OVER_THE_COPY, start.env)):
         raise SetupError(f"{where} would lead Crush past the proxy. Remove it from that file")
     theirs, ours = _folder(start.env), start.scratch / "crush"
@@ -40,7 +38,6 @@ def copied_settings(start: Start) -> Iterator[None]:
             if (theirs / name).is_file():
                 shutil.copyfile(theirs / name, ours / name)
     start.env["CRUSH_GLOBAL_CONFIG"] = str(ours)
-    yield
 
 
 def _folder(env: Environment) -> Path:

@@ -4,12 +4,10 @@ It reads only one such file, so the recipe's own would hide the user's rules, se
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from deepwarm.agents.choices import flag_values, host_of
-from deepwarm.agents.parts import Start
+from deepwarm.agents.choices import flag_values, host_of, remove_flags
+from deepwarm.agents.start import Start
 from deepwarm.providers.provider import DEEPSEEK
 from deepwarm.settings import SetupError, as_setup_error
 
@@ -20,17 +18,14 @@ _ADDRESS = re.compile(r"""^[^#\n]*\bapiBase["']?: *["']?([^\s"',}]*)""", re.MULT
 _PROVIDER = re.compile(r"""^([ -]+)provider: *["']?deepseek["']? *(?:#.*)?\n""", re.MULTILINE)
 
 
-@contextmanager
-def copied_config(start: Start) -> Iterator[None]:
+def copy_the_config(start: Start) -> None:
     home = start.env.get("CONTINUE_GLOBAL_DIR") or Path.home() / ".continue"
     named = flag_values(("--config",), start.arguments)
     file = Path(named[-1][1] if named else Path(home, "config.yaml"))
     # The recipe's own file names Flash, so it is no use on a host whose ids aren't known.
     if named or file.exists() or not start.provider.flash:
         (start.scratch / "config.yaml").write_text(_pointed(file, start), encoding="utf-8")
-    for place, _ in reversed(named):
-        del start.arguments[place]
-    yield
+    remove_flags(("--config",), start.arguments)
 
 
 def _pointed(file: Path, start: Start) -> str:

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from deepwarm.agents.choices import output_of
-from deepwarm.agents.parts import Environment
+from deepwarm.agents.recipes import Environment
 from deepwarm.providers.models import FLASH, KNOWN, PRO
 
 FILE_NAME = "deepwarm-models.json"

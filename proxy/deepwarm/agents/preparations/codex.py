@@ -7,15 +7,15 @@ settings, logins and sessions stay where they are.
 import json
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from deepwarm.agents.choices import flag_values, host_of, project
-from deepwarm.agents.codex_catalog import FILE_NAME, catalog
-from deepwarm.agents.codex_files import Values, dotted, profile, read, recover_profiles
-from deepwarm.agents.parts import Environment, Start
+from deepwarm.agents.choices import flag_values, host_of, project, remove_flags
+from deepwarm.agents.preparations.codex_catalog import FILE_NAME, catalog
+from deepwarm.agents.preparations.codex_files import Values, profile, read, recover_profiles
+from deepwarm.agents.recipes import Environment
+from deepwarm.agents.start import Start
 from deepwarm.providers.models import FLASH
 from deepwarm.settings import SetupError
 
@@ -31,6 +31,7 @@ _WITH_A_VALUE = {
     *("--local-provider", "--remote", "--remote-auth-token-env"),
 }
 _WITH_VALUES = {"-i", "--image"}  # These take every word up to the next option.
+_PROFILE_FLAGS = ("-p", "--profile")
 _LOGINS = {"auth", "aws", "gateway_oauth"}  # With these tables a provider logs in by itself.
 _PRINT_THE_KEY = "import os; print(os.environ['DEEPSEEK_API_KEY'])"
 _TABLE = ("model_providers", "deepseek")
@@ -41,20 +42,16 @@ def home(env: Environment) -> Path:
     return Path(env.get("CODEX_HOME") or Path.home() / ".codex")
 
 
-def provider(url: str, name: str = "deepseek") -> Values:
+def _provider(url: str, name: str = "deepseek") -> Values:
     table = {"name": "DeepSeek", "base_url": f"{url}/v1", "wire_api": "responses"}
     table["env_key"] = "DEEPSEEK_API_KEY"
     keys: Values = {("model_providers", name, key): value for key, value in table.items()}
     return {("model_provider",): name, **keys}
 
 
-LASTING_SETTING = dotted({_MODEL: FLASH.name, _CATALOG: FILE_NAME} | provider("{url}"))
-
-
-@contextmanager
-def temporary_profile(start: Start) -> Iterator[None]:
+def use_a_temporary_profile(start: Start) -> None:
     folder = home(start.env)
-    named = flag_values(("-p", "--profile"), start.arguments)
+    named = flag_values(_PROFILE_FLAGS, start.arguments)
     name = named[-1][1] if named else ""
     if not re.fullmatch(r"[\w-]*", name):
         raise SetupError(f"{name!r} is not the name of a Codex profile")
@@ -72,13 +69,10 @@ def temporary_profile(start: Start) -> Iterator[None]:
     if ignores_config or _subcommand(options) in _NO_PROFILE:
         ours[_MODEL] = start.model
         start.added[:0] = [f"--config={'.'.join(path)}={value}" for path, value in ours.items()]
-        yield
         return
-    for place, _ in reversed(named):
-        del start.arguments[place]
-    with profile(layer | ours, saved_file, start.warnings) as temporary:
-        start.added.insert(0, f"--profile={temporary}")
-        yield
+    remove_flags(_PROFILE_FLAGS, start.arguments)
+    temporary = start.ending.enter_context(profile(layer | ours, saved_file, start.warnings))
+    start.added.insert(0, f"--profile={temporary}")
 
 
 def _provider_over(start: Start, settings: Values) -> Values:
@@ -86,7 +80,7 @@ def _provider_over(start: Start, settings: Values) -> Values:
     theirs = {path[2]: v for path, v in settings.items() if path[:2] == _TABLE and path[2:]}
     logins = theirs.keys() & _LOGINS
     # Codex resumes a session only under its provider's name, and refuses `env_key` beside `auth`.
-    keyless = {path: v for path, v in provider(start.url).items() if path[-1] != "env_key"}
+    keyless = {path: v for path, v in _provider(start.url).items() if path[-1] != "env_key"}
     if logins == {"auth"} and host_of(str(theirs.get("base_url"))) in start.hosts:
         return keyless
     if not start.env.get("DEEPSEEK_API_KEY"):
@@ -95,7 +89,7 @@ def _provider_over(start: Start, settings: Values) -> Values:
         command = {"command": sys.executable, "args": ["-I", "-c", _PRINT_THE_KEY]}
         return keyless | {(*_TABLE, "auth", key): value for key, value in command.items()}
     # A profile can't remove a table, so only another name leaves these logins out.
-    return provider(start.url, "deepwarm" if logins else "deepseek")
+    return _provider(start.url, "deepwarm" if logins else "deepseek")
 
 
 def _subcommand(arguments: list[str]) -> str:
