@@ -58,7 +58,7 @@ def launch(start):
 
 
 def write(name, text):
-    (file := Path(name).absolute()).parent.mkdir(exist_ok=True)
+    (file := Path(name).absolute()).parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text, encoding="utf-8", newline="")
     return file
 
@@ -360,6 +360,13 @@ def test_the_systems_proxy_is_not_hidden(launch, monkeypatch):
         ("codex -p work", ".codex/work.config.toml", f'model = "{PRO}"', PRO),
         ("qwen", ".qwen/settings.json", '{"model": {"a": {"name": "b"}, "name": "c"}}', "c"),
         ("aider", ".aider.conf.yml", "model: deepseek", "deepseek-chat"),
+        ("aider", ".aider.conf.yml", "model:\r\n  r1\r\n", "deepseek-reasoner"),
+        ("aider", ".env", f"export AIDER_MODEL=deepseek/{PRO}", PRO),
+        ("mini", ".config/mini-swe-agent/.env", f"export MSWEA_MODEL_NAME=deepseek/{PRO}", PRO),
+        ("qwen", ".qwen/settings.json", '{// "model": {"name": "b"},\n"ui": {}}', FLASH),
+        ("claude", ".claude/settings.json", '{"hooks": {"Stop": [{"model": "opus"}]}}', FLASH),
+        ("claude", ".claude/settings.json", '{"model": "opus", /* Mine. */}', PRO),
+        ("claude", ".claude/settings.json", "oops", FLASH),
         ("aider -m hello", "none", "", FLASH),
         ("aider --sonnet", "none", "", "sonnet"),
         ("aider --deepseek", "none", "", "deepseek-chat"),
@@ -377,6 +384,20 @@ def test_the_model_is_the_one_that_the_agent_will_take(start, command, file, tex
     write(file, text)
 
     assert start(command, **KEY).model == model
+
+
+def test_a_saved_model_is_found_in_a_file_that_is_not_utf_8(start):
+    Path(".aider.conf.yml").write_text("# Modèle\nmodel: r1", encoding="latin-1")
+
+    assert start("aider", **KEY).model == "deepseek-reasoner"
+
+
+def test_qwens_usual_home_does_not_count_if_it_has_another(start, monkeypatch):
+    write(".qwen/settings.json", json.dumps({"model": {"name": PRO}}))
+    monkeypatch.chdir(write("project/file", "").parent)
+
+    assert start("qwen", **KEY).model == PRO
+    assert start("qwen", **KEY, QWEN_HOME="another").model == FLASH
 
 
 @pytest.mark.parametrize("command", ["pi", "opencode", "qwen", "aider", "mini", "claude", "codex"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from deepwarm.agents import programs
-from deepwarm.agents.choices import output_of
+from deepwarm.agents.programs import output_of
 from deepwarm.cli.run import RunOptions, run
 from deepwarm.settings import Settings
 from deepwarm.tasks.git import Git, GitError

@@ -11,7 +11,7 @@ from urllib.request import proxy_bypass
 
 from msgspec.structs import replace
 
-from deepwarm.agents.places import Found, layers
+from deepwarm.agents.places import Found, found_at
 from deepwarm.agents.recipes import Agent, Environment, Place
 from deepwarm.agents.system_proxy import LOOPBACK
 from deepwarm.settings import SetupError
@@ -79,9 +79,9 @@ def _addresses(agent: Agent, env: Environment, hosts: set[str]) -> list[Found]:
     """Return the addresses in the first place that has any."""
     in_shell = re.findall(r"(?m)^export (\w+)=\W?\{url\}", agent.setting)
     for place in agent.address or map(Place, in_shell):
-        for layer in layers(place, env):
+        for found in found_at(place, env):
             # In a list of providers, another vendor's address is no fault.
-            if ours := [one for one in layer if "*" not in place.key or _host(one.value) in hosts]:
+            if ours := [one for one in found if "*" not in place.key or _host(one.value) in hosts]:
                 return ours
     return []
 
@@ -89,7 +89,7 @@ def _addresses(agent: Agent, env: Environment, hosts: set[str]) -> list[Found]:
 def _detours(agent: Agent, env: Environment, ours: set[str]) -> Iterator[str]:
     for detour in agent.detours:
         for key in detour.key.split("|"):
-            for value, where in next(filter(None, layers(replace(detour, key=key), env)), []):
+            for value, where in next(filter(None, found_at(replace(detour, key=key), env)), []):
                 if not (_host(value) in ours or re.fullmatch(detour.unless, value)):
                     yield f"{where} {detour.says}"
                     break

@@ -1,12 +1,10 @@
 """Give an agent the provider's key, and none that is meant for anyone else."""
 
-from contextlib import suppress
-from itertools import chain
 from secrets import token_hex
+from urllib.parse import urlsplit
 
-from deepwarm.agents.choices import host_of
-from deepwarm.agents.places import layers
-from deepwarm.agents.recipes import Environment, Launch, Place
+from deepwarm.agents.places import saved_variables
+from deepwarm.agents.recipes import Environment, Launch
 from deepwarm.agents.system_proxy import LOOPBACK
 from deepwarm.providers.provider import DEEPSEEK, Provider
 from deepwarm.settings import Settings, SetupError
@@ -26,7 +24,7 @@ def with_keys(title: str, recipe: Launch, user: Environment, settings: Settings)
     no_key, own = (name or "a-key") + _UNSET, []
     needs_none = provider.self_hosted or not name
     for vendor in recipe.vendors:
-        held = [one for one in (*vendor.keys, *vendor.other_keys) if user.get(one)]
+        held = [one for one in vendor.all_keys if user.get(one)]
         if held and host_of(user.get(vendor.url, "")) in hosts:
             own.append(user[held[0]])
             env |= {one: own[-1] for one in vendor.keys if one not in held}
@@ -53,18 +51,10 @@ def _saved_key(recipe: Launch, user: Environment, hosts: set[str]) -> str:
     for vendor in recipe.vendors:
         url = ""
         # A key belongs to the address in its own file, or else in an earlier one.
-        for file in vendor.files:
-            with suppress(SetupError):  # The agent ignores such a file too.
-                url = _saved(vendor.url, file, user) or url
-                held = (_saved(name, file, user) for name in (*vendor.keys, *vendor.other_keys))
-                if host_of(url) in hosts:
-                    key = next(filter(None, held), key)
+        for saved in saved_variables(recipe.env_files, user):
+            if host_of(url := saved.get(vendor.url, url)) in hosts:
+                key = next(filter(None, map(saved.get, vendor.all_keys)), key)
     return key
-
-
-def _saved(name: str, file: str, user: Environment) -> str:
-    found = chain.from_iterable(layers(Place(f"env.{name}", (file,)), user))
-    return next((one.value for one in found), "")
 
 
 def keys_given(recipe: Launch, env: Environment, provider: Provider) -> dict[bytes, bytes]:
@@ -72,10 +62,18 @@ def keys_given(recipe: Launch, env: Environment, provider: Provider) -> dict[byt
 
     Any other is one that the agent has stored.
     """
-    vendors = (name for vendor in recipe.vendors for name in (*vendor.keys, *vendor.other_keys))
+    vendors = (name for vendor in recipe.vendors for name in vendor.all_keys)
     found = (env.get(name, "").strip() for name in (provider.key_variable, *vendors))
     keys = [key.encode(errors="replace") for key in found if key and not key.endswith(_UNSET)]
     return {key: key for key in keys} | ({_STAND_IN.encode(): keys[0]} if keys else {})
+
+
+def host_of(url: str) -> str:
+    """Return an address's host and port, or nothing if it is malformed."""
+    try:
+        return urlsplit(url).netloc.lower()
+    except ValueError:
+        return ""
 
 
 def hosts_of(provider: Provider, settings: Settings) -> set[str]:

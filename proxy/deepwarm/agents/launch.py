@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 
-from deepwarm.agents.choices import chosen_model, is_chosen, names_a_model, saved_values
+from deepwarm.agents.choices import chosen_model, is_chosen, names_a_model
 from deepwarm.agents.keys import hosts_of
+from deepwarm.agents.places import saved_variables
 from deepwarm.agents.preparations import PREPARATIONS
-from deepwarm.agents.recipes import AGENTS, Default, Environment, Launch, agent_named
+from deepwarm.agents.recipes import AGENTS, Default, Environment, Given, Launch, agent_named
 from deepwarm.agents.start import Start
 from deepwarm.agents.system_proxy import proxy_variables
 from deepwarm.providers.provider import Provider
@@ -42,9 +43,8 @@ def recognise(words: list[str]) -> Command:
             f"{agent.title} takes its address only from its own files: "
             f"use `deepwarm serve` and `deepwarm connect {agent.name}`"
         )
-    return Command(
-        agent.name, agent.title if known else words[0], agent.launch, words[:end], words[end:]
-    )
+    title = agent.title if known else words[0]
+    return Command(agent.name, title, agent.launch, words[:end], words[end:])
 
 
 def _name(word: str) -> str:
@@ -109,31 +109,33 @@ def _follow_the_recipe(
         values |= {"flash": provider.flash, "pro": provider.pro or provider.flash}
         return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
 
-    def give(args: tuple[str, ...], env: dict[str, str], json_env: dict[str, str]) -> None:
-        start.added += map(fill, args)
-        start.env |= {name: fill(value) for name, value in env.items()}
-        for name, ours in json_env.items():
+    def give(given: Given) -> None:
+        start.added += map(fill, given.args)
+        for name, value in given.env.items():
+            if not (isinstance(given, Default) and start.env.get(name)):
+                start.env[name] = fill(value)
+        for name, ours in given.json_env.items():
             start.env[name] = _merge_json(name, start.env, fill(ours))
 
     def give_unless_chosen(defaults: tuple[Default, ...]) -> None:
         for default in defaults:
             if not is_chosen(default, command.arguments, user):
-                unset = {name: v for name, v in default.env.items() if not start.env.get(name)}
-                give(default.args, unset, {})
+                give(default)
 
     if recipe.file:
         file.write_text(fill(recipe.file[1]), encoding="utf-8")
-    give(recipe.args, recipe.env, recipe.json_env)
+    give(recipe)
     start.env |= {vendor.url: url + vendor.path for vendor in recipe.vendors}
     start.env |= proxy_variables(user, recipe.uses_system_proxy)
-    if recipe.file_variables:
-        for found in saved_values(recipe.file_variables, user):
-            start.env[found[1]] = found[2] if provider.native else provider.own_id(found[2])
+    for saved in saved_variables(recipe.env_files, user):
+        for name, value in saved.items():
+            if name.endswith("_MODEL") and re.match(recipe.env_files_models, value):
+                start.env[name] = value if provider.native else provider.own_id(value)
     give_unless_chosen(recipe.defaults)
-    if not provider.native:
-        give((), {}, recipe.json_env_elsewhere)
+    if recipe.elsewhere and not provider.native:
+        give(recipe.elsewhere)
     if (choice := recipe.model) and model:
-        give(choice.args, choice.env, choice.json_env)
+        give(choice)
     start.model = model or (chosen_model(choice, command.arguments, start.env) if choice else None)
     if choice and choice.suffix and start.model:
         start.model = re.sub(f"(?:{choice.suffix})$", "", start.model)

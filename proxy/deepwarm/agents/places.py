@@ -1,16 +1,20 @@
-"""Read a value from an agent's environment or its own files."""
+"""Read values from an agent's variables and its own files. Nothing here changes a file."""
 
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
-from deepwarm.agents.choices import paths_of
-from deepwarm.agents.recipes import Environment, Place
-from deepwarm.settings import SetupError
+from deepwarm.agents.recipes import NAMED_FILES, Environment, Place
+from deepwarm.settings import SetupError, as_setup_error
 from deepwarm.text.jsonc import plain_json
+
+_WITH_A_DEFAULT = re.compile(r"\$\{(\w+):-(.*?)\}")
+_NOT_PARSED = (".env", ".yml", ".yaml")
 
 
 class Found(NamedTuple):
@@ -18,47 +22,99 @@ class Found(NamedTuple):
     where: str  # This names the variable, or the key and its file.
 
 
-def layers(place: Place, env: Environment) -> Iterator[list[Found]]:
-    """Yield what each of a place's sources holds, the one that wins first.
-
-    A source that can't be understood raises `SetupError`.
-    """
+def found_at(place: Place, env: Environment, strict: bool = True) -> Iterator[list[Found]]:
+    """Yield what each of a place's sources holds, the one that wins first."""
     keys = place.key.split("|")
     if not place.files:
         yield [Found(env[key].strip(), f"the variable {key}") for key in keys if env.get(key)]
-    for source, text in _sources(place, env):
-        try:
-            found = [(key, _values(source, text, key, place.comments)) for key in keys]
-        except (ValueError, RecursionError) as error:
-            raise SetupError(f"can't read {source}: {error}") from None
-        yield [Found(value, f"{key} in {source}") for key, values in found for value in values]
+    for source, document in documents(place, env, strict):
+        read = _in_lines if source.endswith(_NOT_PARSED) else _under
+        yield [Found(value, f"{key} in {source}") for key in keys for value in read(document, key)]
 
 
-def _sources(place: Place, env: Environment) -> Iterator[tuple[str, str]]:
-    if text := env.get(place.json_env):
-        yield place.json_env, text
-    for path in reversed(paths_of(place.files, env)):
-        for file in [f"{path}c"] * (place.comments and path.suffix == ".json") + [str(path)]:
-            try:
-                yield file, Path(file).read_text(encoding="utf-8-sig")
-            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-                continue
-            except OSError as error:
-                raise SetupError(f"can't read {file}: {error.strerror}") from None
-            except ValueError:
-                raise SetupError(f"can't read {file}: it isn't UTF-8") from None
+def saved_values(places: Iterable[Place], env: Environment) -> list[str]:
+    """Return the user's choices at these places, the one that wins first."""
+    return [
+        value
+        for place in places
+        for found in found_at(place, env, strict=False)
+        for value, _ in found
+        if re.match(place.only, value)
+    ]
 
 
-def _values(source: str, text: str, key: str, comments: bool) -> list[str]:
-    if source.endswith((".env", ".yml", ".yaml")):
-        # These are not parsed. The key's last part is looked for at the start of a line.
-        name = re.escape(key.rpartition(".")[2])
-        found = re.findall(rf"""(?m)^[ \t-]*(?:export +)?{name} *[:=] *["']?([^\s"']+)""", text)
-        return found if "*" in key else found[-1:]
-    if source.endswith(".toml"):
-        return _under(tomllib.loads(text), key)
-    text = plain_json(text) if comments else text
-    return _under(json.loads(text.strip() or "{}"), key)
+def saved_variables(files: tuple[str, ...], env: Environment) -> Iterator[dict[str, str]]:
+    """Yield the `env` table of each of these JSON files, the one that wins last."""
+    for _, document in reversed([*documents(Place("env", files), env, strict=False)]):
+        for table in _children(document, "env"):
+            if isinstance(table, dict):
+                yield {name: text for name, text in table.items() if text and isinstance(text, str)}
+
+
+def documents(place: Place, env: Environment, strict: bool) -> Iterator[tuple[str, object]]:
+    """Yield the name and the content of each of a place's sources, the one that wins first.
+
+    If `strict`, a source that can't be understood raises `SetupError`. Otherwise it is read as far
+    as it can be, or passed over, since the agent will say what is wrong with it.
+    """
+    sources = [place.json_env] if env.get(place.json_env) else []
+    for path in reversed(_paths_of(place.files, env)):
+        sources += [f"{path}c"] * (place.comments and path.suffix == ".json") + [str(path)]
+    for source in sources:
+        with nullcontext() if strict else suppress(SetupError):
+            text = env[source] if source == place.json_env else _text_of(Path(source), strict)
+            yield source, _parsed(source, text, place.comments or not strict)
+
+
+def project() -> Path:
+    """Return the root of the git repository that this is run in, or else the folder."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def _paths_of(files: tuple[str, ...], env: Environment) -> list[Path]:
+    paths: list[Path] = []
+    for file in (one for name in files for one in NAMED_FILES.get(name, [name])):
+        name = _WITH_A_DEFAULT.sub(lambda m: f"${m[1]}" if env.get(m[1]) else m[2], file)
+        with suppress(KeyError, OSError, RuntimeError):  # The variable, folder or home is missing.
+            first, _, rest = name.partition("/")
+            if first in ("$PARENTS", "$ABOVE"):
+                paths += [folder / rest for folder in _folders()[first]]
+            else:
+                path = Template(name).substitute(env, REPOSITORY=project())
+                paths.append(Path(path).expanduser().absolute())
+    return paths
+
+
+def _folders() -> dict[str, list[Path]]:
+    here, root = Path.cwd(), project()
+    above = [*reversed(root.parents)] if (root / ".git").exists() else []
+    return {"$ABOVE": above, "$PARENTS": [*reversed(here.parents), here][len(above) :]}
+
+
+def _text_of(file: Path, strict: bool) -> str:
+    is_missing = suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError)
+    with as_setup_error(f"can't read {file}"), is_missing:
+        return file.read_text("utf-8-sig", "strict" if strict else "replace")
+    return ""
+
+
+def _parsed(source: str, text: str, comments: bool) -> object:
+    if source.endswith(_NOT_PARSED):
+        return text
+    try:
+        if source.endswith(".toml"):
+            return tomllib.loads(text)
+        return json.loads((plain_json(text) if comments else text).strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"can't read {source}: {error}") from None
+
+
+def _in_lines(text: object, key: str) -> list[str]:
+    """Look for the key's last part at the start of a line. YAML's value may be on the next."""
+    name = rf"^[ \t-]*(?:export +)?{re.escape(key.rpartition('.')[2])}"
+    found = re.findall(rf"""(?m){name} *(?:=|:(?: *\n )?)[ \t]*["']?([^\s"']+)""", str(text))
+    return found if "*" in key else found[-1:]
 
 
 def _under(document: object, key: str) -> list[str]:

@@ -6,12 +6,14 @@ cloned project could then supply its own `git.bat` or `claude.cmd`.
 
 import errno
 import os
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 WINDOWS = sys.platform == "win32"
 _USUAL_EXTENSIONS = ".COM;.EXE;.BAT;.CMD"
+_PATIENCE = 120  # A runner such as npx may first have to download the agent.
 
 
 def located(name: str, folder: Path | None = None) -> str:
@@ -34,6 +36,21 @@ def located(name: str, folder: Path | None = None) -> str:
         if os.path.isfile(file):  # noqa: PTH113
             return str(file)
     raise FileNotFoundError(errno.ENOENT, "no such program", name)
+
+
+def output_of(words: list[str], env: Mapping[str, str]) -> str:
+    """Return what a command prints, or nothing if it fails."""
+    try:
+        return subprocess.run(
+            [located(words[0]), *words[1:]],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE,
+            check=True,
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.SubprocessError):
+        return ""
 
 
 def searching_only_path(env: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,8 @@ In each text, `{url}` stands for the proxy's address, `{file}` for the scratch f
 
 In a list of files, a later one wins. `$NAME` and `${NAME:-default}` are variables. `$REPOSITORY` is
 the git repository's root. `$PARENTS` is each folder from that root, or else from the top, down to
-the current one, and `$ABOVE` is each folder above those.
+the current one, and `$ABOVE` is each folder above those. `@claude.settings` stands for the list
+`settings` in the table `claude.files`.
 """
 
 import tomllib
@@ -30,24 +31,10 @@ class Vendor(_Table):
     path: str
     keys: tuple[str, ...]  # These variables are given the provider's key.
     other_keys: tuple[str, ...] = ()  # The agent could also send a key from these.
-    files: tuple[str, ...] = ()  # The agent also takes these variables from `env` in this JSON.
 
-
-class Default(_Table):
-    """A default applies only if the user has not made the choice."""
-
-    env: dict[str, str] = {}
-    args: tuple[str, ...] = ()
-    unless_arg: str = ""  # The user has chosen if an argument matches this pattern.
-    unless_line: str = ""  # The user has also chosen if a line in `files` contains this one.
-    files: tuple[str, ...] = ()
-
-
-class Saved(_Table):
-    """This is a pattern to look for in the user's files."""
-
-    pattern: str
-    files: tuple[str, ...]
+    @property
+    def all_keys(self) -> tuple[str, ...]:
+        return self.keys + self.other_keys
 
 
 class Place(_Table):
@@ -59,6 +46,7 @@ class Place(_Table):
     files: tuple[str, ...] = ()
     json_env: str = ""  # This variable holds JSON that wins over the files.
     comments: bool = False  # The JSON may have comments, and its file may end in `.jsonc`.
+    only: str = ""  # A value counts as the user's choice only if it begins with this pattern.
 
 
 class Detour(Place):
@@ -68,20 +56,31 @@ class Detour(Place):
     says: str = "may send it elsewhere"
 
 
-class ModelChoice(_Table):
+class Given(_Table, kw_only=True):
+    """These are arguments and variables that the agent is given."""
+
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    json_env: dict[str, str] = {}  # Each of these is merged into the JSON that its variable has.
+
+
+class Default(Given):
+    """A default applies only if the user has not made the choice, and replaces no variable."""
+
+    unless_arg: str = ""  # The user has chosen if an argument matches this pattern.
+    unless_saved: tuple[Place, ...] = ()  # The user has also chosen if one of these has a value.
+
+
+class ModelChoice(Given):
     """This says where an agent takes its model from, and how to give it one."""
 
     flags: tuple[str, ...] = ("-m", "--model")
-    # After the flags, the first of these wins. Each is a variable, or a pattern with one group.
-    sources: tuple[str | Saved, ...] = ()
+    sources: tuple[Place, ...] = ()  # After the flags, the first of these wins.
     aliases: dict[str, str] = {}  # A value may be a `$VARIABLE`.
     # Each of these flags stands for a model, which is taken if nothing else names one.
     shortcuts: dict[str, str] = {}
     prefix: str = ""  # The agent puts this before an id, to say whose model it is.
     suffix: str = ""  # This pattern may follow a model's name, and is no part of it.
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    json_env: dict[str, str] = {}
 
 
 class Headless(_Table):
@@ -102,18 +101,17 @@ class Headless(_Table):
     session_key: str = ""
 
 
-class Launch(_Table):
+class Launch(Given):
     if_silent: str  # This tells the user the likely reason why no request came.
     dialect: str = "chat"
-    env: dict[str, str] = {}
-    json_env: dict[str, str] = {}  # This is merged into the current value.
-    json_env_elsewhere: dict[str, str] = {}  # So is this, on other hosts.
-    args: tuple[str, ...] = ()
+    elsewhere: Given | None = None  # The agent also gets this if the host is not DeepSeek.
     file: tuple[str, str] | None = None  # These are a scratch file's name and text.
     vendors: tuple[Vendor, ...] = ()
     needs_key: bool = False  # Without the provider's key, the agent could use another login.
-    # The agent needs these variables' models from its files, but won't read them in this launch.
-    file_variables: Saved | None = None
+    # The agent usually takes variables from `env` in these JSON files, but won't in this launch. So
+    # it is given their key, if that is the host's, and each `_MODEL` that begins with the pattern.
+    env_files: tuple[str, ...] = ()
+    env_files_models: str = ""
     defaults: tuple[Default, ...] = ()
     # These defaults apply only if a tool that is loaded late would break the model's cache.
     without_late_tools: tuple[Default, ...] = ()
@@ -131,6 +129,7 @@ class Agent(_Table):
     commands: tuple[str, ...] = ()  # `run` knows the agent by these programs and packages.
     launch: Launch | None = None  # It is None if only the agent's own files can set the address.
     in_shell: bool = False  # The setting is shell commands, and not a file's or a program's text.
+    files: dict[str, tuple[str, ...]] = {}  # These are lists of files that several keys need.
     address: tuple[Place, ...] = ()  # The agent takes its address from the first of these.
     detours: tuple[Detour, ...] = ()
     unread: str = ""  # This could still lead it past the proxy, so `doctor` is never sure.
@@ -145,6 +144,7 @@ def _load(file: str) -> tuple[Agent, ...]:
 
 
 AGENTS, FRAMEWORKS = _load("agents.toml"), _load("frameworks.toml")
+NAMED_FILES = {f"@{one.name}.{name}": paths for one in AGENTS for name, paths in one.files.items()}
 _ALIASES = {"openai": "sdk"}
 
 

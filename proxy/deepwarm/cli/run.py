@@ -12,9 +12,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deepwarm.agents.choices import chosen_model, names_a_model, project
+from deepwarm.agents.choices import chosen_model, names_a_model
 from deepwarm.agents.keys import keys_given, with_keys
 from deepwarm.agents.launch import Command, check_dialect, model_for, pointed_at, recognise
+from deepwarm.agents.places import project
 from deepwarm.agents.programs import located, searching_only_path
 from deepwarm.agents.start import Start
 from deepwarm.agents.terminal import handling, say, shell_status, tell

@@ -7,19 +7,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from deepwarm.agents.choices import flag_values, saved_values
-from deepwarm.agents.recipes import Saved
+from deepwarm.agents.choices import flag_values
+from deepwarm.agents.places import documents
+from deepwarm.agents.recipes import Place
 from deepwarm.agents.start import Start
 
-_OWN_LINE = Saved(
-    r'"statusLine"\s*:',
-    (
-        "${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json",
-        ".claude/settings.json",
-        "$REPOSITORY/.claude/settings.local.json",
-        ".claude/settings.local.json",
-    ),
-)
+_OWN_LINE = Place("statusLine", ("@claude.settings",))
 _SUBCOMMANDS = {"agents", "auth", "config", "doctor", "install", "mcp", "plugin", "plugins"}
 _SUBCOMMANDS |= {"setup-token", "update", "upgrade"}
 # A rule such as `Read(/secrets)`, or a path of the sandbox, may count from its file's folder.
@@ -32,7 +25,9 @@ def add_a_status_line(start: Start) -> None:
         start.model = None  # Those settings may choose Pro, so Flash's price must not be promised.
     is_subcommand = start.arguments and start.arguments[0] in _SUBCOMMANDS
     has_no_screen = is_subcommand or {"-p", "--print"} & {*start.arguments}
-    if not (has_no_screen or any(saved_values(_OWN_LINE, start.env))):
+    settings = (document for _, document in documents(_OWN_LINE, start.env, strict=False))
+    has_a_line = any(isinstance(one, dict) and _OWN_LINE.key in one for one in settings)
+    if not (has_no_screen or has_a_line):
         # A `--settings` that can't be read is left as typed, and Claude Code says what is wrong.
         with suppress(OSError, ValueError):
             _add_the_line(start)

@@ -11,7 +11,9 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from deepwarm.agents.choices import flag_values, host_of, project, remove_flags
+from deepwarm.agents.choices import flag_values, remove_flags
+from deepwarm.agents.keys import host_of
+from deepwarm.agents.places import project
 from deepwarm.agents.preparations.codex_catalog import FILE_NAME, catalog
 from deepwarm.agents.preparations.codex_files import Values, profile, read, recover_profiles
 from deepwarm.agents.recipes import Environment

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from deepwarm.agents.choices import output_of
+from deepwarm.agents.programs import output_of
 from deepwarm.agents.recipes import Environment
 from deepwarm.providers.models import FLASH, KNOWN, PRO
 

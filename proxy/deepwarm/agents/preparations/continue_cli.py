@@ -6,7 +6,8 @@ It reads only one such file, so the recipe's own would hide the user's rules, se
 import re
 from pathlib import Path
 
-from deepwarm.agents.choices import flag_values, host_of, remove_flags
+from deepwarm.agents.choices import flag_values, remove_flags
+from deepwarm.agents.keys import host_of
 from deepwarm.agents.start import Start
 from deepwarm.providers.provider import DEEPSEEK
 from deepwarm.settings import SetupError, as_setup_error

@@ -9,26 +9,19 @@ import shutil
 from itertools import chain
 from pathlib import Path
 
-from deepwarm.agents.choices import host_of
-from deepwarm.agents.places import layers
+from deepwarm.agents.keys import host_of
+from deepwarm.agents.places import found_at
 from deepwarm.agents.recipes import Environment, Place
 from deepwarm.agents.start import Start
 from deepwarm.settings import SetupError, as_setup_error
 
 # It looks for these by their place next to its settings.
 _NEIGHBOURS = ("crushrc", "CRUSH.md", "../AGENTS.md")
-_OVER_THE_COPY = Place(
-    "providers.deepseek.base_url",
-    (
-        "${XDG_DATA_HOME:-~/.local/share}/crush/crush.json",
-        "$PARENTS/crush.json",
-        "$PARENTS/.crush.json",
-    ),
-)
+_OVER_THE_COPY = Place("providers.deepseek.base_url", ("@crush.overrides",))
 
 
 def copy_the_settings(start: Start) -> None:
-    for _, where in chain.from_iterable(layers(_OVER_THE_COPY, start.env)):
+    for _, where in chain.from_iterable(found_at(_OVER_THE_COPY, start.env)):
         raise SetupError(f"{where} would lead Crush past the proxy. Remove it from that file")
     theirs, ours = _folder(start.env), start.scratch / "crush"
     ours.mkdir()

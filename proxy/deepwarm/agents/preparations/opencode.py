@@ -7,7 +7,8 @@ would either bypass this run's proxy, or go on calling it after it has gone.
 import json
 from contextlib import suppress
 
-from deepwarm.agents.choices import flag_values, output_of
+from deepwarm.agents.choices import flag_values
+from deepwarm.agents.programs import output_of
 from deepwarm.agents.start import Start
 from deepwarm.settings import SetupError
 
