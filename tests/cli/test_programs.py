@@ -9,7 +9,7 @@ import pytest
 from deepwarm.agents import programs
 from deepwarm.agents.programs import output_of
 from deepwarm.cli.run import RunOptions, run
-from deepwarm.settings import Settings
+from deepwarm.settings import Settings, SetupError
 from deepwarm.tasks.git import Git, GitError
 from deepwarm.tasks.processes import run_to_end
 
@@ -54,7 +54,9 @@ def test_run_starts_the_agent_on_path_and_its_shell_skips_the_folder_too(install
 def test_a_program_that_only_the_project_has_is_missing(capfd):
     with pytest.raises(GitError, match="no such program"):
         Git(Path.cwd())("status")
-    assert (output_of(["agent"], os.environ), run(["agent"], OPTIONS)) == ("", 127)
+    with pytest.raises(SetupError, match="no such program") as refusal:
+        run(["agent"], OPTIONS)
+    assert (output_of(["agent"], os.environ), refusal.value.status) == ("", 127)
     assert capfd.readouterr().out == ""
 
 

@@ -26,4 +26,4 @@ def main() -> None:
         app(prog_name="deepwarm")
     except SetupError as error:
         print(f"deepwarm: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(error.status)

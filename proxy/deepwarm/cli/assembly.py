@@ -37,7 +37,7 @@ def assembled_app(
             from deepwarm.storage import keeping
 
             try:
-                if (others := state_paths(settings)) and state.path not in others:
+                if state.path not in (others := state_paths(settings)):
                     warn(
                         f"{others[0]} is in another currency, so {state.path} starts afresh, and "
                         "so do the budgets. `deepwarm report` shows both."

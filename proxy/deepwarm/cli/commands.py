@@ -1,20 +1,22 @@
-"""The commands. Each imports its work when it runs, so that serving starts quickly."""
+"""Every command and its flags, as `--help` shows them.
+
+Each imports its work when it runs, so that serving starts quickly. A flag that seems unused here is
+passed on in `context.params`, most often because it is a setting.
+"""
 
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from deepwarm import __version__
 from deepwarm.cli import flags
-from deepwarm.cli.config import load, state_path, state_paths
-from deepwarm.cli.service_flags import add_service_commands
-from deepwarm.cli.task_flags import add_task_commands
+from deepwarm.cli.config import settings_for, state_paths
+from deepwarm.cli.sources import sections_of
 from deepwarm.ledger.reports.groups import Grouping
-from deepwarm.server import hosting
-from deepwarm.settings import Settings, SetupError
+from deepwarm.settings import SetupError
 
 app = typer.Typer(
     add_completion=False,
@@ -22,10 +24,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-def _url(settings: Settings) -> str:
-    return hosting.url(settings.server.host, settings.server.port)
 
 
 def _print_version(wanted: bool) -> None:
@@ -45,6 +43,7 @@ def deepwarm(
 
 @app.command()
 def serve(
+    context: Context,
     host: flags.Host = None,
     port: flags.Port = None,
     provider: flags.Provider = None,
@@ -61,15 +60,12 @@ def serve(
     """Run the proxy."""
     from deepwarm.cli.serve import serve
 
-    server = {"host": host, "port": port, "observe": observe or None, "log_format": log_format}
-    serve(
-        flags.for_a_proxy(config, flags.host(provider, upstream), eager, state, server=server),
-        record,
-    )
+    serve(settings_for(context.params), record)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
+    context: Context,
     command: Annotated[
         list[str], Argument(metavar="AGENT", help="After --, the agent and its arguments.")
     ],
@@ -87,18 +83,102 @@ def run(
     """Launch an agent through a proxy of its own, then print a receipt."""
     from deepwarm.cli.run import RunOptions, run
 
-    settings, file = flags.for_an_agent(
-        flags.host(provider, upstream), observe, eager, state, no_state, budget, config
-    )
-    raise typer.Exit(run(command, RunOptions(settings, file, model, off_peak)))
+    raise typer.Exit(run(command, RunOptions.of(context.params)))
 
 
-add_task_commands(app)
-add_service_commands(app)
+def _add_a_task_command(name: str, about: str, usage: str, words_help: str) -> None:
+    """`task` and `review` have the same flags, and differ only in that a task has a text."""
+
+    @app.command(name, help=about)
+    def command(
+        context: Context,
+        words: Annotated[list[str], Argument(metavar=usage, help=words_help)],
+        check: Annotated[
+            list[str] | None, Option(metavar="COMMAND", help="Must pass. Give one for each check.")
+        ] = None,
+        fast_checks: Annotated[
+            bool, Option("--fast-checks", help="Run the affected tests before the checks.")
+        ] = False,
+        protect: Annotated[
+            list[str] | None, Option(metavar="GLOB", help="The agent may not change these files.")
+        ] = None,
+        commit: Annotated[
+            bool, Option("--commit", help="Commit the agent's change, once it is delivered.")
+        ] = False,
+        base: Annotated[
+            str | None,
+            Option(metavar="REV", help="Review all since this commit.", hidden=name == "task"),
+        ] = None,
+        max_passes: Annotated[int | None, Option(metavar="N", help="[default: 4]")] = None,
+        budget: flags.Budget = None,
+        oracle: Annotated[
+            bool, Option("--oracle", help="A second model decides when the work is done.")
+        ] = False,
+        max_rounds: Annotated[
+            int | None, Option(metavar="N", help="The limit with --oracle.  [default: 5]")
+        ] = None,
+        pack: Annotated[
+            bool, Option("--pack", help="Send the likeliest files with the first prompt.")
+        ] = False,
+        json: Annotated[bool, Option("--json", help="Print the receipt on stdout.")] = False,
+        model: flags.Model = None,
+        off_peak: flags.OffPeak = False,
+        provider: flags.Provider = None,
+        upstream: flags.Upstream = None,
+        observe: flags.Observe = False,
+        eager: flags.Eager = False,
+        state: flags.UsersState = None,
+        no_state: flags.NoState = False,
+        config: flags.Config = None,
+    ) -> None:
+        from deepwarm.cli.task import task
+
+        raise typer.Exit(task(name, context.params))
+
+
+_add_a_task_command(
+    "task",
+    "Have an agent do a task, in passes, in your work tree.",
+    "TASK -- AGENT",
+    "The task in quotes, and the agent.",
+)
+_add_a_task_command(
+    "review",
+    "Have an agent look again at your work, in passes.",
+    "-- AGENT",
+    "The agent and its arguments.",
+)
+
+
+@app.command()
+def service(
+    context: Context,
+    action: Annotated[
+        Literal["install", "uninstall", "remove", "status"],
+        Argument(metavar="ACTION", help="install, uninstall (or remove), or status."),
+    ] = "status",
+    port: Annotated[str | None, Option(metavar="N", help="[default: 8484]")] = None,
+    provider: flags.Provider = None,
+    upstream: flags.Upstream = None,
+    observe: flags.Observe = False,
+    eager: flags.Eager = False,
+    config: flags.Config = None,
+) -> None:
+    """Keep the proxy running from login on. The flags are for install."""
+    from deepwarm.cli.service.actions import install, status, uninstall
+
+    if action == "install":
+        return install(config, sections_of(context.params))
+    if sections_of(context.params):
+        raise SetupError(f"{action} takes no flags; they are for `deepwarm service install`")
+    if action != "status":
+        return uninstall()
+    raise typer.Exit(0 if status() else 1)
 
 
 @app.command()
 def connect(
+    context: Context,
     agent: Annotated[
         str | None, Argument(metavar="AGENT", help="Without one, all of them.")
     ] = None,
@@ -115,13 +195,15 @@ def connect(
 ) -> None:
     """Print the setting that points an agent at the proxy."""
     from deepwarm.cli.connect import connect
+    from deepwarm.cli.fetch import url_of
 
-    settings = load(config, server={"host": host, "port": port})
-    connect(agent, _url(settings), shell, write_catalog, settings.prices)
+    settings = settings_for(context.params)
+    connect(agent, url_of(settings), shell, write_catalog, settings.prices)
 
 
 @app.command()
 def stats(
+    context: Context,
     watch: Annotated[bool, Option("--watch", help="Refresh every two seconds.")] = False,
     json: Annotated[bool, Option("--json", help="Print /stats as it is.")] = False,
     line: Annotated[bool, Option("--line", help="Print one line, for a status bar.")] = False,
@@ -146,14 +228,15 @@ def stats(
         given = {"host": host, "port": port, "state": state, "config": config}
         text = partial(one_line, {name: str(value) for name, value in given.items() if value})
         return keep_printing(text) if watch else print(text())
-    settings = load(config, server={"host": host, "port": port}, state={"file": state})
+    settings = settings_for(context.params)
     if link:
-        return print_link(_url(settings), settings)
-    (watch_stats if watch else stats)(_url(settings), settings, state is not None, json)
+        return print_link(settings)
+    (watch_stats if watch else stats)(settings, state is not None, json)
 
 
 @app.command("open")
 def open_dashboard(
+    context: Context,
     host: flags.Host = None,
     port: flags.Port = None,
     state: flags.OnlyState = None,
@@ -162,12 +245,12 @@ def open_dashboard(
     """Open the dashboard in a browser, with or without a running proxy."""
     from deepwarm.cli.open import open_dashboard
 
-    settings = load(config, server={"host": host, "port": port}, state={"file": state})
-    open_dashboard(_url(settings), settings, state is not None)
+    open_dashboard(settings_for(context.params), state is not None)
 
 
 @app.command()
 def report(
+    context: Context,
     by: Annotated[Grouping, Option(help="One row for each of these.")] = "day",
     since: flags.Moment = None,
     until: flags.Moment = None,
@@ -178,12 +261,12 @@ def report(
     """Show where the money went, from the state file."""
     from deepwarm.cli.report import report
 
-    settings = load(config, state={"file": state})
-    report(state_paths(settings) or [state_path(settings)], by, since, until, format)
+    report(state_paths(settings_for(context.params)), by, since, until, format)
 
 
 @app.command()
 def forget(
+    context: Context,
     all: Annotated[bool, Option("--all", help="Remove the figures too.")] = False,
     state: flags.UsersState = None,
     config: flags.Config = None,
@@ -191,13 +274,13 @@ def forget(
     """Remove the stored prompts from the state file."""
     from deepwarm.cli.forget import forget
 
-    settings = load(config, state={"file": state})
-    for path in state_paths(settings) or [state_path(settings)]:
+    for path in state_paths(settings_for(context.params)):
         forget(path, figures_too=all)
 
 
 @app.command()
 def replay(
+    context: Context,
     files: Annotated[list[Path], Argument(metavar="FILE", help="From serve --record.")],
     max_rebilled: Annotated[
         int | None, Option(min=0, metavar="N", help="Fail if, sent directly, a file re-bills more.")
@@ -216,12 +299,13 @@ def replay(
     """Play recordings on the simulator, direct and proxied. Offline."""
     from deepwarm.cli.replay import Limits, replay
 
-    settings = load(config, upstream=flags.host(provider), rewrites=flags.holds(eager))
+    settings = settings_for(context.params)
     raise typer.Exit(replay(files, settings, tokenizer, Limits(max_rebilled, max_waste, proxied)))
 
 
 @app.command()
 def doctor(
+    context: Context,
     agent: Annotated[
         str | None, Argument(metavar="AGENT", help="Also check that it goes through the proxy.")
     ] = None,
@@ -237,9 +321,7 @@ def doctor(
     """Check the settings, the port, the upstream and the prices."""
     from deepwarm.cli.doctor import doctor
 
-    settings = load(
-        config, server={"host": host, "port": port}, upstream=flags.host(provider, upstream)
-    )
+    settings = settings_for(context.params)
     failed = doctor(settings, agent)
     passed = not failed
     if live and "upstream" in failed:

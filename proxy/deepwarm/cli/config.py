@@ -1,7 +1,7 @@
 """Checks the settings that `sources.py` reads, and finds the state file that they mean."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple, get_args, get_origin
@@ -10,11 +10,24 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from deepwarm.cli.sources import PREFIX, Layer, decoded, merged, named_or_users_file, read_layers
+from deepwarm.cli.sources import (
+    PREFIX,
+    Layer,
+    decoded,
+    merged,
+    named_or_users_file,
+    read_layers,
+    sections_of,
+)
 from deepwarm.providers.models import KNOWN
 from deepwarm.providers.provider import Provider, shipped
 from deepwarm.settings import Currency, Settings, SetupError, Table, expanded
 from deepwarm.storage.glance import file_for, second_file
+
+
+def settings_for(flags: Mapping[str, Any]) -> Settings:
+    """Load the settings of a command, given all of its flags by their names."""
+    return load(None if flags["config"] is None else Path(flags["config"]), **sections_of(flags))
 
 
 def load(file: Path | None = None, **flags: Layer) -> Settings:
@@ -57,10 +70,10 @@ def state_path(settings: Settings) -> Path:
 
 
 def state_paths(settings: Settings) -> list[Path]:
-    """The files of all currencies that exist, beginning with that of the settings' currency."""
-    first = _first_file(settings)
+    """The files of all currencies that exist, the settings' own first. If none does, that one."""
+    first, own = _first_file(settings), state_path(settings)
     others = map(Path, [first, *(second_file(first, currency) for currency in get_args(Currency))])
-    return [*filter(os.path.exists, dict.fromkeys([state_path(settings), *others]))]
+    return [*filter(os.path.exists, dict.fromkeys([own, *others]))] or [own]
 
 
 def _first_file(settings: Settings) -> str:
@@ -84,10 +97,10 @@ def _check_variable(name: str, value: str) -> None:
     section, nested, key = rest.partition("__")
     if field := Settings.model_fields.get(section):
         inner = _fields(field.annotation).get(key)
-        if not nested:
-            _check_json(name, value, dict, 'object, such as {"key": "value"}')
-        elif inner and get_origin(inner.annotation) is tuple:
-            _check_json(name, value, list, 'list, such as ["one", "two"]')
+        if not nested and not isinstance(decoded(value), dict):
+            raise SetupError(f'{name} must be a JSON object, such as {{"key": "value"}}')
+        if inner and get_origin(inner.annotation) is tuple and not isinstance(decoded(value), list):
+            raise SetupError(f'{name} must be a JSON list, such as ["one", "two"]')
     elif nested:
         raise SetupError(f"{name} is not a setting{_suggest(section, Settings.model_fields)}")
     elif not value.startswith("tcp://"):  # Kubernetes sets DEEPWARM_PORT for a service of this name
@@ -96,11 +109,6 @@ def _check_variable(name: str, value: str) -> None:
             if key != rest or key in _fields(field.annotation):
                 meant = f"{PREFIX}{section}__{key}".upper()
                 raise SetupError(f"{name} is not a setting; did you mean {meant}?")
-
-
-def _check_json(name: str, value: str, kind: type, wanted: str) -> None:
-    if not isinstance(decoded(value), kind):
-        raise SetupError(f"{name} must be a JSON {wanted}")
 
 
 def _explain(error: ErrorDetails, layers: dict[str, Layer]) -> str:

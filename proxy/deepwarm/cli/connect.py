@@ -7,9 +7,9 @@ import time
 
 from deepwarm.agents.preparations import codex, codex_catalog
 from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, Agent, agent_named
+from deepwarm.agents.terminal import tell
 from deepwarm.cli.prices import flash_saving
 from deepwarm.settings import Prices, SetupError, as_setup_error
-from deepwarm.text.display import printable
 
 _TO_POWERSHELL = (
     (r'^export (\w+)="\$\{\1:-(.*)\}"$', r"if (-not $env:\1) { $env:\1 = '\2' }"),
@@ -57,4 +57,4 @@ def _write_catalog() -> None:
     with as_setup_error(f"can't write {file}"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")
-    print(printable(f"deepwarm: wrote {file}"), file=sys.stderr)
+    tell(f"wrote {file}")

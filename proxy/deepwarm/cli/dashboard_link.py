@@ -71,14 +71,18 @@ def page_leading_to(url: str, token: str) -> str | None:
     return file.absolute().as_uri() if file else None
 
 
+def make_private_folder(folder: Path) -> None:
+    for made in (folder.parent, folder):  # `mkdir` sets no mode on the parents.
+        made.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A home can be a repository, in which `deepwarm task` would commit the folder's files.
+    (folder / ".gitignore").write_text("*\n")
+
+
 def _write(prefix: str, text: str, suffix: str = "") -> Path | None:
     for folder in _folders():
         with suppress(OSError):
             if not folder.is_dir():
-                for made in (folder.parent, folder):  # `mkdir` sets no mode on the parents.
-                    made.mkdir(mode=0o700, parents=True, exist_ok=True)
-                # A home can be a repository, in which `deepwarm task` would commit the token.
-                (folder / ".gitignore").write_text("*\n")
+                make_private_folder(folder)
             # The name's random end keeps anyone from putting a file or a link there first.
             descriptor, name = mkstemp(suffix, prefix, folder)
             with os.fdopen(descriptor, "w") as file:

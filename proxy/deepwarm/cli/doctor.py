@@ -10,8 +10,7 @@ import msgspec
 from deepwarm.agents.bypasses import check_route
 from deepwarm.agents.keys import hosts_of
 from deepwarm.agents.recipes import Agent, agent_named
-from deepwarm.cli.dashboard_link import link_for
-from deepwarm.cli.fetch import Page, fetch
+from deepwarm.cli.fetch import health, url_of
 from deepwarm.cli.host import get
 from deepwarm.features import FEATURES
 from deepwarm.pipeline.core import Core
@@ -78,29 +77,19 @@ def _port(settings: Settings) -> str:
     try:
         hosting.listen(host, port).close()
     except SetupError:
-        if (page := _health(hosting.url(host, port))) is None:
+        if (page := health(url_of(settings))) is None:
             raise
-        dashboard = link_for(sys.stdout, page.address, page.made_token)
+        dashboard = page.link_for(sys.stdout)
         return f"deepwarm is serving on {host}:{port}, with its dashboard at {dashboard}"
     return f"{host}:{port} is free"
 
 
 def _agent(agent: Agent, settings: Settings, provider: Provider) -> str:
-    url = hosting.url(settings.server.host, settings.server.port)
-    is_serving = _health(url) is not None
+    is_serving = health(url := url_of(settings)) is not None
     verdict = check_route(agent, os.environ, url, is_serving, hosts_of(provider, settings))
     if not verdict.is_sure:
         raise Doubt(verdict.text)
     return verdict.text
-
-
-def _health(url: str) -> Page | None:
-    """Return the answer to a health check, if it is deepwarm that serves there."""
-    try:
-        page = fetch(url, "/healthz")
-    except SetupError:
-        return None
-    return page if b'"deepwarm"' in page.body else None
 
 
 def _upstream(settings: Settings, provider: Provider) -> str:

@@ -2,13 +2,13 @@
 
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from pydantic import SecretStr
 
-from deepwarm.cli.dashboard_link import shared_token
+from deepwarm.cli.dashboard_link import link_for, shared_token
 from deepwarm.server import hosting
-from deepwarm.settings import SetupError
+from deepwarm.settings import Settings, SetupError
 
 NO_TOKEN = (
     "the proxy's token was not found. Only the user who started it has that, and in a container "
@@ -26,6 +26,22 @@ class Page(NamedTuple):
     made_token: str  # It is empty unless this user's proxy made one for that address.
     hides_excerpts: bool
     state_file: str  # This is the `file_id` of the state file that the figures cover.
+
+    def link_for(self, stream: TextIO) -> str:
+        return link_for(stream, self.address, self.made_token)
+
+
+def url_of(settings: Settings) -> str:
+    return hosting.url(settings.server.host, settings.server.port)
+
+
+def health(url: str) -> Page | None:
+    """Return the answer to a health check, if it is deepwarm that serves there."""
+    try:
+        page = fetch(url, "/healthz")
+    except SetupError:
+        return None
+    return page if b'"deepwarm"' in page.body else None
 
 
 def fetch(url: str, path: str, chosen_token: SecretStr | None = None) -> Page:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from deepwarm.cli.config import state_path, state_paths
-from deepwarm.cli.fetch import NoProxy, Page, fetch
+from deepwarm.cli.fetch import NoProxy, Page, fetch, url_of
 from deepwarm.features import FEATURES
 from deepwarm.ledger.reports.schema import Report
 from deepwarm.ledger.selection import View
@@ -26,13 +26,13 @@ class Chosen(NamedTuple):
     remark: str  # This says what is shown, unless that goes without saying.
 
 
-def choose(url: str, settings: Settings, only_the_file: bool) -> Chosen:
-    file = state_path(settings)
+def choose(settings: Settings, only_the_file: bool) -> Chosen:
+    url, file = url_of(settings), state_path(settings)
     if only_the_file:
         return Chosen(None, file, "")
     try:
         page = fetch(url, "/stats", settings.server.token)
-        served = decoded(page, url).totals.requests
+        served = report_of_a_proxy(page).totals.requests
     except NoProxy as absent:
         return Chosen(None, file, f"{absent}, so these are the figures in {file}.")
     # `run` writes the user's file, of which a plain `serve` knows nothing.
@@ -51,17 +51,16 @@ def other_currencies(settings: Settings) -> str:
     return f"this is only what was spent in {settings.prices.currency}; `deepwarm report` has all."
 
 
-def decoded(page: Page, url: str) -> Report:
+def report_of_a_proxy(page: Page) -> Report:
     try:
         return msgspec.json.decode(page.body, type=report_type(FEATURES))
     except msgspec.MsgspecError:
-        raise NoProxy(f"what answers at {url} is not this version of deepwarm") from None
+        raise NoProxy(f"what answers at {page.address} is not this version of deepwarm") from None
 
 
-def report_of(file: Path, settings: Settings) -> Report:
-    return report(
-        Core(settings, FEATURES), ViewedLedger(file, settings).select(View()), time.time()
-    )
+def report_of_a_file(file: Path, settings: Settings) -> Report:
+    everything = ViewedLedger(file, settings).select(View())
+    return report(Core(settings, FEATURES), everything, time.time())
 
 
 def _has_requests(file: Path, settings: Settings) -> bool:

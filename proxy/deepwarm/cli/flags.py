@@ -1,14 +1,11 @@
-"""The flags that several commands share, and the settings that they stand for."""
+"""The flags that several commands share. `sources.py` says which of them are settings."""
 
-import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from deepwarm.cli.config import StateFile, load, state_file
 from deepwarm.providers.provider import shipped
-from deepwarm.settings import Settings, SetupError
 
 Config = Annotated[
     Path | None,
@@ -53,42 +50,3 @@ Moment = Annotated[
 Tokenizer = Annotated[
     Path | None, Option(metavar="FILE", help="A tokenizer.json. Without it, tokens are estimated.")
 ]
-
-
-def host(provider: str | None, url: str | None = None) -> dict[str, Any]:
-    return {"provider": provider, "url": url}
-
-
-def holds(eager: bool) -> dict[str, Any]:
-    return {"hold": "eager" if eager else None}
-
-
-def for_a_proxy(
-    config: Path | None,
-    upstream: dict[str, Any],
-    eager: bool,
-    state: Path | None,
-    **sections: dict[str, Any],
-) -> Settings:
-    return load(config, upstream=upstream, rewrites=holds(eager), state={"file": state}, **sections)
-
-
-def for_an_agent(
-    upstream: dict[str, Any],
-    observe: bool,
-    eager: bool,
-    state: Path | None,
-    no_state: bool,
-    budget: float | None,
-    config: Path | None,
-    **sections: dict[str, Any],
-) -> tuple[Settings, StateFile | None]:
-    """Return the settings and the state file of a proxy that serves one agent."""
-    if budget is not None and not 0 < budget < math.inf:
-        raise SetupError("--budget must be an amount above zero, such as 0.50")
-    sections["budget"] = {"run": budget}
-    server = {"host": "127.0.0.1", "observe": observe or None}
-    settings = for_a_proxy(config, upstream, eager, state, server=server, **sections)
-    if state and no_state:
-        raise SetupError("give --state or --no-state, not both")
-    return settings, None if no_state else state_file(settings, settings.state.remember)

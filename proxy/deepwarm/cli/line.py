@@ -14,7 +14,7 @@ from contextlib import suppress
 from threading import Thread
 from typing import get_args
 
-from deepwarm.cli.sources import Layer, merged, named_or_users_file, read_layers
+from deepwarm.cli.sources import Layer, merged, named_or_users_file, read_layers, sections_of
 from deepwarm.settings import DEFAULT_CURRENCY, DEFAULT_HOST, DEFAULT_PORT, Currency, SetupError
 from deepwarm.text.display import printable
 
@@ -70,10 +70,9 @@ def _line(flags: dict[str, str]) -> str:
         host, _, port = address.rpartition(":")
         if port.isdigit() and (of_the_run := _ask(host, int(port), f"/{target}")[0]):
             return of_the_run
-    given: dict[str, Layer] = {"server": {"host": flags.get("host"), "port": flags.get("port")}}
-    given["state"] = {"file": flags.get("state")}
-    settings = merged(read_layers(flags.get("config"), given))
-    of_the_proxy, is_idle = ("", True) if "state" in flags else _from_the_proxy(settings["server"])
+    settings = merged(read_layers(flags.get("config"), sections_of(flags)))
+    server = settings.get("server", {})
+    of_the_proxy, is_idle = ("", True) if "state" in flags else _from_the_proxy(server)
     if not is_idle:
         return of_the_proxy
     try:
@@ -121,15 +120,14 @@ def _from_the_file(settings: Layer) -> tuple[str, bool]:
     currency = settings.get("prices", {}).get("currency", DEFAULT_CURRENCY)
     if currency not in get_args(Currency):
         raise SetupError("prices.currency is not valid; `deepwarm stats` says why")
-    named = os.path.expanduser(named_or_users_file(settings["state"].get("file")))  # noqa: PTH111
-    path, now, today, peak = glance.file_for(named, currency), time.time(), NOTHING, None
+    named = named_or_users_file(settings.get("state", {}).get("file"))
+    path = glance.file_for(os.path.expanduser(named), currency)  # noqa: PTH111
+    now, today, peak = time.time(), NOTHING, None
     if os.path.exists(path):  # noqa: PTH110
         with glance.snapshot(path) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version != glance.VERSION or glance.meta(database, "currency") not in (
-                None,
-                currency,
-            ):
+            stored_in = glance.meta(database, "currency") or currency
+            if (version, stored_in) != (glance.VERSION, currency):
                 raise SetupError("the state file is not this version's; see `deepwarm stats`")
             today, peak = glance.day_at_a_glance(database, now), glance.stored_peak(database, now)
     limit = settings.get("budget", {}).get("day")

@@ -20,8 +20,8 @@ from deepwarm.storage.viewing import ViewedLedger
 _SIGNS_OF_A_BROWSER = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
 
 
-def open_dashboard(url: str, settings: Settings, only_the_file: bool) -> None:
-    page, file, remark = choose(url, settings, only_the_file)
+def open_dashboard(settings: Settings, only_the_file: bool) -> None:
+    page, file, remark = choose(settings, only_the_file)
     if remark:
         tell(remark)
     if page is None:

@@ -2,7 +2,6 @@
 
 import collections
 import os
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.progress import Progress
 
+from deepwarm.agents.terminal import tell
 from deepwarm.cli.bills import print_bills
 from deepwarm.dialects import recording
 from deepwarm.ledger.breaks import Break
@@ -45,7 +45,7 @@ def replay(files: list[Path], settings: Settings, tokenizer: Path | None, limits
         print(printable(f"{file} ({count.label})"))
         _print(found, settings)
         if problem := _past(limits, found):
-            print(printable(f"deepwarm: {file}: {problem}"), file=sys.stderr)
+            tell(f"{file}: {problem}")
             status = 1
     return status
 

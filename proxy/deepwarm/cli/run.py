@@ -1,6 +1,7 @@
 """`deepwarm run`: one agent, with a proxy of its own for as long as it runs."""
 
 import logging
+import math
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 from deepwarm.agents.choices import chosen_model, names_a_model
 from deepwarm.agents.keys import keys_given, with_keys
@@ -20,7 +22,7 @@ from deepwarm.agents.programs import located, searching_only_path
 from deepwarm.agents.start import Start
 from deepwarm.agents.terminal import handling, say, shell_status, tell
 from deepwarm.cli.assembly import assembled_app
-from deepwarm.cli.config import StateFile
+from deepwarm.cli.config import StateFile, settings_for, state_file
 from deepwarm.cli.dashboard_link import link_for, sharing_token
 from deepwarm.cli.host import served_model, serving
 from deepwarm.cli.line import RUN_VARIABLE
@@ -46,12 +48,22 @@ _CANNOT_START, _NOT_FOUND = 126, 127
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What the flags of `run` ask for."""
+    """What the flags that `run`, `task` and `review` share ask for."""
 
     settings: Settings
     state: StateFile | None
     model: str | None = None
     off_peak: bool = False
+
+    @classmethod
+    def of(cls, flags: dict[str, Any]) -> Self:
+        if flags["budget"] is not None and not 0 < flags["budget"] < math.inf:
+            raise SetupError("--budget must be an amount above zero, such as 0.50")
+        if flags["state"] is not None and flags["no_state"]:
+            raise SetupError("give --state or --no-state, not both")
+        settings = settings_for(flags | {"host": "127.0.0.1"})
+        state = None if flags["no_state"] else state_file(settings, settings.state.remember)
+        return cls(settings, state, flags["model"], flags["off_peak"])
 
 
 class CannotStart(SetupError):
@@ -110,9 +122,6 @@ def run(words: list[str], options: RunOptions) -> int:
     try:
         with proxy_for(words, options) as proxy:
             status = proxy.run_agent()
-    except CannotStart as error:
-        tell(str(error))
-        return error.status
     except KeyboardInterrupt:
         tell("interrupted.")
         return 128 + signal.SIGINT

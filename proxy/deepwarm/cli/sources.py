@@ -9,6 +9,7 @@ not even pathlib.
 import codecs
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from deepwarm.settings import SetupError, as_setup_error
@@ -16,6 +17,29 @@ from deepwarm.settings import SetupError, as_setup_error
 PREFIX = "DEEPWARM_"
 _MAX_FILE = 1 << 20
 Layer = dict[str, Any]
+# Each of these flags stands for a setting, in whichever command has it.
+_SETTING_OF = {
+    "host": ("server", "host"),
+    "port": ("server", "port"),
+    "observe": ("server", "observe"),
+    "log_format": ("server", "log_format"),
+    "provider": ("upstream", "provider"),
+    "upstream": ("upstream", "url"),
+    "eager": ("rewrites", "hold"),
+    "state": ("state", "file"),
+    "budget": ("budget", "run"),
+    "max_passes": ("task", "max_passes"),
+    "max_rounds": ("oracle", "max_rounds"),
+}
+
+
+def sections_of(flags: Mapping[str, Any]) -> dict[str, Layer]:
+    """Return the settings that a command's flags give. Its other flags are passed over."""
+    sections: dict[str, Layer] = {}
+    for flag, (section, key) in _SETTING_OF.items():
+        if (value := flags.get(flag)) is not None and value is not False:
+            sections.setdefault(section, {})[key] = "eager" if flag == "eager" else value
+    return sections
 
 
 def read_layers(file: str | None, flags: dict[str, Layer]) -> dict[str, Layer]:

@@ -9,9 +9,15 @@ from contextlib import suppress
 import msgspec
 
 from deepwarm.agents.terminal import tell
-from deepwarm.cli.dashboard_link import link, link_for
-from deepwarm.cli.fetch import NO_TOKEN, fetch
-from deepwarm.cli.figures import Chosen, choose, decoded, other_currencies, report_of
+from deepwarm.cli.dashboard_link import link
+from deepwarm.cli.fetch import NO_TOKEN, fetch, url_of
+from deepwarm.cli.figures import (
+    Chosen,
+    choose,
+    other_currencies,
+    report_of_a_file,
+    report_of_a_proxy,
+)
 from deepwarm.features import FEATURES
 from deepwarm.pipeline.reporting import overview
 from deepwarm.settings import Settings, SetupError
@@ -21,8 +27,8 @@ _WATCH_SECONDS = 2
 _CLEAR = "\x1b[H\x1b[2J"
 
 
-def stats(url: str, settings: Settings, only_the_file: bool, as_json: bool) -> None:
-    chosen = choose(url, settings, only_the_file)
+def stats(settings: Settings, only_the_file: bool, as_json: bool) -> None:
+    chosen = choose(settings, only_the_file)
     if not chosen.page and (left_out := other_currencies(settings)):
         tell(left_out)
     print(_render(chosen, settings, as_json))
@@ -33,23 +39,24 @@ def stats(url: str, settings: Settings, only_the_file: bool, as_json: bool) -> N
     if page.hides_excerpts:
         tell(f"these are figures only, because {NO_TOKEN}")
     else:
-        tell(f"the dashboard is at {link_for(sys.stderr, page.address, page.made_token)}")
+        tell(f"the dashboard is at {page.link_for(sys.stderr)}")
 
 
-def watch_stats(url: str, settings: Settings, only_the_file: bool, as_json: bool) -> None:
+def watch_stats(settings: Settings, only_the_file: bool, as_json: bool) -> None:
     told = ""
 
     def text() -> str:
         nonlocal told
         try:
-            chosen = choose(url, settings, only_the_file)
+            chosen = choose(settings, only_the_file)
             shown = _render(chosen, settings, as_json, indent=-1)
         except SetupError as error:
             return json.dumps({"error": str(error)}) if as_json else printable(str(error))
         if chosen.remark and not as_json:
             return f"{shown}\n\ndeepwarm: {printable(chosen.remark)}"
         if chosen.remark != told:
-            tell((told := chosen.remark) or f"these are the figures of the proxy at {url}.")
+            told = chosen.remark
+            tell(told or f"these are the figures of the proxy at {url_of(settings)}.")
         return shown
 
     watch(text, clears=not as_json and sys.stdout.isatty())
@@ -62,9 +69,9 @@ def watch(text: Callable[[], str], clears: bool = False) -> None:
             time.sleep(_WATCH_SECONDS)
 
 
-def print_link(url: str, settings: Settings) -> None:
-    page = fetch(url, "/stats?run=current", settings.server.token)
-    decoded(page, url)  # This refuses any other program that has the port.
+def print_link(settings: Settings) -> None:
+    page = fetch(url_of(settings), "/stats?run=current", settings.server.token)
+    report_of_a_proxy(page)  # This refuses any other program that has the port.
     if page.hides_excerpts:
         raise SetupError(NO_TOKEN)
     print(link(page.address, page.made_token))
@@ -75,7 +82,7 @@ def _render(chosen: Chosen, settings: Settings, as_json: bool, indent: int = 2) 
     if not (page or file.exists()):
         problem = f"{'no proxy answers, and ' * bool(remark)}there is no state file at {file}"
         raise SetupError(f"{problem}; start with `deepwarm run` or `deepwarm serve`")
-    report = decoded(page, page.address) if page else report_of(file, settings)
+    report = report_of_a_proxy(page) if page else report_of_a_file(file, settings)
     if as_json:
         body = page.body if page else msgspec.json.encode(report)
         return msgspec.json.format(body, indent=indent).decode()

@@ -1,16 +1,20 @@
 """`deepwarm task` and `deepwarm review`: put a run together, around a proxy of its own."""
 
 import os
+import shlex
 import signal
+import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from deepwarm.agents.launch import recognise
 from deepwarm.agents.terminal import cancellable, say, tell, uninterrupted
 from deepwarm.cli.config import state_path
-from deepwarm.cli.run import CannotStart, RunOptions, proxy_for
+from deepwarm.cli.run import RunOptions, proxy_for
 from deepwarm.providers.provider import Provider
 from deepwarm.settings import Settings, SetupError
 from deepwarm.tasks import prompts
@@ -32,29 +36,33 @@ from deepwarm.tasks.starting import Plan, begin, plan
 _NOT_DELIVERED = 1
 
 
-@dataclass(frozen=True)
-class TaskOptions:
-    """What the flags of `task` and `review` ask for, beyond the settings."""
+class _Flags(msgspec.Struct):
+    """These flags are no settings, and `run` doesn't have them."""
 
     task: str | None  # A review has none.
-    checks: list[str]
-    protect: list[str]
+    check: list[str] | None
+    protect: list[str] | None
     base: str | None
     commit: bool
     fast_checks: bool
     oracle: bool
     pack: bool
     json: bool
-    review_command: str  # This would go on with the run, with the same flags.
 
 
-def task(words: list[str], flags: TaskOptions, options: RunOptions) -> int:
+def task(name: str, given: dict[str, Any]) -> int:
+    text, words = _task_and_agent(name, list(given["words"]))
+    flags = msgspec.convert(given | {"task": text}, _Flags)
+    if flags.base is not None and text is not None:
+        raise SetupError("--base is for review. A task starts from the tree as it is")
+    if given["max_rounds"] is not None and not flags.oracle:
+        raise SetupError("--max-rounds is the limit with --oracle; without it, use --max-passes")
+    # A round is a pass, so either flag limits a run that has an oracle.
+    limits = [given[flag] for flag in ("max_rounds", "max_passes") if given[flag] is not None]
+    options = RunOptions.of(given | {"max_rounds": min(limits, default=None)})
     try:
         with cancellable():
             receipt = _run(words, flags, options)
-    except CannotStart as error:
-        tell(str(error))
-        return error.status
     except KeyboardInterrupt:
         tell("interrupted before the first pass, so nothing was changed.")
         receipt = Receipt(options.settings.prices.currency)
@@ -67,7 +75,29 @@ def task(words: list[str], flags: TaskOptions, options: RunOptions) -> int:
     return 128 + signal.SIGINT if receipt.stop == "cancelled" else _NOT_DELIVERED
 
 
-def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
+def _task_and_agent(command: str, words: list[str]) -> tuple[str | None, list[str]]:
+    text, agent = (words[0], words[1:]) if command == "task" else (None, words)
+    example = 'task "Fix the login"' if command == "task" else "review"
+    # A stray word before the dashes would be taken for the program to run.
+    after_dashes = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else len(agent)
+    if not agent or len(agent) > after_dashes or (text is not None and not text.strip()):
+        raise SetupError(f"the command has this form: deepwarm {example} -- claude")
+    return text, agent
+
+
+def _as_a_review(text: str | None, base: str | None) -> str:
+    """Return the command line that goes on with this run. With --base it would start afresh."""
+    arguments = sys.argv[2:]
+    if text in arguments:
+        arguments.remove(text)
+    if f"--base={base}" in arguments:
+        arguments.remove(f"--base={base}")
+    elif base is not None:
+        del arguments[(at := arguments.index("--base")) : at + 2]
+    return shlex.join(["deepwarm", "review", *arguments])
+
+
+def _run(words: list[str], flags: _Flags, options: RunOptions) -> Receipt:
     settings, here, provider = options.settings, Path.cwd(), Provider.of(options.settings)
     key = os.environ.get(provider.key_variable)
     repository = Repository.around(here)
@@ -115,7 +145,7 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
             receipt=Receipt(settings.prices.currency, branch=work.progress.branch),
             template=settings.task.review_prompt or prompts.LOOK_AGAIN,
             limit=settings.oracle.max_rounds if flags.oracle else settings.task.max_passes,
-            review_command=flags.review_command,
+            review_command=_as_a_review(flags.task, flags.base),
         )
         if flags.commit:
             run.write_message = partial(commit_message, client, provider.flash)
@@ -139,12 +169,10 @@ def _run(words: list[str], flags: TaskOptions, options: RunOptions) -> Receipt:
     return receipt
 
 
-def _plan(
-    repository: Repository | None, here: Path, flags: TaskOptions, options: RunOptions
-) -> Plan:
+def _plan(repository: Repository | None, here: Path, flags: _Flags, options: RunOptions) -> Plan:
     root = repository.root if repository else here
-    patterns = [_from_the_top(pattern, root) for pattern in flags.protect]
-    order = Order(flags.task, flags.checks, patterns, os.path.relpath(here, root))
+    patterns = [_from_the_top(pattern, root) for pattern in flags.protect or ()]
+    order = Order(flags.task, flags.check or [], patterns, os.path.relpath(here, root))
     if repository is None:
         return Plan(order)
     if options.state and repository.has_in_its_tree(file := options.state.path):

@@ -16,6 +16,8 @@ DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8484
 class SetupError(Exception):
     """Something that the user has to put right. The message is one line, and says what."""
 
+    status = 2  # The command exits with this.
+
 
 @contextmanager
 def as_setup_error(problem: str) -> Iterator[None]:

@@ -65,10 +65,9 @@ def commit(work: Work, write_message: WriteMessage, refusal: str) -> str | None:
     try:
         git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message)
     except GitError as error:
-        if error.status == _HOOK_REFUSED:
-            raise HookRefused(
-                error.output.strip() or "A hook refused it, with no reason."
-            ) from None
+        if error.returncode == _HOOK_REFUSED:
+            said = error.output.strip()
+            raise HookRefused(said or "A hook refused it, with no reason.") from None
         raise
     finally:
         with uninterrupted():

@@ -13,9 +13,9 @@ from deepwarm.tasks.processes import run_to_end
 class GitError(SetupError):
     """Git failed, and `output` is all that it and its hooks said."""
 
-    def __init__(self, command: str, output: str, status: int | None = None) -> None:
+    def __init__(self, command: str, output: str, returncode: int | None = None) -> None:
         super().__init__(f"git {command} failed: {' '.join(output.split())[-400:]}")
-        self.output, self.status = output, status
+        self.output, self.returncode = output, returncode
 
 
 @dataclass(frozen=True)

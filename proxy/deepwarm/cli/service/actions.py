@@ -12,8 +12,8 @@ from pathlib import Path
 from deepwarm.agents.terminal import tell
 from deepwarm.cli.assembly import assembled_app
 from deepwarm.cli.config import state_file
-from deepwarm.cli.dashboard_link import link_for
-from deepwarm.cli.fetch import Page, fetch
+from deepwarm.cli.dashboard_link import make_private_folder
+from deepwarm.cli.fetch import Page, health
 from deepwarm.cli.service import runner
 from deepwarm.cli.service.managers import Manager, failure_of, this_systems_manager
 from deepwarm.cli.service.plan import Plan, plan_from_this_shell, read_plan, service_folder
@@ -63,8 +63,7 @@ def status() -> bool:
         return False
     plan = read_plan(folder)
     if page := _answer(folder):
-        dashboard = link_for(sys.stdout, page.address, page.made_token)
-        rows = {"Base URL": f"{page.address}/v1", "Dashboard": dashboard}
+        rows = {"Base URL": f"{page.address}/v1", "Dashboard": page.link_for(sys.stdout)}
     else:
         rows = {"Last logged": runner.last_words(folder)}
     flags = [f"{s}.{k}={v}" for s, keys in plan.flags.items() for k, v in keys.items() if v]
@@ -103,9 +102,7 @@ def _is_installed(manager: Manager, folder: Path) -> bool:
 
 
 def _start(manager: Manager, folder: Path, plan: Plan, definition: bytes) -> None:
-    for private in (folder.parent, folder):  # `mkdir` sets no mode on the parents.
-        private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder / ".gitignore").write_text("*\n")  # A home can be a repository.
+    make_private_folder(folder)
     plan.write(folder)
     manager.file.parent.mkdir(parents=True, exist_ok=True)
     manager.file.write_bytes(definition)
@@ -130,10 +127,7 @@ def _remove(manager: Manager, folder: Path) -> None:
 
 
 def _answer(folder: Path) -> Page | None:
-    with suppress(SetupError):
-        if url := runner.address(folder):
-            return fetch(url, "/healthz")
-    return None
+    return health(url) if (url := runner.address(folder)) else None
 
 
 def _wait_until(condition: Callable[[], object]) -> bool:

@@ -10,11 +10,11 @@ from pathlib import Path
 from filelock import FileLock
 
 import deepwarm
+from deepwarm.agents.terminal import tell
+from deepwarm.cli.fetch import url_of
 from deepwarm.cli.serve import serve
 from deepwarm.cli.service.plan import VARIABLES, read_plan
-from deepwarm.server import hosting
 from deepwarm.settings import SetupError
-from deepwarm.text.display import printable
 
 # Installed definitions hold this line, so this module and `main` must keep their names.
 _START = f"import sys; sys.path.insert(0, sys.argv[1]); import {__name__} as runner; runner.main()"
@@ -57,11 +57,11 @@ def main() -> None:
         if sys.platform != "win32":
             time.tzset()
         settings = plan.settings()
-        (folder / "address").write_text(hosting.url(settings.server.host, settings.server.port))
+        (folder / "address").write_text(url_of(settings))
         with FileLock(folder / "lock"):
             serve(settings, None)
     except SetupError as error:
-        print(f"deepwarm: {printable(str(error))}")
+        tell(str(error))
         time.sleep(_PAUSE_SECONDS)  # The manager would try again within seconds.
         sys.exit(2)
 
