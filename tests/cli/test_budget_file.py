@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from deepwarm.cli.assembly import assembled_app
-from deepwarm.cli.config import load, state_file
+from deepwarm.cli.options.config import load, state_file
+from deepwarm.cli.proxies.assembly import assembled_app
 from deepwarm.ledger.reports.stats import spending_report
 from tests.forks import deepwarm
 from tests.harness import LONG, PATH, Agent, Proxy, call, calls, says

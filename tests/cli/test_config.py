@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from deepwarm.cli.config import load
+from deepwarm.cli.options.config import load
 from deepwarm.settings import Settings, SetupError, Table, Vocabulary
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "deepwarm.toml"

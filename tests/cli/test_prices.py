@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from deepwarm.agents.launch import recognise
-from deepwarm.cli.prices import model_line, wait_for_off_peak
+from deepwarm.cli.proxies.prices import model_line, wait_for_off_peak
 from deepwarm.providers.tariffs import Tariffs
 from deepwarm.settings import Prices, Settings
 

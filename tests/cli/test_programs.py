@@ -8,7 +8,8 @@ import pytest
 
 from deepwarm.agents import programs
 from deepwarm.agents.programs import output_of
-from deepwarm.cli.run import RunOptions, run
+from deepwarm.cli.proxies.for_an_agent import RunOptions
+from deepwarm.cli.run import run
 from deepwarm.settings import Settings, SetupError
 from deepwarm.tasks.git import Git, GitError
 from deepwarm.tasks.processes import run_to_end

@@ -8,8 +8,8 @@ import pytest
 
 from deepwarm.agents.keys import keys_given, with_keys
 from deepwarm.agents.launch import recognise
-from deepwarm.cli.config import load
-from deepwarm.cli.run import RunOptions, proxy_for
+from deepwarm.cli.options.config import load
+from deepwarm.cli.proxies.for_an_agent import RunOptions, proxy_for
 from deepwarm.providers.provider import Provider
 from deepwarm.settings import Settings, SetupError
 from tests.forks import deepwarm
@@ -39,8 +39,8 @@ def _two_hosts_keys(_a_clean_environment, monkeypatch, tmp_path):
 @pytest.fixture
 def started(monkeypatch):
     """Give what an agent would be started with. It needn't be installed."""
-    monkeypatch.setattr("deepwarm.cli.run._located", str)
-    monkeypatch.setattr("deepwarm.cli.run.tune", lambda: None)
+    monkeypatch.setattr("deepwarm.cli.proxies.for_an_agent.program_named", str)
+    monkeypatch.setattr("deepwarm.cli.proxies.for_an_agent.tune", lambda: None)
 
     def start(name, *words, **options):
         with upstream(Mock(HOSTS[name])) as (url, _):

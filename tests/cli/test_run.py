@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from deepwarm.agents.launch import recognise
-from deepwarm.cli.run import RunOptions, proxy_for, receipt_text
+from deepwarm.cli.proxies.for_an_agent import RunOptions, proxy_for
+from deepwarm.cli.run import print_receipt, receipt_text, run_agent
 from deepwarm.features import FEATURES
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.entries import CacheEffect, Entry, Outcome
@@ -193,8 +194,8 @@ def test_one_proxy_serves_several_runs_of_the_agent_and_gives_one_receipt(capfd,
     with upstream() as (url, visits):
         options = RunOptions(Settings(upstream={"url": url}), state=None)
         with proxy_for(agent, options) as proxy:
-            statuses = [proxy.run_agent(), proxy.run_agent()]
-    proxy.print_receipt(statuses[-1])
+            statuses = [run_agent(proxy), run_agent(proxy)]
+    print_receipt(proxy, statuses[-1])
 
     said = capfd.readouterr().err
     assert (statuses, len(visits)) == ([0, 4], 2)

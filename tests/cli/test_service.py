@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 from deepwarm.cli.commands import app
-from deepwarm.cli.dashboard_link import shared_token
+from deepwarm.cli.proxies.dashboard_link import shared_token
 from deepwarm.cli.service import actions, definitions, managers, runner
 from deepwarm.cli.service.plan import plan_from_this_shell, service_folder
 from deepwarm.settings import SetupError

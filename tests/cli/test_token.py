@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from deepwarm.cli.dashboard_link import link_for, shared_token, sharing_token
-from deepwarm.cli.fetch import fetch
+from deepwarm.cli.proxies.dashboard_link import link_for, shared_token, sharing_token
+from deepwarm.cli.proxies.fetch import fetch
 from deepwarm.settings import SetupError
 from tests.forks import deepwarm
 from tests.sockets import CHAT, HELLO, PATIENCE, served, upstream

@@ -1,15 +1,14 @@
 """The `deepwarm` command.
 
-A *command* is declared with its *flags* in `commands.py`, and does its work in a module of its own
-name. `sources.py` merges the flags, the environment and a file, and `config.py` checks those
-*settings*. `assembly.py` builds a proxy from them. A `SetupError` from anywhere ends the command
-with one line and status 2.
+Each *command* is declared with its *flags* in `commands.py`, and does its work in a module or a
+package of its own name. What commands share is in `options/` and `proxies/`. A `SetupError` from
+anywhere ends the command with one line.
 """
 
 import io
 import sys
 
-from deepwarm.cli.line import flags_of_a_line, print_line
+from deepwarm.cli.stats_line import flags_of_a_line, print_line
 from deepwarm.settings import SetupError
 from deepwarm.text.display import printable
 

@@ -12,9 +12,9 @@ import typer
 from typer import Argument, Context, Option
 
 from deepwarm import __version__
-from deepwarm.cli import flags
-from deepwarm.cli.config import settings_for, state_paths
-from deepwarm.cli.sources import sections_of
+from deepwarm.cli.options import flags
+from deepwarm.cli.options.config import settings_for, state_paths
+from deepwarm.cli.options.sources import sections_of
 from deepwarm.ledger.reports.groups import Grouping
 from deepwarm.settings import SetupError
 
@@ -81,7 +81,8 @@ def run(
     config: flags.Config = None,
 ) -> None:
     """Launch an agent through a proxy of its own, then print a receipt."""
-    from deepwarm.cli.run import RunOptions, run
+    from deepwarm.cli.proxies.for_an_agent import RunOptions
+    from deepwarm.cli.run import run
 
     raise typer.Exit(run(command, RunOptions.of(context.params)))
 
@@ -195,7 +196,7 @@ def connect(
 ) -> None:
     """Print the setting that points an agent at the proxy."""
     from deepwarm.cli.connect import connect
-    from deepwarm.cli.fetch import url_of
+    from deepwarm.cli.proxies.fetch import url_of
 
     settings = settings_for(context.params)
     connect(agent, url_of(settings), shell, write_catalog, settings.prices)
@@ -216,9 +217,9 @@ def stats(
     config: flags.Config = None,
 ) -> None:
     """Show the running proxy's figures, or else the state file's."""
-    from deepwarm.cli.line import line as one_line
     from deepwarm.cli.stats import print_link, stats, watch_stats
     from deepwarm.cli.stats import watch as keep_printing
+    from deepwarm.cli.stats_line import line as one_line
 
     if json and line:
         raise SetupError("give --json or --line, not both")
@@ -327,7 +328,7 @@ def doctor(
     if live and "upstream" in failed:
         print("The live check needs the upstream, so it was not run.")
     elif live:
-        from deepwarm.cli.live import live as live_checks
+        from deepwarm.cli.doctor.live import live as live_checks
 
         passed &= live_checks(settings, accept_cost, tries)
     raise typer.Exit(0 if passed else 1)

@@ -8,7 +8,7 @@ import time
 from deepwarm.agents.preparations import codex, codex_catalog
 from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, Agent, agent_named
 from deepwarm.agents.terminal import tell
-from deepwarm.cli.prices import flash_saving
+from deepwarm.cli.proxies.prices import flash_saving
 from deepwarm.settings import Prices, SetupError, as_setup_error
 
 _TO_POWERSHELL = (

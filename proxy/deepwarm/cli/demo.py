@@ -9,12 +9,14 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from deepwarm.cli.bills import print_bills
+from rich.console import Console
+
 from deepwarm.server import hosting
 from deepwarm.server.app import App
 from deepwarm.settings import Settings, Upstream
 from deepwarm.simulator import careless_agent, small_task
 from deepwarm.simulator.app import simulator_app
+from deepwarm.simulator.bill_table import bill_table
 from deepwarm.simulator.counter import Counter
 from deepwarm.simulator.deepseek import Simulator
 from deepwarm.tasks.git import Git
@@ -33,7 +35,7 @@ def demo(tokenizer: Path | None) -> None:
         app = App(Settings(upstream=Upstream(url=upstream)), lambda: now)
         with hosting.in_background(app) as url:
             ending = careless_agent.work(url)
-    print_bills(direct.bill, behind.bill, "USD")
+    Console().print(bill_table(direct.bill, behind.bill, "USD"))
     print(f"Through deepwarm, its loop ended with an error:\n\n{textwrap.fill(ending, 96)}\n")
     print(
         f"The simulated bill is {percent(1 - behind.bill.cost / direct.bill.cost)} lower "

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from deepwarm.agents.terminal import cancellable, tell
-from deepwarm.cli.dashboard_link import link, link_for, page_leading_to, sharing_token
-from deepwarm.cli.fetch import NO_TOKEN
-from deepwarm.cli.figures import choose, other_currencies
+from deepwarm.cli.proxies.dashboard_link import link, link_for, page_leading_to, sharing_token
+from deepwarm.cli.proxies.fetch import NO_TOKEN
+from deepwarm.cli.proxies.figures import choose, other_currencies
 from deepwarm.ledger.selection import View
 from deepwarm.server import hosting
 from deepwarm.server.app import App

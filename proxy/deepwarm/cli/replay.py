@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.progress import Progress
 
 from deepwarm.agents.terminal import tell
-from deepwarm.cli.bills import print_bills
 from deepwarm.dialects import recording
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.reports.sentences import break_lines
 from deepwarm.settings import Settings, SetupError, expanded
+from deepwarm.simulator.bill_table import bill_table
 from deepwarm.simulator.counter import Counter
 from deepwarm.simulator.replay import Replayed, compare
 from deepwarm.text.display import printable
@@ -60,7 +60,7 @@ def _checked(file: Path) -> tuple[Iterable[recording.Recorded], int]:
 
 def _print(found: Replayed, settings: Settings) -> None:
     currency = settings.prices.currency
-    print_bills(found.direct, found.proxied, currency)
+    Console().print(bill_table(found.direct, found.proxied, currency))
     if found.direct.refused or found.proxied.refused:
         print("A refused request costs nothing, so the two costs are not comparable.\n")
     for title, entries, bill in (

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from deepwarm import __version__
-from deepwarm.cli.assembly import assembled_app
-from deepwarm.cli.config import state_file
-from deepwarm.cli.dashboard_link import link_for, sharing_token
+from deepwarm.cli.options.config import state_file
+from deepwarm.cli.proxies.assembly import assembled_app
+from deepwarm.cli.proxies.dashboard_link import link_for, sharing_token
 from deepwarm.providers.provider import Provider
 from deepwarm.server import hosting
 from deepwarm.server.log import Log

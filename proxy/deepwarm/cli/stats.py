@@ -9,9 +9,9 @@ from contextlib import suppress
 import msgspec
 
 from deepwarm.agents.terminal import tell
-from deepwarm.cli.dashboard_link import link
-from deepwarm.cli.fetch import NO_TOKEN, fetch, url_of
-from deepwarm.cli.figures import (
+from deepwarm.cli.proxies.dashboard_link import link
+from deepwarm.cli.proxies.fetch import NO_TOKEN, fetch, url_of
+from deepwarm.cli.proxies.figures import (
     Chosen,
     choose,
     other_currencies,

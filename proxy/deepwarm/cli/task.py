@@ -13,8 +13,8 @@ import msgspec
 
 from deepwarm.agents.launch import recognise
 from deepwarm.agents.terminal import cancellable, say, tell, uninterrupted
-from deepwarm.cli.config import state_path
-from deepwarm.cli.run import RunOptions, proxy_for
+from deepwarm.cli.options.config import state_path
+from deepwarm.cli.proxies.for_an_agent import RunOptions, proxy_for
 from deepwarm.providers.provider import Provider
 from deepwarm.settings import Settings, SetupError
 from deepwarm.tasks import prompts

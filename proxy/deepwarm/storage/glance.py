@@ -1,4 +1,4 @@
-"""Quick looks into a state file. Like `cli/line.py`, this imports nothing heavy."""
+"""Quick looks into a state file. They are for the status line, so this imports nothing heavy."""
 
 # ruff: noqa: PTH100, PTH113, PTH122
 

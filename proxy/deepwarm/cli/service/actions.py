@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from deepwarm.agents.terminal import tell
-from deepwarm.cli.assembly import assembled_app
-from deepwarm.cli.config import state_file
-from deepwarm.cli.dashboard_link import make_private_folder
-from deepwarm.cli.fetch import Page, health
+from deepwarm.cli.options.config import state_file
+from deepwarm.cli.options.sources import Layer
+from deepwarm.cli.proxies.assembly import assembled_app
+from deepwarm.cli.proxies.dashboard_link import make_private_folder
+from deepwarm.cli.proxies.fetch import Page, health
 from deepwarm.cli.service import runner
 from deepwarm.cli.service.managers import Manager, failure_of, this_systems_manager
 from deepwarm.cli.service.plan import Plan, plan_from_this_shell, read_plan, service_folder
-from deepwarm.cli.sources import Layer
 from deepwarm.server import hosting
 from deepwarm.settings import Settings, SetupError, as_setup_error
 from deepwarm.text.display import printable

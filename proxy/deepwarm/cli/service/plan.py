@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from deepwarm.cli.config import load, state_path
-from deepwarm.cli.sources import Layer, users_folder
+from deepwarm.cli.options.config import load, state_path
+from deepwarm.cli.options.sources import Layer, users_folder
 from deepwarm.settings import Settings, SetupError, expanded
 
 # These are all the variables that change what `serve` does.

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 import deepwarm
 from deepwarm.agents.terminal import tell
-from deepwarm.cli.fetch import url_of
+from deepwarm.cli.proxies.fetch import url_of
 from deepwarm.cli.serve import serve
 from deepwarm.cli.service.plan import VARIABLES, read_plan
 from deepwarm.settings import SetupError

@@ -6,7 +6,7 @@ from typing import NamedTuple, TextIO
 
 from pydantic import SecretStr
 
-from deepwarm.cli.dashboard_link import link_for, shared_token
+from deepwarm.cli.proxies.dashboard_link import link_for, shared_token
 from deepwarm.server import hosting
 from deepwarm.settings import Settings, SetupError
 

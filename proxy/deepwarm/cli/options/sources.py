@@ -1,7 +1,7 @@
 """Where settings come from: flags, then `DEEPWARM_SECTION__KEY` variables, then a TOML file.
 
-This reads and merges them, and `config.py` checks them. Like `line.py`, it imports nothing heavy,
-not even pathlib.
+This reads and merges them, and `config.py` checks them. The status line uses this too, so it
+imports nothing heavy, not even pathlib.
 """
 
 # ruff: noqa: PTH111, PTH113, PTH118, PTH123

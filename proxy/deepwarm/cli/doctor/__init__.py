@@ -10,8 +10,8 @@ import msgspec
 from deepwarm.agents.bypasses import check_route
 from deepwarm.agents.keys import hosts_of
 from deepwarm.agents.recipes import Agent, agent_named
-from deepwarm.cli.fetch import health, url_of
-from deepwarm.cli.host import get
+from deepwarm.cli.proxies.ask_upstream import get
+from deepwarm.cli.proxies.fetch import health, url_of
 from deepwarm.features import FEATURES
 from deepwarm.pipeline.core import Core
 from deepwarm.providers.provider import Provider

@@ -14,8 +14,8 @@ from functools import partial
 import httpx
 
 from deepwarm.cli.doctor import run_check
-from deepwarm.cli.live import cache_checks, trials
-from deepwarm.cli.live.caller import MAX_OUTPUT, Caller
+from deepwarm.cli.doctor.live import cache_checks, trials
+from deepwarm.cli.doctor.live.caller import MAX_OUTPUT, Caller
 from deepwarm.prompt import Usage
 from deepwarm.providers.models import FLASH, PRO
 from deepwarm.providers.provider import Provider

@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import mkstemp
 from typing import TextIO
 
-from deepwarm.cli.sources import users_folder
+from deepwarm.cli.options.sources import users_folder
 from deepwarm.settings import SetupError, expanded
 
 _PAGE = ".html"

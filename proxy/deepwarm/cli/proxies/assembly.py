@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from deepwarm.cli.config import StateFile, state_paths
+from deepwarm.cli.options.config import StateFile, state_paths
 from deepwarm.ledger.parts.division import Divider
 from deepwarm.server.app import App
 from deepwarm.settings import Settings, SetupError, expanded

@@ -1,7 +1,6 @@
 """Two simulated bills, side by side."""
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from deepwarm.settings import Currency
@@ -9,14 +8,14 @@ from deepwarm.simulator.deepseek import Bill
 from deepwarm.text.display import money, percent
 
 
-def print_bills(direct: Bill, proxied: Bill, currency: Currency) -> None:
+def bill_table(direct: Bill, proxied: Bill, currency: Currency) -> Table:
     table = Table("Simulated", "Direct", "Through deepwarm", box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
     left, right = _rows(direct, currency), _rows(proxied, currency)
     for label in left:
         table.add_row(label, left[label], right[label], style="bold" if label == "Cost" else "")
-    Console().print(table)
+    return table
 
 
 def _rows(bill: Bill, currency: Currency) -> dict[str, str]:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from deepwarm.cli.sources import (
+from deepwarm.cli.options.sources import (
     PREFIX,
     Layer,
     decoded,

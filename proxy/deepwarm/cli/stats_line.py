@@ -14,7 +14,13 @@ from contextlib import suppress
 from threading import Thread
 from typing import get_args
 
-from deepwarm.cli.sources import Layer, merged, named_or_users_file, read_layers, sections_of
+from deepwarm.cli.options.sources import (
+    Layer,
+    merged,
+    named_or_users_file,
+    read_layers,
+    sections_of,
+)
 from deepwarm.settings import DEFAULT_CURRENCY, DEFAULT_HOST, DEFAULT_PORT, Currency, SetupError
 from deepwarm.text.display import printable
 

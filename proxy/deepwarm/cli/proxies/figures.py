@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from deepwarm.cli.config import state_path, state_paths
-from deepwarm.cli.fetch import NoProxy, Page, fetch, url_of
+from deepwarm.cli.options.config import state_path, state_paths
+from deepwarm.cli.proxies.fetch import NoProxy, Page, fetch, url_of
 from deepwarm.features import FEATURES
 from deepwarm.ledger.reports.schema import Report
 from deepwarm.ledger.selection import View

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from deepwarm.cli.doctor import Doubt
-from deepwarm.cli.live.caller import Answered, Caller, Json, shelves, tool
+from deepwarm.cli.doctor.live.caller import Answered, Caller, Json, shelves, tool
 from deepwarm.ledger.breaks import CACHE_BLOCK
 from deepwarm.prompt import Usage
 from deepwarm.settings import SetupError

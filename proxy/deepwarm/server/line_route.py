@@ -28,7 +28,7 @@ class Line:
         return request.path == "/stats" and _query(request).get("format") == "line"
 
     async def serve(self, request: HttpRequest) -> None:
-        """`cli/line.py` knows a proxy's answer from another program's by its `x-deepwarm`."""
+        """The header `x-deepwarm` tells `stats --line` that a proxy has answered."""
         run = _query(request).get("run")
         if run not in (None, "current", self._run):
             raise Refused(404, "no_such_run", "that run has ended.")

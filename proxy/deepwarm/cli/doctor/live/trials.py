@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from deepwarm.cli.doctor import Doubt
-from deepwarm.cli.live.caller import Answered, Caller, Json, shelves, tool
+from deepwarm.cli.doctor.live.caller import Answered, Caller, Json, shelves, tool
 from deepwarm.settings import SetupError
 
 MAX_BYTES = 5000
