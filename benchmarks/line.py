@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 import deepwarm
 from benchmarks.storage import entries
-from deepwarm.cli.line import RUN_VARIABLE
+from deepwarm.cli.stats_line import RUN_VARIABLE
 from deepwarm.server import hosting
 from deepwarm.server.app import App
 from deepwarm.settings import Settings

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import pytest
 
-from deepwarm.cli.assembly import assembled_app
+from deepwarm.cli.proxies.assembly import assembled_app
 from deepwarm.ledger.parts import Share, add_shares
 from deepwarm.ledger.parts.division import Divider
 from deepwarm.ledger.parts.sections import sections

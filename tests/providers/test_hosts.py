@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from deepwarm.cli.assembly import assembled_app
+from deepwarm.cli.proxies.assembly import assembled_app
 from deepwarm.dialects.reasoning import with_reasoning
 from deepwarm.ledger.savings.cache_model import Sketcher
 from deepwarm.prompt import Message, Prompt

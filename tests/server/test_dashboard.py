@@ -8,7 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from deepwarm.cli.dashboard_link import link
+from deepwarm.cli.proxies.dashboard_link import link
 from deepwarm.ledger.entries import Entry, Origin, Outcome
 from deepwarm.prompt import Usage
 from deepwarm.server import hosting

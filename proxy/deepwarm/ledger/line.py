@@ -1,4 +1,4 @@
-"""The status line: its figures and its wording. Like `cli/line.py`, it imports nothing heavy."""
+"""The status line: its figures and its wording. Like `cli/stats_line.py`, it is light to import."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

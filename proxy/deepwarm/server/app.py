@@ -12,7 +12,7 @@ from deepwarm.pipeline.core import Core
 from deepwarm.server.access import Access
 from deepwarm.server.client import HttpRequest, Refused
 from deepwarm.server.forwarder import Forwarder
-from deepwarm.server.line import Line
+from deepwarm.server.line_route import Line
 from deepwarm.server.upstream import Upstream
 from deepwarm.settings import Settings
 
