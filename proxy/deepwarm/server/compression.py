@@ -1,14 +1,18 @@
 """Decode compressed bodies in bounded memory."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import zstandard
 
 from deepwarm.server.client import MAX_BODY, too_large
 
 READABLE = ("gzip", "x-gzip", "deflate", "zstd", "identity")
-_STEP = 1 << 20
-# One zstd block of 4 bytes can stand for 128 KiB, so this much input gives at most 8 MiB.
-_ZSTD_INPUT = 256
+# A decompressor gets this many bytes at a time, which bounds what it can return. Deflate expands
+# at most 1,032 times, to 4 MiB. A zstd block of 4 bytes can stand for 128 KiB, which makes 8 MiB.
+_DEFLATE_STEP, _ZSTD_STEP = 4096, 256
 
 
 class Undecodable(ValueError):
@@ -18,73 +22,53 @@ class Undecodable(ValueError):
 class Decoder:
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding.lower() or "identity"
-        self._step: Callable[[bytes], Iterator[bytes]] = self._begin
-        self._head = b""
+        self._step = _ZSTD_STEP if self._encoding == "zstd" else _DEFLATE_STEP
+        self._stream: Any = None
+        self._head = b""  # The first two bytes of a stream tell its form.
         self.complete = self._encoding == "identity"
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
-        return iter((chunk,)) if self._encoding == "identity" else self._step(chunk)
+        return iter((chunk,)) if self._encoding == "identity" else self._decompressed(chunk)
 
-    def _begin(self, chunk: bytes) -> Iterator[bytes]:
+    def _decompressed(self, chunk: bytes) -> Iterator[bytes]:
         if self._encoding not in READABLE:
             raise Undecodable(self._encoding)
-        self._head += chunk
-        if len(self._head) >= 2:
-            self._step = self._zstd() if self._encoding == "zstd" else self._zlib()
-            yield from self._step(self._head)
-
-    def _zlib(self) -> Callable[[bytes], Iterator[bytes]]:
-        # Some clients send "deflate" without its zlib header.
-        headed = self._head[0] & 15 == 8 and int.from_bytes(self._head[:2]) % 31 == 0
-        bits = 31 if self._encoding != "deflate" else 15 if headed else -15
-        stream = zlib.decompressobj(bits)
-
-        def step(data: bytes) -> Iterator[bytes]:
-            nonlocal stream
-            full = False
-            while data or full:
-                stream = zlib.decompressobj(bits) if stream.eof else stream
+        if self._stream is None:
+            chunk = self._head = self._head + chunk
+            if len(chunk) < 2:
+                return
+        for start in range(0, len(chunk), self._step):
+            data = chunk[start : start + self._step]
+            while data:
+                if self._stream is None or self._stream.eof:  # Another stream may follow.
+                    self._stream = self._new_stream()
                 try:
-                    piece = stream.decompress(data, _STEP)
-                except zlib.error as error:
+                    piece = self._stream.decompress(data)
+                except (zlib.error, zstandard.ZstdError) as error:
                     raise Undecodable(str(error)) from None
-                self.complete, full = stream.eof, len(piece) == _STEP and not stream.eof
-                data = stream.unused_data if stream.eof else stream.unconsumed_tail
+                self.complete, data = self._stream.eof, self._stream.unused_data
                 yield piece
 
-        return step
+    def _new_stream(self) -> object:
+        if self._encoding == "zstd":
+            return self._zstd.decompressobj()
+        # Some clients send "deflate" without its zlib header.
+        headed = self._head[0] & 15 == 8 and int.from_bytes(self._head[:2]) % 31 == 0
+        return zlib.decompressobj(31 if self._encoding != "deflate" else 15 if headed else -15)
 
-    def _zstd(self) -> Callable[[bytes], Iterator[bytes]]:
-        import zstandard
-
-        decompressor = zstandard.ZstdDecompressor(max_window_size=2 * MAX_BODY)
-        stream = decompressor.decompressobj()
-
-        def step(chunk: bytes) -> Iterator[bytes]:
-            nonlocal stream
-            for start in range(0, len(chunk), _ZSTD_INPUT):
-                data = chunk[start : start + _ZSTD_INPUT]
-                while data:
-                    stream = decompressor.decompressobj() if stream.eof else stream
-                    try:
-                        piece = stream.decompress(data)
-                    except zstandard.ZstdError as error:
-                        raise Undecodable(str(error)) from None
-                    self.complete, data = stream.eof, stream.unused_data if stream.eof else b""
-                    yield piece
-
-        return step
+    @cached_property
+    def _zstd(self) -> zstandard.ZstdDecompressor:
+        return zstandard.ZstdDecompressor(max_window_size=2 * MAX_BODY)
 
 
 def decoded(body: bytes, encoding: str) -> bytes | None:
     """Decode a whole body. Return None if it is not valid in its encoding."""
     decoder, pieces, size = Decoder(encoding), [], 0
     try:
-        for start in range(0, len(body), 1 << 16):
-            for piece in decoder.feed(body[start : start + (1 << 16)]):
-                if (size := size + len(piece)) > MAX_BODY:
-                    raise too_large()
-                pieces.append(piece)
+        for piece in decoder.feed(body):
+            if (size := size + len(piece)) > MAX_BODY:
+                raise too_large()
+            pieces.append(piece)
     except Undecodable:
         return None
     return b"".join(pieces) if decoder.complete else None
