@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from threading import Lock
 
@@ -70,7 +70,8 @@ def open_state(path: Path, currency: str | None) -> sqlite3.Connection:
             path.touch(0o600)
         if not path.is_file() or not os.access(path, os.R_OK | os.W_OK):
             raise SetupError(f"can't keep state in {path}: it is no file that can be written")
-    with _closed_on_error(connect(path)) as database, explained(path):
+    with ExitStack() as on_error, explained(path):
+        database = on_error.enter_context(closing(connect(path)))
         database.executescript(_PRAGMAS)
         version = _check(database, path, currency)
         path.chmod(0o600)
@@ -86,35 +87,27 @@ def open_state(path: Path, currency: str | None) -> sqlite3.Connection:
         if currency and not meta(database, "currency"):
             database.execute("INSERT OR IGNORE INTO meta VALUES ('currency', ?)", (currency,))
             _check(database, path, currency)  # Another process may have got here first, too.
+        on_error.pop_all()
         return database
 
 
 @contextmanager
 def reading(path: Path, currency: str | None = None) -> Iterator[sqlite3.Connection]:
-    """The file as it is at one moment. Raises `SetupError` if it can't be read."""
-    with (
-        closing(open_for_reading(path, currency)) as database,
-        explained(path),
-        transaction(database, "DEFERRED"),
-    ):
-        yield database
-
-
-def open_for_reading(path: Path, currency: str | None = None) -> sqlite3.Connection:
-    """Open a file without changing it. An older format is upgraded in memory."""
+    """Yield the file as it is at one moment, or raise `SetupError`. The file is never changed."""
     if not path.is_file():
         raise SetupError(f"there is no state file at {path}; `deepwarm run` makes one")
-    with _closed_on_error(connect(path)) as database, explained(path):
+    with closing(connect(path)) as database, explained(path):
+        database.execute("BEGIN")
         if (version := _check(database, path, currency)) == VERSION:
-            return database
-        copy = sqlite3.connect(":memory:", isolation_level=None)
-        copy.row_factory = sqlite3.Row
-        with transaction(database, "DEFERRED"):
-            _check(database, path, None)  # This takes the lock, which `backup` would wait for.
+            yield database
+            return
+        # An older format is upgraded in a copy. `_check` has taken the lock that `backup` needs.
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+            copy.row_factory = sqlite3.Row
             database.backup(copy)
-        database.close()
-        _upgrade(copy, version)
-        return copy
+            database.close()
+            _upgrade(copy, version)
+            yield copy
 
 
 def checkpoint(database: sqlite3.Connection, path: Path) -> None:
@@ -197,16 +190,6 @@ def _use_wal(database: sqlite3.Connection) -> None:
 
 def _is_busy(error: Exception) -> bool:
     return str(getattr(error, "sqlite_errorname", "")).startswith("SQLITE_BUSY")
-
-
-@contextmanager
-def _closed_on_error(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    try:
-        yield database
-    except BaseException:
-        with suppress(sqlite3.Error):
-            database.close()
-        raise
 
 
 @contextmanager

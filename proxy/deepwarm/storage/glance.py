@@ -73,14 +73,10 @@ def day_at_a_glance(database: sqlite3.Connection, at: float) -> Glance:
 
 
 def peak_hours(is_peak: Callable[[float], bool] | None, now: float) -> str:
-    """Say which of the coming hours are peak. The line can't wait for a calendar of holidays."""
+    """Say which of the coming hours are peak, so that the status line needs no holiday calendar."""
     first = int(now // _HOUR)
     hours = (is_peak((first + n) * _HOUR) for n in range(_PEAK_HOURS)) if is_peak else ()
     return f"{first} {''.join('1' if peak else '0' for peak in hours)}"
-
-
-def store_peak_hours(database: sqlite3.Connection, hours: str) -> None:
-    database.execute("REPLACE INTO meta VALUES ('peak_hours', ?)", (hours,))
 
 
 def stored_peak(database: sqlite3.Connection, at: float) -> bool | None:

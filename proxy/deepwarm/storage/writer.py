@@ -19,7 +19,7 @@ from deepwarm.storage import retention
 from deepwarm.storage.entry_rows import correct_entry, write_entries
 from deepwarm.storage.file import checkpoint, transaction
 from deepwarm.storage.format2 import insert
-from deepwarm.storage.glance import peak_hours, store_peak_hours
+from deepwarm.storage.glance import peak_hours
 from deepwarm.storage.step_rows import write_step
 
 _INTERVAL_SECONDS = 0.1
@@ -138,7 +138,7 @@ class Writer:
         hours = peak_hours(self._is_peak, now) if expiry_is_due else ""
         with transaction(self._database):
             if expiry_is_due:
-                store_peak_hours(self._database, hours)
+                insert(self._database, "meta", {"key": "peak_hours", "value": hours})
                 retention.expire(self._database, now - self._limits.max_days * _DAY)
             dropped = retention.shrink(self._database, self._limits.max_mb * 2**20)
         self._expired_at = now if expiry_is_due else self._expired_at
