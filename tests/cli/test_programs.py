@@ -11,8 +11,8 @@ from deepwarm.agents.programs import output_of
 from deepwarm.cli.proxies.for_an_agent import RunOptions
 from deepwarm.cli.run import run
 from deepwarm.settings import Settings, SetupError
-from deepwarm.tasks.git import Git, GitError
 from deepwarm.tasks.processes import run_to_end
+from deepwarm.tasks.tree.git import Git, GitError
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the programs are shell scripts")
 OPTIONS = RunOptions(Settings(upstream={"url": "http://127.0.0.1:9"}), state=None)

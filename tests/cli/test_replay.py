@@ -7,11 +7,11 @@ import pytest
 
 from deepwarm.dialects import recording
 from deepwarm.server import hosting
-from deepwarm.server.recording import recording_to
+from deepwarm.server.recorder import recording_to
 from deepwarm.settings import SetupError
-from deepwarm.simulator import careless_agent
 from deepwarm.simulator.app import simulator_app
 from deepwarm.simulator.deepseek import Simulator
+from deepwarm.simulator.demos import careless_agent
 from tests.forks import deepwarm, in_a_new_python
 from tests.sockets import CHAT, HELLO, PATIENCE, served, upstream
 

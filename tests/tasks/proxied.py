@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from deepwarm.server import hosting
 from deepwarm.simulator.app import simulator_app
-from deepwarm.tasks.client import Client
+from deepwarm.tasks.proxy_client import Client
 from tests.harness import PEAK
 from tests.sockets import USAGE, proxy, upstream
 

@@ -8,11 +8,11 @@ import psutil
 import pytest
 
 from deepwarm.settings import CheckRunner, SetupError, Task
-from deepwarm.tasks import check_command, checks
+from deepwarm.tasks import checks
 from deepwarm.tasks.affected import Affected
-from deepwarm.tasks.checks import Checks
+from deepwarm.tasks.checks import Checks, check_command
 from deepwarm.tasks.prompts import affected_tests
-from deepwarm.tasks.readable_files import walk
+from deepwarm.tasks.tree.readable_files import walk
 
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "{files}")
 PRINT_ARGUMENTS = "import sys; print(sys.argv[1:]); sys.exit(1)"

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from deepwarm.tasks.client import ChatRequest, Client, Message, NoAnswer, Thinking
+from deepwarm.tasks.proxy_client import ChatRequest, Client, Message, NoAnswer, Thinking
 from tests.sockets import dead_port, upstream
 from tests.tasks.proxied import KEY, answering, client_of, error, reply
 

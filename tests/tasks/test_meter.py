@@ -1,8 +1,8 @@
 import pytest
 
 from deepwarm.simulator.deepseek import Simulator
-from deepwarm.tasks.client import ChatRequest, Client, Message, NoAnswer, Thinking
 from deepwarm.tasks.meter import Reading, read_the_meter
+from deepwarm.tasks.proxy_client import ChatRequest, Client, Message, NoAnswer, Thinking
 from tests.sockets import upstream
 from tests.tasks.proxied import answering, reply, simulated
 

@@ -10,9 +10,9 @@ import pytest
 from deepwarm import settings
 from deepwarm.prompt import Call, Message
 from deepwarm.simulator.deepseek import Simulator
-from deepwarm.tasks.client import NoAnswer
 from deepwarm.tasks.meter import read_the_meter
 from deepwarm.tasks.oracle import MAX_REQUESTS, Oracle, Stopped, Verdict
+from deepwarm.tasks.proxy_client import NoAnswer
 from tests.sockets import upstream
 from tests.tasks.proxied import answering, client_of, error, reply, simulated
 

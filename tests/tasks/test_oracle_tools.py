@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from deepwarm.tasks.client import Function
-from deepwarm.tasks.git import Git
 from deepwarm.tasks.oracle.tools import MAX_RESULT, Tools
+from deepwarm.tasks.proxy_client import Function
+from deepwarm.tasks.tree.git import Git
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="It makes symbolic links.")
 

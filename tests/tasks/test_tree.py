@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from deepwarm.tasks.readable_files import MAX_FILE_BYTES, Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import MAX_FILE_BYTES, Unreadable, WorkTree
 
 # Made-up secrets are joined here, so that no scanner takes this file for a leak.
 RANDOM = "q7Zp2Lx9Vb4Nc8Rt1Ky6Hd3Wf5Gj0MsAeUoI"

@@ -14,12 +14,12 @@ from rich.console import Console
 from deepwarm.server import hosting
 from deepwarm.server.app import App
 from deepwarm.settings import Settings, Upstream
-from deepwarm.simulator import careless_agent, small_task
 from deepwarm.simulator.app import simulator_app
 from deepwarm.simulator.bill_table import bill_table
 from deepwarm.simulator.counter import Counter
 from deepwarm.simulator.deepseek import Simulator
-from deepwarm.tasks.git import Git
+from deepwarm.simulator.demos import careless_agent, small_agent, small_task
+from deepwarm.tasks.tree.git import Git
 from deepwarm.text.display import percent
 
 _THE_USERS_OWN = ("DEEPWARM_", "DEEPSEEK_", "OPENAI_", "ANTHROPIC_", "GIT_")
@@ -59,7 +59,7 @@ def demo_task(tokenizer: Path | None) -> int:
         git = _project(folder / "shop")
         check = shlex.join([sys.executable, "test_prices.py"])
         flags = ["--check", check, "--commit", "--no-state", "--upstream", upstream]
-        agent = [sys.executable, "-m", "deepwarm.simulator.small_agent", str(folder / "session")]
+        agent = [sys.executable, "-m", small_agent.__name__, str(folder / "session")]
         command = [sys.executable, "-m", "deepwarm", "task", small_task.TASK, *flags, "--", *agent]
         done = subprocess.run(command, cwd=git.folder, stderr=subprocess.STDOUT, check=False)
         print(f"\nThe branch now has these commits:\n\n{git('log', '--format=  %s')}\n")

@@ -20,18 +20,18 @@ from deepwarm.settings import Settings, SetupError
 from deepwarm.tasks import prompts
 from deepwarm.tasks.agent import HeadlessAgent
 from deepwarm.tasks.checks import Checks
-from deepwarm.tasks.client import Client
+from deepwarm.tasks.checks.protected import Protected
 from deepwarm.tasks.commit import commit_message, refuse_what_cannot_be_committed
-from deepwarm.tasks.git import Git
 from deepwarm.tasks.meter import Meter
 from deepwarm.tasks.oracle import Oracle
 from deepwarm.tasks.pack import Kind, build_pack
 from deepwarm.tasks.passes import TaskRun
 from deepwarm.tasks.progress import Order
-from deepwarm.tasks.protected import Protected
+from deepwarm.tasks.proxy_client import Client
 from deepwarm.tasks.receipt import Receipt
-from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.starting import Plan, begin, plan
+from deepwarm.tasks.tree.git import Git
+from deepwarm.tasks.tree.repository import Repository
 
 _NOT_DELIVERED = 1
 

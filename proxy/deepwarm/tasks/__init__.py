@@ -7,5 +7,6 @@ A *snapshot* records the tree at the start and after each pass, outside the user
 The *oracle* is a second model that decides when the work is done.
 The *pack* is a choice of files and excerpts that goes with the first prompt.
 
-`passes.py` has the loop. The proxy knows nothing of this package, which reads it through `/stats`.
+`starting.py` decides what a run starts from, `passes.py` has its loop, and `receipt.py` its result.
+The proxy knows nothing of this package, which only talks to it over HTTP, in `proxy_client.py`.
 """

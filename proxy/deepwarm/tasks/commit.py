@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 from deepwarm.agents.terminal import uninterrupted
 from deepwarm.settings import SetupError
-from deepwarm.tasks.client import ChatRequest, Client, Message, NoAnswer, Thinking
-from deepwarm.tasks.git import Git, GitError
-from deepwarm.tasks.readable_files import readable_diff
-from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.secret_files import secret_in
+from deepwarm.tasks.proxy_client import ChatRequest, Client, Message, NoAnswer, Thinking
+from deepwarm.tasks.tree.git import Git, GitError
+from deepwarm.tasks.tree.readable_files import readable_diff
+from deepwarm.tasks.tree.repository import Repository
+from deepwarm.tasks.tree.secret_files import secret_in
 from deepwarm.tasks.work import Work
 from deepwarm.text.display import clipped, first_few, printable
 

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from deepwarm.features.budget import BudgetSection
 from deepwarm.ledger.reports.schema import Breaks, TotalsReport
-from deepwarm.tasks.client import Client, NoAnswer
+from deepwarm.tasks.proxy_client import Client, NoAnswer
 
 _POLL_SECONDS = 1
 

@@ -12,15 +12,15 @@ from deepwarm.settings import SetupError
 from deepwarm.tasks import prompts
 from deepwarm.tasks.agent import PassEnd
 from deepwarm.tasks.checks import Checked, Checks
-from deepwarm.tasks.client import NoAnswer
+from deepwarm.tasks.checks.protected import USUAL_SETTINGS
 from deepwarm.tasks.commit import MAX_NAMED, HookRefused, WriteMessage, commit, not_committed
 from deepwarm.tasks.meter import Meter
 from deepwarm.tasks.oracle import Oracle, Stopped
 from deepwarm.tasks.pack import ContextPack
 from deepwarm.tasks.progress import file_of
-from deepwarm.tasks.protected import USUAL_SETTINGS
+from deepwarm.tasks.proxy_client import NoAnswer
 from deepwarm.tasks.receipt import Consumption, Pass, Receipt, Stop
-from deepwarm.tasks.snapshots import Snapshot
+from deepwarm.tasks.tree.snapshots import Snapshot
 from deepwarm.tasks.work import Work
 from deepwarm.text.display import first_few
 

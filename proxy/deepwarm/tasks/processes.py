@@ -128,9 +128,8 @@ def _end(child: subprocess.Popen[bytes]) -> None:
     try:
         if not _signal_group(child, signal.SIGTERM):
             child.terminate()
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while child.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.01)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_GRACE_SECONDS)
     finally:
         _signal_group(child, signal.SIGKILL)
         child.kill()

@@ -11,8 +11,8 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
-from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.snapshots import Snapshot
+from deepwarm.tasks.tree.repository import Repository
+from deepwarm.tasks.tree.snapshots import Snapshot
 
 
 class Order(Struct, frozen=True):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from deepwarm.tasks.affected import Affected
-from deepwarm.tasks.readable_files import readable_diff
+from deepwarm.tasks.tree.readable_files import readable_diff
 from deepwarm.tasks.work import Work
 from deepwarm.text.display import at_most, clipped, printable
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from deepwarm.settings import SetupError
+from deepwarm.tasks.checks.protected import Protected
 from deepwarm.tasks.progress import Order, Progress, file_of
-from deepwarm.tasks.protected import Protected
-from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.secret_files import has_a_secret_name
-from deepwarm.tasks.snapshots import Snapshot, Snapshots, expire, new_ref, of_a_folder, stamp
+from deepwarm.tasks.tree.repository import Repository
+from deepwarm.tasks.tree.secret_files import has_a_secret_name
+from deepwarm.tasks.tree.snapshots import Snapshot, Snapshots, expire, new_ref, of_a_folder, stamp
 from deepwarm.tasks.work import Work
 
 _DYING_SECONDS = 1  # An agent may still write for this long after deepwarm is killed.

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from deepwarm.tasks.checks.protected import Protected
 from deepwarm.tasks.progress import Progress, file_of
-from deepwarm.tasks.protected import Protected
-from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.snapshots import Snapshot
+from deepwarm.tasks.tree.repository import Repository
+from deepwarm.tasks.tree.snapshots import Snapshot
 
 _SHORT = 12
 

@@ -54,7 +54,7 @@ def assembled_app(
             if feature.needs_state_file and not (state and state.keeps_prompts):
                 raise SetupError(feature.needs_state_file)
         if record:
-            from deepwarm.server.recording import recording_to
+            from deepwarm.server.recorder import recording_to
 
             app.forwarder.listeners.append(stack.enter_context(recording_to(record, warn)))
         yield app

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from deepwarm.tasks.affected import javascript, names, python
-from deepwarm.tasks.readable_files import MAX_FILE_BYTES, WorkTree
+from deepwarm.tasks.tree.readable_files import MAX_FILE_BYTES, WorkTree
 
 MAX_SOURCES = 100_000
 _INSTALLED = re.compile(r"/(node_modules|site-packages)/")

@@ -7,7 +7,7 @@ from functools import cache
 from posixpath import join, normpath
 
 from deepwarm.tasks.affected.folders import inside, parent, upwards
-from deepwarm.tasks.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
 from deepwarm.text.jsonc import plain_json
 from deepwarm.tools.calls import strings_in
 

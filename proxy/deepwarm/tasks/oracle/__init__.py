@@ -13,8 +13,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deepwarm import settings
-from deepwarm.tasks.client import Busy, ChatRequest, Choice, Client, Message, NoAnswer, Thinking
 from deepwarm.tasks.oracle.tools import ACCEPT, DEFINITIONS, Tools
+from deepwarm.tasks.proxy_client import (
+    Busy,
+    ChatRequest,
+    Choice,
+    Client,
+    Message,
+    NoAnswer,
+    Thinking,
+)
 from deepwarm.text.display import clipped
 
 MAX_REQUESTS = 30

@@ -11,8 +11,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from deepwarm.tasks.client import Function
-from deepwarm.tasks.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.proxy_client import Function
+from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
 from deepwarm.text.display import clipped
 
 ACCEPT = "accept"

@@ -13,7 +13,7 @@ from deepwarm.tasks.pack.items import FRAME_TOKENS, Item, render
 from deepwarm.tasks.pack.learning import LearnedBudget, Sample, task_class
 from deepwarm.tasks.pack.ranking import Search, language, stem
 from deepwarm.tasks.pack.words import named_paths, search_words
-from deepwarm.tasks.readable_files import WorkTree, in_a_repository
+from deepwarm.tasks.tree.readable_files import WorkTree, in_a_repository
 
 _MAX_TASK_CHARACTERS = 20_000
 Kind = Literal["task", "review"]

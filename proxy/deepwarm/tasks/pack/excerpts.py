@@ -8,7 +8,7 @@ from functools import cache
 
 from deepwarm.tasks.pack.items import FRAME_TOKENS, HASH_DIGITS, Item, count_tokens
 from deepwarm.tasks.pack.ranking import DEFINITION
-from deepwarm.tasks.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
 
 _NAMED_SHARE = 0.8  # The excerpts of a named file leave the rest of its room to the search.
 _BEST_TOKENS, _LEAST_TOKENS = 2400, 600  # The room of the best search result, and of the worst.

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from deepwarm.tasks.git import Git, GitError
+from deepwarm.tasks.tree.git import Git, GitError
 
 _COMMITS = 1500
 _MAX_PATHS = 20  # A larger commit is a sweep, which says little about any one file.

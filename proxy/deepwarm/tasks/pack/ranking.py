@@ -15,7 +15,7 @@ from functools import cache
 from itertools import takewhile
 
 from deepwarm.tasks.pack.git_log import Commit
-from deepwarm.tasks.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
 
 Scores = Mapping[str, float]
 

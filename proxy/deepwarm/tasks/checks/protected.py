@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from stat import S_IXUSR
 
-from deepwarm.tasks.readable_files import matches, unignored
+from deepwarm.tasks.tree.readable_files import matches, unignored
 
 # A check such as `make test` may depend on these, but ordinary work changes them too.
 USUAL_SETTINGS = ("Makefile", "justfile", "package.json", "conftest.py", "pytest.ini", "tox.ini")

@@ -14,10 +14,10 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
-from deepwarm.tasks.git import Git, GitError
-from deepwarm.tasks.readable_files import WorkTree
-from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.secret_files import has_a_secret_name, secret_in
+from deepwarm.tasks.tree.git import Git, GitError
+from deepwarm.tasks.tree.readable_files import WorkTree
+from deepwarm.tasks.tree.repository import Repository
+from deepwarm.tasks.tree.secret_files import has_a_secret_name, secret_in
 
 KEPT_DAYS = 14
 _PREFIX = "refs/deepwarm/task-"

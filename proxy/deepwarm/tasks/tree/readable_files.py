@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from deepwarm.tasks.git import Git
-from deepwarm.tasks.secret_files import has_a_secret_name, secret_in
+from deepwarm.tasks.tree.git import Git
+from deepwarm.tasks.tree.secret_files import has_a_secret_name, secret_in
 from deepwarm.text.display import clipped, printable
 
 MAX_FILE_BYTES = 1 << 20

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Annotated, Literal, Self
 
 import httpx
@@ -81,14 +81,6 @@ class _Completion(Struct):
     choices: Annotated[list[Choice], Meta(min_length=1)]
 
 
-class _Error(Struct):
-    message: str
-
-
-class _Failure(Struct):
-    error: _Error
-
-
 class Client:
     def __init__(
         self,
@@ -133,11 +125,9 @@ class Client:
         if response.headers.get("x-deepwarm") == "guard_stop":
             raise NoAnswer("the loop guard stopped it, as it kept making the same tool calls")
         status = response.status_code
-        try:
-            if status == 200:
+        if status == 200:
+            with suppress(ValueError):  # After a long wait, DeepSeek may send an error with a 200.
                 return msgspec.json.decode(body, type=_Completion).choices[0]
-        except ValueError:
-            pass  # After a long wait, DeepSeek may send an error with the status 200.
         failure = Busy if status in (200, 429) or status >= 500 else NoAnswer
         raise failure(f"the request failed ({status}): {self._reason(body)}")
 
@@ -158,10 +148,9 @@ class Client:
         return response, bytes(body)
 
     def _reason(self, body: bytes) -> str:
-        try:
-            message = msgspec.json.decode(body, type=_Failure).error.message
-        except ValueError:
-            message = "the reply could not be read"
+        message = "the reply could not be read"
+        with suppress(ValueError, LookupError, TypeError):
+            message = str(msgspec.json.decode(body)["error"]["message"])
         if not self._key:
             return f"{message} ({self._key_variable} is not set)"
         return without_key(message, self._key.encode(errors="replace"))

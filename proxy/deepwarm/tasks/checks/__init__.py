@@ -21,9 +21,9 @@ from deepwarm import settings
 from deepwarm.agents.programs import WINDOWS
 from deepwarm.settings import SetupError
 from deepwarm.tasks.affected import Affected, find_affected
-from deepwarm.tasks.check_command import CheckCommand, parse
+from deepwarm.tasks.checks.check_command import CheckCommand, parse
 from deepwarm.tasks.processes import supervise
-from deepwarm.tasks.readable_files import matches
+from deepwarm.tasks.tree.readable_files import matches
 from deepwarm.text.display import at_most, printable
 
 MAX_OUTPUT_BYTES = 1 << 30  # A check that prints in an endless loop must not fill the disk.

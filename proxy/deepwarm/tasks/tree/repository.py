@@ -9,8 +9,8 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from deepwarm.settings import SetupError, as_setup_error
-from deepwarm.tasks.git import Git, GitError
-from deepwarm.tasks.readable_files import in_a_repository
+from deepwarm.tasks.tree.git import Git, GitError
+from deepwarm.tasks.tree.readable_files import in_a_repository
 
 _OPERATIONS = {
     "rebase-merge": "rebase",
