@@ -14,7 +14,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from deepwarm.tasks.affected import find_affected
-from deepwarm.tasks.git import Git
+from deepwarm.tasks.tree.git import Git
 
 ROUNDS = 3
 IN_FOLDER = 50

@@ -21,13 +21,13 @@ from typing import NamedTuple
 from benchmarks.affected import seconds_to_read
 from benchmarks.recordings import vocabulary
 from deepwarm.settings import Pack
-from deepwarm.tasks.git import Git
 from deepwarm.tasks.pack import Item, build_pack
 from deepwarm.tasks.pack.excerpts import File, fill
 from deepwarm.tasks.pack.items import FRAME_TOKENS, render
 from deepwarm.tasks.pack.ranking import Search, language
 from deepwarm.tasks.pack.words import named_paths, search_words
-from deepwarm.tasks.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.git import Git
+from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
 
 MAX_CHANGED = 10
 TRAILER = re.compile(r"(?im)^[\w-]+-by:.*$")

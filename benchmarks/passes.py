@@ -18,10 +18,10 @@ from benchmarks.affected import build, module
 from deepwarm.settings import Task
 from deepwarm.tasks import prompts
 from deepwarm.tasks.checks import Checks
+from deepwarm.tasks.checks.protected import Protected
 from deepwarm.tasks.progress import Order
-from deepwarm.tasks.protected import Protected
-from deepwarm.tasks.repository import Repository
 from deepwarm.tasks.starting import Plan, begin
+from deepwarm.tasks.tree.repository import Repository
 from deepwarm.tasks.work import Work
 
 ROUNDS = 7
