@@ -38,7 +38,7 @@ class Vendor(_Table):
 
 
 class Place(_Table):
-    """This is a variable, or a key in JSON, TOML, YAML or `.env` files."""
+    """A place is a variable, or a key in JSON, TOML, YAML or `.env` files."""
 
     # In a dotted key, `*` is any entry of a table or list, and `$name` is that top key's value.
     # Several keys are joined with `|`.
@@ -72,7 +72,7 @@ class Default(Given):
 
 
 class ModelChoice(Given):
-    """This says where an agent takes its model from, and how to give it one."""
+    """Where an agent takes its model from, and how to give it one."""
 
     flags: tuple[str, ...] = ("-m", "--model")
     sources: tuple[Place, ...] = ()  # After the flags, the first of these wins.
@@ -84,19 +84,19 @@ class ModelChoice(Given):
 
 
 class Headless(_Table):
-    """This says how an agent does one pass of a task. The prompt goes on stdin.
+    """How an agent does one pass of a task. The prompt goes on stdin.
 
     `{session}` stands for the conversation's id, and `{answer}` for a file to write its answer to.
     """
 
-    first: tuple[str, ...]
+    first: tuple[str, ...]  # These are the arguments of the first pass.
     later: tuple[str, ...]  # These resume the conversation of the first pass.
     reserved: tuple[str, ...]  # With one of these flags from the user, passes would not work.
-    subcommand: tuple[str, ...] = ()  # This is its name, and then its aliases.
-    # This lets it edit the work tree, and no more. It is the same in every pass, as another mode
+    subcommand: tuple[str, ...] = ()  # The agent needs this word, or one of its aliases after it.
+    # This lets the agent edit the work tree, and no more. Every pass has it, as another mode
     # would bring other tools, and so break the cache.
     may_edit: Default | None = None
-    without_git: tuple[str, ...] = ()  # It needs these to start outside a repository.
+    without_git: tuple[str, ...] = ()  # The agent needs these to start outside a repository.
     # If this is set, the agent prints JSON events, and gives its conversation's id under this key.
     session_key: str = ""
 
@@ -132,7 +132,7 @@ class Agent(_Table):
     files: dict[str, tuple[str, ...]] = {}  # These are lists of files that several keys need.
     address: tuple[Place, ...] = ()  # The agent takes its address from the first of these.
     detours: tuple[Detour, ...] = ()
-    unread: str = ""  # This could still lead it past the proxy, so `doctor` is never sure.
+    unread: str = ""  # `doctor` gives this as the reason why it can't be sure of this agent.
 
     def setting_for(self, url: str) -> str:
         return self.setting.replace("{url}", url)

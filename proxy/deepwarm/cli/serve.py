@@ -18,7 +18,8 @@ from deepwarm.text.display import printable
 
 
 def serve(settings: Settings, record: Path | None) -> None:
-    budget = settings.budget.model_copy(update={"run": None})  # That is for one agent's run.
+    # `budget.run` limits one run of an agent, and would stop a lasting proxy for good.
+    budget = settings.budget.model_copy(update={"run": None})
     settings = settings.model_copy(update={"budget": budget})
     state, notices = state_file(settings, remembers=False), list[str]()
     is_for_a_budget = state is not None and not state.keeps_prompts

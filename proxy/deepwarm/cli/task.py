@@ -118,7 +118,7 @@ def _run(words: list[str], flags: _Flags, options: RunOptions) -> Receipt:
         order, folder = planned.order, root / planned.order.folder
         checks = Checks(order.checks, root, folder, settings.task, flags.fast_checks, tell)
         proxy = stack.enter_context(proxy_for(words, options))
-        provider = proxy.app.core.provider  # By now an engine has said which model it serves.
+        provider = proxy.app.core.provider  # By now a self-hosted upstream has named its model.
         token = settings.server.token and settings.server.token.get_secret_value()
         client = stack.enter_context(Client(proxy.url, key, token or None, provider.key_variable))
         with proxy.launch(proxy.command.arguments):

@@ -27,7 +27,8 @@ class Access:
         self.made_token = "" if chosen else secrets.token_hex(16)
         self.guards_figures = bool(chosen)
         self._token = (chosen or self.made_token).encode()
-        # If this is set, only these keys pass, each as its value. If it is empty, no key is sent.
+        # `run` sets this on another host. It maps each API key that may pass to the key that goes
+        # upstream in its place. If it is empty, no key goes upstream.
         self.keys: dict[bytes, bytes] | None = None
         bound = _address(settings.host)
         self._exposed = not (bound.is_loopback if bound else settings.host == "localhost")

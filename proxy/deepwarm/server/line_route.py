@@ -19,7 +19,8 @@ class Line:
     def __init__(self, core: Core, access: Access, clock: Callable[[], float]) -> None:
         self._core, self._access, self._clock = core, access, clock
         self._started = clock()
-        # This opens the run's line and nothing else. A later proxy on the same port refuses it.
+        # With this id, the agent gets its run's line without the token. A later proxy on the same
+        # port has another id, and so can't answer for a run that has ended.
         self._run = secrets.token_hex(8)
         self.target_for_the_run = f"/stats?format=line&run={self._run}"
 

@@ -93,7 +93,7 @@ class Simulator:
         return Completion(200, rendered.request.stream, write(rendered, reply, usage, name, now))
 
     def _as_flash(self, dialect: Dialect, body: bytes) -> tuple[Model, bytes]:
-        """Another host is taken to render any model as Flash, and to demand no reasoning."""
+        """To simulate another host, render each model as Flash, and accept missing reasoning."""
         try:
             prompt = dialect.read(wire.decode(body)[0])
         except wire.WRONG_SHAPE:

@@ -82,7 +82,7 @@ class Meter:
         return self._latest.refused > 0
 
     def must_stop(self) -> bool:
-        """An agent may finish after a budget is spent, but one that was refused might try on."""
+        """Stop an agent only once a budget has refused its request, as it might retry for ever."""
         if time.monotonic() - self._read_at >= _POLL_SECONDS:
             self.so_far()
         return self.was_refused()

@@ -44,7 +44,7 @@ class TaskRun:
     _pack: ContextPack | None = field(default=None, init=False)
     _checked: Checked = field(default_factory=Checked, init=False)
     _checked_at: Snapshot | None = field(default=None, init=False)
-    _told: set[str] = field(default_factory=set, init=False)  # The last prompt had these failures.
+    _told: set[str] = field(default_factory=set, init=False)  # The agent knows of these failures.
     _refusal: str = field(default="", init=False)
     _refused_at: Snapshot | None = field(default=None, init=False)
 
@@ -70,7 +70,7 @@ class TaskRun:
         prompt = self._first_prompt()
         for number in count(1):
             reply, done = self._pass(number, prompt)
-            # However a refused agent exits, its pass is unfinished.
+            # If a budget refused a request, the pass is unfinished, whatever the agent's status.
             if reply.was_stopped or self.spending.was_refused():
                 return "budget"
             if reply.failure:

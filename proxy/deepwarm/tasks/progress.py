@@ -30,7 +30,7 @@ class Progress(Struct):
     base: Snapshot  # The agent reviews all that differs from this. For a task it is the start.
     latest: Snapshot
     ref: str = ""
-    branch: str | None = None  # This and the next are as they were last seen.
+    branch: str | None = None  # The run last saw this branch, and this commit as HEAD.
     head: str = ""
     ignored_at_first: list[str] = []
     ever_ignored: dict[str, str] = {}  # The stamps of files ignored at the start of any run.

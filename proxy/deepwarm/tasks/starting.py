@@ -67,6 +67,7 @@ def _go_on(repository: Repository, progress: Progress, protected: Protected) -> 
     progress.branch = repository.branch()
     snapshots = Snapshots(repository, progress.ref, progress.ever_ignored, progress.start)
     work = Work(root, repository, snapshots.take, progress, protected)
+    # A killed pass is ended now. Of its files, those that changed after the kill are the user's.
     theirs = {path for path in work.end_the_pass() if _changed_after(ended_at, root / path)}
     theirs.update(work.differences(progress.latest, work.look()))
     progress.users_files |= theirs
@@ -78,7 +79,7 @@ def _go_on(repository: Repository, progress: Progress, protected: Protected) -> 
 
 
 def _changed_after(the_kill: float, file: Path) -> bool:
-    """A moved file has a new ctime. A deleted file has no time, so the agent is blamed for it."""
+    """A move changes only the ctime. A deleted file has no time, so it counts as the agent's."""
     times = (file.lstat().st_ctime, file.lstat().st_mtime) if stamp(file) else (0,)
     return max(times) > the_kill + _DYING_SECONDS
 

@@ -64,6 +64,7 @@ def use_a_temporary_profile(start: Start) -> None:
     theirs = read(folder / f"{name}.config.toml", must_exist=True) if name else {}
     saved_file = folder / f"deepwarm-saved{name and '-'}{name}.toml"
     saved = read(saved_file)
+    # What Codex saved in earlier runs counts only where the user's own files say nothing.
     layer = {path: value for path, value in saved.items() if path not in base} | theirs
     _choose_model(start, theirs, base, saved)
     ours = _provider_over(start, {} if ignores_config else base | layer)
@@ -87,10 +88,10 @@ def _provider_over(start: Start, settings: Values) -> Values:
         return keyless
     if not start.env.get("DEEPSEEK_API_KEY"):
         raise SetupError("set DEEPSEEK_API_KEY: Codex's own login must not be sent to DeepSeek")
-    if logins == {"auth"}:  # Their command may give another vendor's key.
+    if logins == {"auth"}:  # The user's login command may print another vendor's key.
         command = {"command": sys.executable, "args": ["-I", "-c", _PRINT_THE_KEY]}
         return keyless | {(*_TABLE, "auth", key): value for key, value in command.items()}
-    # A profile can't remove a table, so only another name leaves these logins out.
+    # A profile can't remove the tables of the user's other logins, so the provider gets a new name.
     return _provider(start.url, "deepwarm" if logins else "deepseek")
 
 

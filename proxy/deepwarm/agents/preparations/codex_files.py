@@ -41,7 +41,7 @@ def profile(values: Values, saved_file: Path, warnings: list[str]) -> Iterator[s
 def recover_profiles(folder: Path, warnings: list[str]) -> None:
     """Keep what Codex saved in the profiles of killed runs, and remove them."""
     for file in folder.glob(f"deepwarm-*{_PROFILE}"):
-        with suppress(sqlite3.Error):  # Its run is live, or it is a profile of the user's.
+        with suppress(sqlite3.Error):  # The profile's run is still live, or the user made it.
             with _locked(file) as lock:
                 saved_name, text = lock.execute("SELECT * FROM run").fetchone()
                 _retire(file, dict(_flat(tomllib.loads(text), ())), folder / saved_name, warnings)

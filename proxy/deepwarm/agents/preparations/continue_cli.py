@@ -45,7 +45,7 @@ def _pointed(file: Path, start: Start) -> str:
 
 
 def _pointed_entry(entry: str, start: Start) -> str:
-    """Return a model's entry. That of any other host stays as it is, and so keeps its key."""
+    """Point a model's entry at the proxy. Another host's entry stays, so its key is safe."""
     if address := _ADDRESS.search(entry):
         if host_of(address[1]) not in start.hosts:
             return entry

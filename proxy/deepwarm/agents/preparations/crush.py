@@ -15,7 +15,7 @@ from deepwarm.agents.recipes import Environment, Place
 from deepwarm.agents.start import Start
 from deepwarm.settings import SetupError, as_setup_error
 
-# It looks for these by their place next to its settings.
+# Crush looks for these files beside its settings, so they are copied too.
 _NEIGHBOURS = ("crushrc", "CRUSH.md", "../AGENTS.md")
 _OVER_THE_COPY = Place("providers.deepseek.base_url", ("@crush.overrides",))
 

@@ -38,7 +38,7 @@ def load(file: Path | None = None, **flags: Layer) -> Settings:
             _check_variable(name, value)
     variables = layers["the environment"]
     for name in variables.keys() - Settings.model_fields.keys():
-        del variables[name]  # The check has found it to be no misspelt setting.
+        del variables[name]  # A misspelt setting was refused above, so this is another program's.
     try:
         settings = Settings.model_validate(merged(layers))
     except ValidationError as error:

@@ -42,7 +42,7 @@ def get(settings: Settings, path: bytes, key: str = "") -> tuple[int, bytes]:
 
 
 def served_model(settings: Settings, key: str) -> str:
-    """The first of our models that the host lists. An engine mostly has just one."""
+    """Return the first DeepSeek model that the host lists. A self-hosted one mostly has one."""
     provider, (status, body) = Provider.of(settings), get(settings, b"/models", key)
     try:
         listed = msgspec.json.decode(body, type=_Models).data

@@ -22,7 +22,7 @@ class NoProxy(SetupError):
 
 class Page(NamedTuple):
     body: bytes
-    address: str  # This is where the connection went, in numbers.
+    address: str  # This is the URL that was reached, with an IP address for its host.
     made_token: str  # It is empty unless this user's proxy made one for that address.
     hides_excerpts: bool
     state_file: str  # This is the `file_id` of the state file that the figures cover.

@@ -1,4 +1,8 @@
-"""Whose figures `stats` and `open` show: the running proxy's, or the state file's."""
+"""Whose figures `stats` and `open` show: the running proxy's, or the state file's.
+
+The proxy's are shown, unless no proxy answers, or it has served nothing while the file has figures.
+The status line keeps the same rule for today's figures, in code that is quick to import.
+"""
 
 import shlex
 import time
@@ -23,7 +27,7 @@ from deepwarm.storage.viewing import ViewedLedger
 class Chosen(NamedTuple):
     page: Page | None  # This is the proxy's `/stats`, or None if the file is shown.
     file: Path
-    remark: str  # This says what is shown, unless that goes without saying.
+    remark: str  # This tells the user whose figures these are, where that isn't obvious.
 
 
 def choose(settings: Settings, only_the_file: bool) -> Chosen:

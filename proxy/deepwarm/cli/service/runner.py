@@ -38,7 +38,7 @@ class LogFile(io.TextIOBase):
 
 
 def command(folder: Path) -> list[str]:
-    """This starts the installation that is running now, even one that PYTHONPATH led to."""
+    """Return a command that starts this very copy of deepwarm, even if it isn't installed."""
     python = Path(sys.executable)
     if (windowless := python.with_name("pythonw.exe")).exists():
         python = windowless

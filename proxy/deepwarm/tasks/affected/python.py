@@ -22,7 +22,7 @@ _NAME = re.compile(r"[\w.]+")
 class Imports:
     def __init__(self, paths: Set[str]) -> None:
         self._paths = paths
-        # For each module's name, these are its files, by the folder that they are imported from.
+        # This maps a module to its projects and files: {"shop.cart": {"api": ["api/shop/cart.py"]}}
         self._modules: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for path in paths:
             if path.endswith(SUFFIXES):

@@ -184,7 +184,7 @@ class Checks:
 
 
 def _is_failure(result: Result) -> bool:
-    # A check is skipped only after a runner's failure, which is then the one that counts.
+    # A runner is skipped if it finds no tests, and a check only if a runner has already failed.
     return result.outcome not in ("passed", "skipped")
 
 

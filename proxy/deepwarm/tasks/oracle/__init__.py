@@ -37,7 +37,7 @@ _PROMPT = (
     "correctly. Do not rely on its own account: look at the files. Ask only for changes that the "
     "task needs, and not for matters of taste."
 )
-# This is not in the system prompt, because a user's own prompt takes the place of that.
+# The rules are not in the system prompt, because the setting `oracle.prompt` replaces that.
 _RULES = (
     "Review the work with the tools read, list and search. If it is done, call the tool accept. "
     "If not, reply with what must change: your reply goes to the agent as its next prompt."

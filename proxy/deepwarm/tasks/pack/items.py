@@ -41,7 +41,7 @@ class Item:
     first_line: int
     last_line: int
     file_lines: int
-    hash: str  # This is how the SHA-256 of the whole file starts.
+    hash: str  # These are the first digits of the whole file's SHA-256.
     body: str
 
     @property

@@ -26,7 +26,7 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Sample(NamedTuple):
-    used_tokens: float  # This is the least that would have held all that was changed or tested.
+    used_tokens: float  # This budget would have held each item that was changed or tested.
     precision: float
     coverage: float
 

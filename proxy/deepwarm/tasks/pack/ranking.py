@@ -121,7 +121,8 @@ class Search:
     def _shortlist(self) -> list[str]:
         """Choose files by their paths, and by one pass over them all for the rarest words."""
         paths = self._tree.paths
-        # A word that the sample lacks is the best clue or is in no file, so take some of each kind.
+        # A word that is in no sampled file may be the best clue, or may be in no file at all. So
+        # the search takes a few such words, and also the rarest ones that the sample does have.
         unseen = [word for word, count in self._holders.items() if not count]
         seen = sorted(filter(self._holders.get, self._words), key=self._holders.__getitem__)
         rare = unseen[:_RARE_WORDS] + seen[:_RARE_WORDS]

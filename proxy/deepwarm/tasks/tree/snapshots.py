@@ -134,7 +134,8 @@ class Snapshots:
             return True
         if path not in self._new:
             return False
-        # Undoing would delete a file of the user's if only the later snapshots had it.
+        # A file that the first snapshot left out stays out. Otherwise it would look like the
+        # agent's new file, and undoing the work would delete it.
         if has_a_secret_name(path) or (self._start and path in self._start.left_out):
             return True
         file = root / path
