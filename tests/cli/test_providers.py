@@ -98,6 +98,11 @@ def test_an_engine_is_asked_which_model_it_serves(started):
     assert list(config["provider"]["deepseek"]["models"]) == [served]
 
 
+def test_an_engine_is_asked_for_its_model_with_a_key_from_a_crlf_file(started, monkeypatch):
+    monkeypatch.setenv("VLLM_API_KEY", "sk-engine\r")
+    assert started("vllm", "aider").model == HOSTS["vllm"].model
+
+
 def test_what_a_host_cannot_do_is_said_before_the_agent_starts(started):
     with pytest.raises(SetupError, match="Claude Code needs the Messages dialect"):
         started("opencode", "claude")

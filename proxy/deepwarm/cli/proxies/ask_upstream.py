@@ -23,6 +23,7 @@ class _Models(msgspec.Struct):
 
 def get(settings: Settings, path: bytes, key: str = "") -> tuple[int, bytes]:
     """Return the status and the body at a path, such as `/models`."""
+    key = key.strip()  # A variable from a file with CRLF line ends has a carriage return.
     headers = [(b"authorization", f"Bearer {key}".encode(errors="replace"))] if key else []
 
     async def ask() -> tuple[int, bytes]:
