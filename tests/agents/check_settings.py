@@ -8,7 +8,7 @@ from bench import ANSWER, KEY, only
 from check_agents import LAUNCHED
 from terminal import terminal
 
-from deepwarm.agents.bypasses import agent_named
+from deepwarm.agents.recipes import agent_named
 
 PRO, FLASH = "deepseek-v4-pro", "deepseek-flash"
 
