@@ -8,5 +8,5 @@ The *oracle* is a second model that decides when the work is done.
 The *pack* is a choice of files and excerpts that goes with the first prompt.
 
 `starting.py` decides what a run starts from, `passes.py` has its loop, and `receipt.py` its result.
-The proxy knows nothing of this package, which only talks to it over HTTP, in `proxy_client.py`.
+The proxy knows nothing of tasks. A task talks to the proxy only over HTTP, in `proxy_client.py`.
 """
