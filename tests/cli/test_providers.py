@@ -8,8 +8,8 @@ import pytest
 
 from deepwarm.agents.keys import keys_given, with_keys
 from deepwarm.agents.launch import recognise
-from deepwarm.cli.config import load
-from deepwarm.cli.run import RunOptions, proxy_for
+from deepwarm.cli.options.config import load
+from deepwarm.cli.proxies.for_an_agent import RunOptions, proxy_for
 from deepwarm.providers.provider import Provider
 from deepwarm.settings import Settings, SetupError
 from tests.forks import deepwarm
@@ -39,8 +39,8 @@ def _two_hosts_keys(_a_clean_environment, monkeypatch, tmp_path):
 @pytest.fixture
 def started(monkeypatch):
     """Give what an agent would be started with. It needn't be installed."""
-    monkeypatch.setattr("deepwarm.cli.run._located", str)
-    monkeypatch.setattr("deepwarm.cli.run.tune", lambda: None)
+    monkeypatch.setattr("deepwarm.cli.proxies.for_an_agent.program_named", str)
+    monkeypatch.setattr("deepwarm.cli.proxies.for_an_agent.tune", lambda: None)
 
     def start(name, *words, **options):
         with upstream(Mock(HOSTS[name])) as (url, _):
@@ -96,6 +96,11 @@ def test_an_engine_is_asked_which_model_it_serves(started):
     assert started("vllm", "aider").added == [f"--model=deepseek/{served}"]
     config = json.loads(started("vllm", "opencode").env["OPENCODE_CONFIG_CONTENT"])
     assert list(config["provider"]["deepseek"]["models"]) == [served]
+
+
+def test_an_engine_is_asked_for_its_model_with_a_key_from_a_crlf_file(started, monkeypatch):
+    monkeypatch.setenv("VLLM_API_KEY", "sk-engine\r")
+    assert started("vllm", "aider").model == HOSTS["vllm"].model
 
 
 def test_what_a_host_cannot_do_is_said_before_the_agent_starts(started):

@@ -5,12 +5,11 @@ import re
 import sys
 import time
 
-from deepwarm.agents import codex, codex_catalog
-from deepwarm.agents.parts import Agent
-from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, agent_named
-from deepwarm.cli.prices import flash_saving
-from deepwarm.settings import Prices, SetupError
-from deepwarm.text.display import printable
+from deepwarm.agents.preparations import codex, codex_catalog
+from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, Agent, agent_named
+from deepwarm.agents.terminal import tell
+from deepwarm.cli.proxies.prices import flash_saving
+from deepwarm.settings import Prices, SetupError, as_setup_error
 
 _TO_POWERSHELL = (
     (r'^export (\w+)="\$\{\1:-(.*)\}"$', r"if (-not $env:\1) { $env:\1 = '\2' }"),
@@ -55,9 +54,7 @@ def _write_catalog() -> None:
     if (text := codex_catalog.catalog(["codex"], os.environ)) is None:
         raise SetupError("the catalogue is made from `codex debug models --bundled`, which failed")
     file = codex.home(os.environ) / codex_catalog.FILE_NAME
-    try:
+    with as_setup_error(f"can't write {file}"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise SetupError(f"can't write {file}: {error.strerror}") from None
-    print(printable(f"deepwarm: wrote {file}"), file=sys.stderr)
+    tell(f"wrote {file}")

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from deepwarm.agents.terminal import cancellable, tell
-from deepwarm.cli.dashboard_link import link, link_for, page_leading_to, sharing_token
-from deepwarm.cli.fetch import NO_TOKEN
-from deepwarm.cli.figures import choose, other_currencies
+from deepwarm.cli.proxies.dashboard_link import link, link_for, page_leading_to, sharing_token
+from deepwarm.cli.proxies.fetch import NO_TOKEN
+from deepwarm.cli.proxies.figures import choose, other_currencies
 from deepwarm.ledger.selection import View
 from deepwarm.server import hosting
 from deepwarm.server.app import App
@@ -20,8 +20,8 @@ from deepwarm.storage.viewing import ViewedLedger
 _SIGNS_OF_A_BROWSER = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
 
 
-def open_dashboard(url: str, settings: Settings, only_the_file: bool) -> None:
-    page, file, remark = choose(url, settings, only_the_file)
+def open_dashboard(settings: Settings, only_the_file: bool) -> None:
+    page, file, remark = choose(settings, only_the_file)
     if remark:
         tell(remark)
     if page is None:

@@ -2,7 +2,6 @@
 
 import collections
 import os
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -11,11 +10,12 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.progress import Progress
 
-from deepwarm.cli.bills import print_bills
+from deepwarm.agents.terminal import tell
 from deepwarm.dialects import recording
 from deepwarm.ledger.breaks import Break
 from deepwarm.ledger.reports.sentences import break_lines
 from deepwarm.settings import Settings, SetupError, expanded
+from deepwarm.simulator.bill_table import bill_table
 from deepwarm.simulator.counter import Counter
 from deepwarm.simulator.replay import Replayed, compare
 from deepwarm.text.display import printable
@@ -45,7 +45,7 @@ def replay(files: list[Path], settings: Settings, tokenizer: Path | None, limits
         print(printable(f"{file} ({count.label})"))
         _print(found, settings)
         if problem := _past(limits, found):
-            print(printable(f"deepwarm: {file}: {problem}"), file=sys.stderr)
+            tell(f"{file}: {problem}")
             status = 1
     return status
 
@@ -60,7 +60,7 @@ def _checked(file: Path) -> tuple[Iterable[recording.Recorded], int]:
 
 def _print(found: Replayed, settings: Settings) -> None:
     currency = settings.prices.currency
-    print_bills(found.direct, found.proxied, currency)
+    Console().print(bill_table(found.direct, found.proxied, currency))
     if found.direct.refused or found.proxied.refused:
         print("A refused request costs nothing, so the two costs are not comparable.\n")
     for title, entries, bill in (

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 from deepwarm.agents.terminal import uninterrupted
 from deepwarm.settings import SetupError
-from deepwarm.tasks.client import ChatRequest, Client, Message, NoAnswer, Thinking
-from deepwarm.tasks.git import Git, GitError
-from deepwarm.tasks.readable_files import readable_diff
-from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.secret_files import secret_in
+from deepwarm.tasks.proxy_client import ChatRequest, Client, Message, NoAnswer, Thinking
+from deepwarm.tasks.tree.git import Git, GitError
+from deepwarm.tasks.tree.readable_files import readable_diff
+from deepwarm.tasks.tree.repository import Repository
+from deepwarm.tasks.tree.secret_files import secret_in
 from deepwarm.tasks.work import Work
 from deepwarm.text.display import clipped, first_few, printable
 
@@ -65,10 +65,9 @@ def commit(work: Work, write_message: WriteMessage, refusal: str) -> str | None:
     try:
         git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message)
     except GitError as error:
-        if error.status == _HOOK_REFUSED:
-            raise HookRefused(
-                error.output.strip() or "A hook refused it, with no reason."
-            ) from None
+        if error.returncode == _HOOK_REFUSED:
+            said = error.output.strip()
+            raise HookRefused(said or "A hook refused it, with no reason.") from None
         raise
     finally:
         with uninterrupted():

@@ -11,8 +11,8 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
-from deepwarm.tasks.repository import Repository
-from deepwarm.tasks.snapshots import Snapshot
+from deepwarm.tasks.tree.repository import Repository
+from deepwarm.tasks.tree.snapshots import Snapshot
 
 
 class Order(Struct, frozen=True):
@@ -30,7 +30,7 @@ class Progress(Struct):
     base: Snapshot  # The agent reviews all that differs from this. For a task it is the start.
     latest: Snapshot
     ref: str = ""
-    branch: str | None = None  # This and the next are as they were last seen.
+    branch: str | None = None  # The run last saw this branch, and this commit as HEAD.
     head: str = ""
     ignored_at_first: list[str] = []
     ever_ignored: dict[str, str] = {}  # The stamps of files ignored at the start of any run.

@@ -13,8 +13,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deepwarm import settings
-from deepwarm.tasks.client import Busy, ChatRequest, Choice, Client, Message, NoAnswer, Thinking
 from deepwarm.tasks.oracle.tools import ACCEPT, DEFINITIONS, Tools
+from deepwarm.tasks.proxy_client import (
+    Busy,
+    ChatRequest,
+    Choice,
+    Client,
+    Message,
+    NoAnswer,
+    Thinking,
+)
 from deepwarm.text.display import clipped
 
 MAX_REQUESTS = 30
@@ -29,7 +37,7 @@ _PROMPT = (
     "correctly. Do not rely on its own account: look at the files. Ask only for changes that the "
     "task needs, and not for matters of taste."
 )
-# This is not in the system prompt, because a user's own prompt takes the place of that.
+# The rules are not in the system prompt, because the setting `oracle.prompt` replaces that.
 _RULES = (
     "Review the work with the tools read, list and search. If it is done, call the tool accept. "
     "If not, reply with what must change: your reply goes to the agent as its next prompt."
