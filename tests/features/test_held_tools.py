@@ -289,3 +289,18 @@ def test_a_return_to_an_earlier_effort_finds_the_holds_that_the_cache_has():
     sent = agent.ask()
     assert sent.extends(held)
     assert "Thought hard." in sent.prompt
+
+
+@pytest.mark.parametrize(("count", "is_held"), [(3, True), (1000, False)])
+def test_too_many_changed_tools_to_read_are_a_plain_break(count, is_held):
+    def tools(limit):
+        described = PATH | {"description": f"Reads up to {limit} lines of a file."}
+        return {f"tool_{number}": described for number in range(count)} | {"read": PATH}
+
+    agent = Agent(rewrites={"hold": "eager", "hold_max_note_tokens": 10**6})
+    agent.tools = tools(100)
+    agent.work(LONG * 40)
+    agent.tools = tools(200)
+    sent = agent.ask()
+    assert agent.stayed_warm is is_held
+    assert is_held or sent.broke.cause == "tool-changed"

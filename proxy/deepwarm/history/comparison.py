@@ -5,7 +5,7 @@ For example, the system prompt went upstream with Monday's date, and a note has 
 A request with Tuesday then has no difference. If it rewinds to before that note, it has one again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -21,11 +21,11 @@ from deepwarm.history.difference import Difference
 from deepwarm.history.extra_texts import extra_texts
 from deepwarm.history.match import Match
 from deepwarm.history.step import TOOLS, Offer
-from deepwarm.prompt import INSTRUCTING, Message, Prompt
+from deepwarm.prompt import INSTRUCTING, Message, Prompt, Tool
 from deepwarm.providers.models import Model
 from deepwarm.tools.toolsets import (
     functions,
-    lose_a_credential,
+    may_lose_a_credential,
     same_tools,
     tool_change,
     toolset,
@@ -87,9 +87,9 @@ class Differences:
             yield Difference("model")
         if len({p.options.rendered.allowing_calls for p in (parent.client, prompt)}) > 1:
             yield Difference("settings")
-        was, now = (self.model.listed(p.callable_tools) for p in (parent.client, prompt))
+        was, now = self._tools
         are_the_same = same_tools(was, now)
-        if not are_the_same and lose_a_credential(was, now):
+        if is_barred := not are_the_same and self._tools_may_lose_a_credential:
             yield Difference("edit")
         # Tools that have come back as they were need no hold. They are compared all the same, since
         # a rewind may drop the note that told the model of their return.
@@ -97,10 +97,20 @@ class Differences:
         if told or parent.state.held_tools is not None or not are_the_same:
             listed = parent.state.held_tools or toolset(functions(was))
             if change := tool_change(listed, told, now):
-                is_barred = self._loses_marked_text(
+                is_barred |= self._loses_marked_text(
                     *([t.definition for t in s] for s in (was, now))
                 )
                 yield Difference("tools", TOOLS, tools=None if is_barred else change)
+
+    @property
+    def _tools(self) -> list[Sequence[Tool]]:
+        return [
+            self.model.listed(p.callable_tools) for p in (self.match.parent.client, self.prompt)
+        ]
+
+    @cached_property
+    def _tools_may_lose_a_credential(self) -> bool:
+        return may_lose_a_credential(*self._tools)
 
     def _messages(
         self, kept: int, notes: list[_Told], offers: dict[str, Offer]

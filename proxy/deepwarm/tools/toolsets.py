@@ -11,6 +11,7 @@ from deepwarm.prompt import Tool
 from deepwarm.text.compare import digest
 
 _SETS = ("required", "enum", "type")  # The order of these lists in a schema means nothing.
+_MAX_READ = 100_000  # To search more changed characters would hold up other requests.
 # It has "digest name" for each function, so it is small enough to keep with every step.
 Toolset = tuple[str, ...]
 
@@ -102,16 +103,17 @@ def same_tools(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
     )
 
 
-def lose_a_credential(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
+def may_lose_a_credential(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
     """Whether a tool that was changed or removed had one. A removed tool needs a sure sign."""
     current = {function.full_name: function for function in functions(new)}
-    for was in functions(old):
-        if (now := current.get(was.full_name)) is None:
-            if loses_an_api_key(_as_lines(was), ""):
-                return True
-        elif was.meaning != now.meaning and loses_a_credential(_as_lines(was), _as_lines(now)):
-            return True
-    return False
+    pairs = [(was, current.get(was.full_name)) for was in functions(old)]
+    changed = [(was, now) for was, now in pairs if now and was.meaning != now.meaning]
+    if sum(len(was.definition + now.definition) for was, now in changed) > _MAX_READ:
+        return True
+    removed = (was for was, now in pairs if now is None)
+    return any(loses_an_api_key(_as_lines(was), "") for was in removed) or any(
+        loses_a_credential(*map(_as_lines, pair)) for pair in changed
+    )
 
 
 def _as_lines(function: Function) -> str:
@@ -122,7 +124,7 @@ def _by_name(found: Toolset) -> dict[str, str]:
     return {name: meaning for meaning, _, name in (entry.partition(" ") for entry in found)}
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _functions(definition: str) -> tuple[Function, ...]:
     spec = msgspec.json.decode(definition)
     members = spec.get("tools")
