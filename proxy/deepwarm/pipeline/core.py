@@ -124,14 +124,18 @@ class Core:
 
         With `if_allowed`, the features that a fallback has turned off take part too.
         """
-        if hold not in self._rehearsals:
-            self._rehearsals[hold] = self.runner.holding(hold)
         if request.skipped_because:
             request = self._recast(replace(request, skipped_because=""))
         if not ((match := request.match) and match.proven and match.unedited):
             return False
-        holds = self._rehearsals[hold].rehearse(request, if_allowed)
+        holds = self.holding(hold).rehearse(request, if_allowed)
         return holds.kept == len(match.current) and bool(holds.claims or request.recast_by)
+
+    def holding(self, hold: str) -> Runner:
+        """A runner to rehearse with, under a setting of `rewrites.hold`."""
+        if hold not in self._rehearsals:
+            self._rehearsals[hold] = self.runner.holding(hold)
+        return self._rehearsals[hold]
 
     def _matched(self, request: Request) -> Request:
         if not (request.prompt and request.model):
