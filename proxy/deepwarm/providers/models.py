@@ -13,6 +13,7 @@ class Model(Struct, frozen=True):
     name: str  # The model is billed under this id.
     hoists_system: bool = False  # A later system message is rendered at the top.
     defers_tools: bool = False  # A deferred tool is rendered where it is loaded.
+    repeats_namespaces: bool = False  # A namespace's description is rendered with each member.
     hits_any_prefix: bool = True  # Its cache doesn't need whole units.
     reads_media: bool = True  # It is shown images, and files that were uploaded to the API.
     is_deepseeks: bool = True  # Its template has a preamble, and a marker that opens the reasoning.
@@ -24,7 +25,7 @@ class Model(Struct, frozen=True):
         ]
 
 
-FLASH = Model("deepseek-flash", defers_tools=True)
+FLASH = Model("deepseek-flash", defers_tools=True, repeats_namespaces=True)
 PRO = Model("deepseek-v4-pro", hoists_system=True, hits_any_prefix=False, reads_media=False)
 
 KNOWN = {
