@@ -93,7 +93,7 @@ class Compaction(Feature):
                 self.name, "conversation-history", "the summary", _ADVICE, prefix_changed=True
             )
         decision: Decision | None = draft.scratch.get(self.name)
-        amounts = self._saving(draft, decision)
+        amounts = self._saving(draft, reply, decision)
         if decision is None:
             return Figures(amounts=amounts) if amounts else None
         paused = _PAUSED if decision.verdict == "failed-and-paused" else ""
@@ -132,7 +132,7 @@ class Compaction(Feature):
             self._attempts[parent] = proposal
         return proposal
 
-    def _saving(self, draft: Draft, decision: Decision | None) -> dict[str, float]:
+    def _saving(self, draft: Draft, reply: Reply, decision: Decision | None) -> dict[str, float]:
         """Return this request's saving. The request for a real summary has its own entry."""
         match, active = draft.request.match, draft.state.summary
         if match is None:
@@ -143,8 +143,10 @@ class Compaction(Feature):
             if decision and decision.verdict in ("compact", "would-compact"):
                 saved -= (full - active.removed_tokens) * (miss - hit)
                 saved -= 0 if active.text else decision.summary_cost or 0
-        elif match.whole and (active := match.parent.state.summary):
-            # The summary was removed. The cache still has the prompt from before any compaction.
+            elif reply.usage and reply.usage.hit < match.parent.input_tokens / 2:
+                saved = active.removed_tokens * miss  # The older turns have missed in a break.
+        elif match.whole and not draft.holds.unclaimed and (active := match.parent.state.summary):
+            # Only the summary's removal broke. The cache has the prompt from before any compaction.
             cached = next((size for _, size in self._history(draft).rewrites), 0)
             saved = -max(full - cached, 0) * (miss - hit)
         else:

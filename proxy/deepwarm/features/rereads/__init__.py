@@ -7,6 +7,7 @@ A *marker* is one sentence that points the model at the original.
 from itertools import takewhile
 
 from deepwarm.features.rereads.repeats import Repeat, repeats
+from deepwarm.history.layout import texts
 from deepwarm.history.step import Slot, hidden_by
 from deepwarm.pipeline.feature import Currency, Draft, Feature, FeatureTotals, Figures, Section
 from deepwarm.prompt import Reply
@@ -49,25 +50,17 @@ class Rereads(Feature):
         return changed
 
     def finish(self, draft: Draft, reply: Reply) -> Figures:
-        slots, match = draft.slots, draft.request.match
+        match = draft.request.match
         fresh = len(draft.client.messages) - (match.consumed if match else 0)
         newest = draft.tail[::-1][:fresh]
         new = list(takewhile(lambda slot: slot.role != "assistant", newest))
-        amounts = dict.fromkeys(("result_tokens", "duplicate_tokens", "saved", "would_save"), 0.0)
+        amounts = dict.fromkeys(("result_tokens", "duplicate_tokens"), 0.0)
         for slot in new:
             if slot.client and slot.role == "tool":
                 amounts["result_tokens"] += (tokens := estimate(slot.client.text))
                 amounts["duplicate_tokens"] += tokens if self._repeat_in(slot).duplicate else 0
-        # A saved token would have been a miss once, and a hit from then on.
-        hit, miss = token_prices(draft.request.rates)
-        hidden, first_time = hidden_by(draft.state.summary, slots), set(map(id, new))
-        for index, slot in enumerate(slots):
-            if slot.memory and index not in hidden:
-                price = miss if id(slot) in first_time else hit
-                spared = self._repeat_in(slot).spared
-                amounts["saved" if slot.shortened else "would_save"] += spared * price
-        if draft.request.rates is None:
-            del amounts["saved"], amounts["would_save"]
+        if draft.request.rates:
+            amounts |= self._savings(draft, reply, len(new))
         return Figures(amounts={name: amount for name, amount in amounts.items() if amount})
 
     def report(self, totals: FeatureTotals) -> RereadsSection:
@@ -78,5 +71,27 @@ class Rereads(Feature):
         mode = self.settings.rereads.mode
         return RereadsSection(mode, results, duplicates, share, saved, would_save)
 
+    def _savings(self, draft: Draft, reply: Reply, new: int) -> dict[str, float]:
+        """A spared token would have missed in the `new` slots or after a break, and else hit."""
+        slots, (hit, miss) = draft.slots, token_prices(draft.request.rates)
+        hidden, saved = hidden_by(draft.state.summary, slots), {"saved": 0.0, "would_save": 0.0}
+        noted = (at for at, slot in enumerate(slots) if slot.memory and at not in hidden)
+        spared = {at: tokens for at in noted if (tokens := self._repeat_in(slots[at]).spared)}
+        missed = max(new, _missed(draft, reply.usage.miss)) if spared and reply.usage else new
+        for at, tokens in spared.items():
+            price = miss if at >= len(slots) - missed else hit
+            saved["saved" if slots[at].shortened else "would_save"] += tokens * price
+        return saved
+
     def _repeat_in(self, slot: Slot) -> Repeat:
         return self.recall(slot.memory, Repeat) or Repeat()
+
+
+def _missed(draft: Draft, tokens: int) -> int:
+    """Count the last slots, of which more than half lies within the last so many tokens."""
+    for count, slot in enumerate(reversed(draft.slots)):
+        size = sum(map(estimate, texts(slot.upstream, draft.client.shows_reasoning)))
+        if tokens <= size / 2:
+            return count
+        tokens -= size
+    return len(draft.slots)

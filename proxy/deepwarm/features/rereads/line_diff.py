@@ -1,21 +1,12 @@
 """Compare two results of one call. A line whose number only shifted does not count as changed."""
 
 import re
-from typing import NamedTuple
 
-from deepwarm.text.compare import runs
+from deepwarm.text.compare import Run, runs
 
 _NUMBER = re.compile(r"( *\d{1,7})(\t|: ?|→|\| ?)")
 _CONTEXT = 2
 _MAX_CHANGED = 200
-
-
-class _Change(NamedTuple):
-    """One line is removed at index `old`, or added at index `new`."""
-
-    old: int
-    new: int
-    added: bool
 
 
 def diff(old: str, new: str) -> str | None:
@@ -25,31 +16,24 @@ def diff(old: str, new: str) -> str | None:
     keys = (before[1], after[1]) if before and after and before[0] == after[0] else (was, now)
     if len(set(keys[0]) ^ set(keys[1])) > _MAX_CHANGED:
         return None
-    groups: list[list[_Change]] = []
-    for change in _changes(*keys):
-        if not groups or change.old - groups[-1][-1].old > 2 * _CONTEXT + 1:
+    changes, groups = runs(*keys), list[list[Run]]()
+    if sum(len(gone) + len(added) for gone, added in changes) > 2 * _MAX_CHANGED:
+        return None
+    for gone, added in changes:
+        if not groups or gone.start - groups[-1][-1][0].stop > 2 * _CONTEXT:
             groups.append([])
-        groups[-1].append(change)
+        groups[-1].append((gone, added))
     return "\n".join(_hunk(group, was, now) for group in groups) or None
 
 
-def _changes(was: list[str], now: list[str]) -> list[_Change]:
-    changes = []
-    for old, new in runs(was, now):
-        changes += [_Change(at, new.start, False) for at in old]
-        changes += [_Change(old.stop, at, True) for at in new]
-    return changes if len(changes) <= 2 * _MAX_CHANGED else []
-
-
-def _hunk(changes: list[_Change], was: list[str], now: list[str]) -> str:
-    first, lines = changes[0], []
-    lead = min(first.old, _CONTEXT)
-    old_start, new_start = first.old - lead, first.new - lead
-    done = new_start
-    for old, new, added in changes:
-        lines += [f" {line}" for line in now[done:new]]
-        lines.append(f"+{now[new]}" if added else f"-{was[old]}")
-        done = new + added
+def _hunk(changes: list[Run], was: list[str], now: list[str]) -> str:
+    lead = min(changes[0][0].start, _CONTEXT)
+    old_start, new_start = (side.start - lead for side in changes[0])
+    lines, done = [], new_start
+    for gone, added in changes:
+        lines += [f" {line}" for line in now[done : added.start]]
+        lines += [f"-{was[at]}" for at in gone] + [f"+{now[at]}" for at in added]
+        done = added.stop
     lines += [f" {line}" for line in now[done : done + _CONTEXT]]
     old_count, new_count = (sum(line[0] != sign for line in lines) for sign in "+-")
     return "\n".join([f"@@ -{old_start + 1},{old_count} +{new_start + 1},{new_count} @@", *lines])

@@ -34,12 +34,7 @@ class _Answer(NamedTuple):
     result: Message
     form: str  # With line labels, this is the tool's name, since only one tool's lines get labels.
     shortened: bool = False
-
-
-class _FullResult(NamedTuple):
-    call: Call
-    result: Message
-    occurrence: int  # This is its number among the calls with the same tool and arguments.
+    occurrence: int = 0  # This is its number among the calls with the same tool and arguments.
 
 
 @dataclass
@@ -47,8 +42,8 @@ class _Seen:
     """This records what the prompt holds before the current batch."""
 
     texts: set[str] = field(default_factory=set)  # This includes shortened and truncated results.
-    by_form_and_text: dict[tuple[str, str], _FullResult] = field(default_factory=dict)
-    by_call: dict[tuple[str, bytes], _FullResult] = field(default_factory=dict)
+    by_form_and_text: dict[tuple[str, str], _Answer] = field(default_factory=dict)
+    by_call: dict[tuple[str, bytes], _Answer] = field(default_factory=dict)
     occurrences: Counter[tuple[str, bytes]] = field(default_factory=Counter)
     just_shortened: list[_Answer] = field(default_factory=list)
     # The next two fields describe the current batch.
@@ -56,12 +51,12 @@ class _Seen:
     cut: bool = False  # Some agents report truncation in a message after the results.
 
     def close_batch(self) -> None:
-        for call, result, form, shortened in self.answered:
-            self.texts.add(result.text)
-            self.occurrences[key := _key(call)] += 1
-            if not (shortened or self.cut):
-                original = _FullResult(call, result, self.occurrences[key])
-                self.by_form_and_text[form, result.text] = self.by_call[key] = original
+        for one in self.answered:
+            self.texts.add(one.result.text)
+            self.occurrences[key := _key(one.call)] += 1
+            if not (one.shortened or self.cut):
+                original = one._replace(occurrence=self.occurrences[key])
+                self.by_form_and_text[one.form, one.result.text] = self.by_call[key] = original
         self.just_shortened = [answer for answer in self.answered if answer.shortened]
         self.answered, self.cut = [], False
 
@@ -146,7 +141,7 @@ def _shorten(answer: _Answer, seen: _Seen, may_diff: bool, settings: Settings) -
     return text if hunks and len(text) < len(result.text) / 2 else None
 
 
-def _name(original: _FullResult, seen: _Seen) -> str:
+def _name(original: _Answer, seen: _Seen) -> str:
     """Name a call by its tool and all its arguments, because the model never sees call ids."""
     call = original.call
     several = seen.occurrences[_key(call)] > 1
