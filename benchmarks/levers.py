@@ -22,12 +22,12 @@ from deepwarm.features import FEATURES
 from deepwarm.ledger.entries import Origin
 from deepwarm.ledger.levers import levers
 from deepwarm.ledger.parts import HUGE, MARK, MCP, named
-from deepwarm.ledger.parts.sections import tool_name
+from deepwarm.ledger.parts.sections import family, tool_name
 from deepwarm.ledger.reports.schema import Lever
 from deepwarm.ledger.totals import Accounts
 from deepwarm.pipeline.core import Core
 from deepwarm.pipeline.request import Incoming
-from deepwarm.prompt import Prompt
+from deepwarm.prompt import Prompt, Tool
 from deepwarm.providers.models import FLASH
 from deepwarm.settings import Settings
 from deepwarm.simulator.deepseek import Simulator
@@ -63,7 +63,11 @@ def played(
 def without_tools(lever: Lever) -> Callable[[Prompt], Prompt]:
     suffix = MCP if lever.lever == "unused_servers" else ""
     names = {name + suffix for name in lever.title.partition(": ")[2].split(", ")}
-    return lambda p: replace(p, tools=tuple(t for t in p.tools if tool_name(t.name) not in names))
+
+    def stays(tool: Tool) -> bool:
+        return names.isdisjoint([tool_name(tool.name), family(tool.name)])
+
+    return lambda prompt: replace(prompt, tools=tuple(filter(stays, prompt.tools)))
 
 
 def with_results_cut(prompt: Prompt) -> Prompt:
@@ -93,6 +97,7 @@ def pulled(traffic: list[Recorded], lever: Lever, before: Accounts) -> float | N
             after = played(traffic, rereads={"mode": "on"})
         case _:
             return None
+    assert after.totals.responses == before.totals.responses, "A refused request is no saving."
     return before.totals.cost - after.totals.cost
 
 

@@ -177,21 +177,12 @@ def test_strict_and_non_strict_tools_together_are_not_refused():
     assert found.proxied.refused == 0
 
 
-# These levers save more than they can foresee, as when Flash keeps its cache through a late tool.
-UNDERSTATED = {
-    ("claudecode-mcp", "flash"),
-    ("codex-modes", "unused_tools"),
-    ("mastra-work", "eager"),
-    ("qwen-work", "eager"),
-    ("qwen-work", "rereads"),
-}
-
-
 @pytest.mark.parametrize(
     "name",
     [
         *("agno-work", "agnostate-work", "claudecode-mcp", "claudecode-work", "codex-modes"),
         *("copilot-work", "mastra-work", "pi-long", "qwen-newsessions", "qwen-work"),
+        *("claudecode-long", "codex-poll", "kilo-work", "qwen-modes"),
     ],
 )
 def test_a_lever_that_is_pulled_saves_what_it_promised(name):
@@ -205,5 +196,4 @@ def test_a_lever_that_is_pulled_saves_what_it_promised(name):
         for one in levers(before)
         if (saving := pulling.pulled(traffic, one, before)) is not None
     }
-    assert min(saved.values()) > 0.9, saved
-    assert all(ratio < 1.18 or (name, lever) in UNDERSTATED for lever, ratio in saved.items())
+    assert saved == pytest.approx(dict.fromkeys(saved, 1), rel=0.15)

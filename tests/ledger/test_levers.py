@@ -4,11 +4,11 @@ import pytest
 
 from deepwarm.features.compaction.older_turns import SUMMARY_TOKENS
 from deepwarm.ledger.entries import Origin
-from deepwarm.ledger.levers import breaks, levers, prices, prompts
+from deepwarm.ledger.levers import levers
 from deepwarm.ledger.parts import HUGE
 from deepwarm.text.tokens import estimate
 from tests.features.test_compaction import Worker
-from tests.harness import FLASH, LONG, SYSTEM, Agent, Proxy, call, calls, says
+from tests.harness import FLASH, LONG, PATH, SYSTEM, Agent, Proxy, call, calls, says, well_under_way
 
 RULES = "".join(
     f"Rule {n}: label a review of kind {n * 7} as the manual says.\n" for n in range(80)
@@ -17,8 +17,7 @@ WIDE = {"type": "object", "description": RULES}
 
 
 def promised(proxy, name):
-    accounts = proxy.core.ledger.this_run()
-    found = (one for family in (breaks, prices, prompts) for one in family.levers(accounts))
+    found = levers(proxy.core.ledger.this_run(), most=None, least=0)
     return next((one.saves for one in found if one.lever == name), 0)
 
 
@@ -29,8 +28,12 @@ def check(name, before, after):
     assert promised(after, name) < saved / 20
 
 
-def worked(tools=None, text=LONG[:3000], proxy=None, **options):
-    agent = Agent(proxy=proxy, **options)
+def title(proxy, name):
+    return next(one["title"] for one in proxy.stats()["levers"] if one["lever"] == name)
+
+
+def worked(tools=None, text=LONG[:3000], agent=None, **options):
+    agent = agent or Agent(**options)
     agent.tools |= tools or {}
     for number in range(8):
         agent.ask("Read on.", calls(call(path=f"{number}.py")))
@@ -46,6 +49,30 @@ def test_tools_that_are_never_called(lever, tools):
     check(lever, worked(dict.fromkeys(tools, WIDE)), worked())
 
 
+def test_a_server_that_comes_late_and_is_never_called_is_charged_with_its_break():
+    def work(late):
+        agent = well_under_way()
+        agent.tools |= late
+        return worked(agent=agent)
+
+    check("unused_servers", work({"mcp__zoo__feed": WIDE}), work({}))
+
+
+def test_in_a_long_list_the_tools_with_one_prefix_are_one_part():
+    zoo, farm = ({f"{name}_tool{n}": PATH for n in range(40)} for name in ("zoo", "farm"))
+
+    def work(tools):
+        agent = Agent()
+        agent.tools |= tools
+        agent.ask("Feed them.", calls(call("farm_tool3")))
+        agent.give("Fed.")
+        return worked(agent=agent)
+
+    check("unused_tools", before := work(zoo | farm), work(farm))
+    assert title(before, "unused_tools").endswith("never called: zoo_*")
+    assert "tools: farm_*" in {part["part"] for part in before.stats()["parts"]}
+
+
 def test_one_call_puts_a_whole_server_in_use_and_an_essential_tool_is_never_unused():
     agent = Agent()
     agent.tools |= dict.fromkeys(["mcp__zoo__feed", "mcp__zoo__pet", "write_file"], WIDE)
@@ -58,11 +85,23 @@ def test_one_call_puts_a_whole_server_in_use_and_an_essential_tool_is_never_unus
 
 def test_huge_results():
     cut = LONG[: len(LONG) * HUGE // estimate(LONG)]
-    check("huge_results", worked(text=LONG), worked(text=cut))
+    check("huge_results", before := worked(text=LONG), worked(text=cut))
+    assert title(before, "huge_results").startswith("Results of read cut to")
 
 
 def test_flash():
     check("flash", worked(), worked(model=FLASH))
+
+
+@pytest.mark.parametrize("change", ["model", "tools"])
+def test_flash_has_no_switch_of_models_and_loads_a_late_tool(change):
+    def work(**options):
+        agent = well_under_way("messages", **options)
+        setattr(agent, change, FLASH if change == "model" else agent.tools | {"draw": PATH})
+        agent.ask()
+        return agent.proxy
+
+    check("flash", work(), work(model=FLASH))
 
 
 def test_off_peak():
@@ -71,22 +110,30 @@ def test_off_peak():
     check("off_peak", worked(), worked(proxy=later))
 
 
-def test_repeated_reads():
+@pytest.mark.parametrize("system", [SYSTEM, "Be bold."], ids=["warm", "with a break"])
+def test_repeated_reads(system):
     def reread(**settings):
         agent = Agent(**settings)
         for _ in range(3):
             agent.work(LONG[:9000])
+        agent.system = system
+        agent.ask()
         return agent.proxy
 
     check("rereads", reread(), reread(rereads={"mode": "on"}))
 
 
-def test_compaction():
+@pytest.mark.parametrize("then", ["nothing", "a new prompt", "a cold cache"])
+def test_compaction(then):
     def planned(mode):
         worker = Worker(mode=mode, cooldown_seconds=0)
         worker.proxy.summarise = lambda: says("Done " * SUMMARY_TOKENS)
         for _ in range(10):
             worker.step()
+        worker.system = "Be bold." if then == "a new prompt" else worker.system
+        if then == "a cold cache":
+            worker.proxy.upstream._caches.clear()
+        worker.ask()
         return worker.proxy
 
     check("compaction", planned("dry-run"), planned("on"))
@@ -166,6 +213,27 @@ def test_a_habit_is_not_blamed_for_a_break_that_another_change_would_have_caused
 
 def test_eager():
     check("eager", reworded(), reworded(rewrites={"hold": "eager"}))
+
+
+def test_eager_counts_a_hold_that_keeps_only_a_part_of_the_history():
+    def edited(hold):
+        agent = well_under_way(rewrites={"hold": hold})
+        agent.ask("One."), agent.ask("Two.")
+        agent.system = agent.system.replace("short", "long")
+        agent.history[-2] = agent.history[-2].but(text="Three.")
+        assert agent.ask().broke.held_by is None
+        return agent.proxy
+
+    check("eager", edited("all"), edited("eager"))
+
+
+def test_eager_promises_no_more_holds_than_the_cap_on_notes_allows():
+    wordings = [f"like {name} does" for name in "abcdefghijklmnopqrstuvwx"]
+    before, after = (
+        reworded(wordings, rewrites={"hold": hold, "hold_max_note_tokens": 250})
+        for hold in ("all", "eager")
+    )
+    check("eager", before, after)
 
 
 def test_a_mark():

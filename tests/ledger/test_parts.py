@@ -176,6 +176,24 @@ def test_a_state_file_gives_what_memory_does_for_any_span(tmp_path):
                 assert "tools" in {part.part for part in parts}
 
 
+def test_only_the_latest_requests_keep_their_own_names_and_the_sums_keep_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("deepwarm.storage.names._LATEST", 2)
+    with started(tmp_path / "state.db") as proxy:
+        conversation = work(proxy).last.entry.conversation
+    with started(tmp_path / "state.db") as proxy:
+        history = proxy.stats(conversation=conversation)["history"]
+        named = ["tools: read" in {part["part"] for part in one["parts"]} for one in history]
+        assert named == [False, True, True]
+        assert "output: other" not in costs(proxy.stats())
+
+
+def test_tools_that_may_not_be_called_are_not_rendered_and_cost_nothing():
+    agent = Agent()
+    agent.extra["tool_choice"] = "none"
+    agent.ask()
+    assert "tools" not in {part["kind"] for part in agent.proxy.stats()["parts"]}
+
+
 def test_a_stranger_gets_one_row_for_each_kind():
     labels = list(costs(work(Proxy()).proxy.stats(excerpts=False)))
     kinds = ["earlier turns", "output", "results", "system prompt", "tools", "your words"]

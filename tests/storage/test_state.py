@@ -252,9 +252,9 @@ def test_many_small_conversations_crowd_out_neither_the_ledger_nor_a_budget(file
         for number in range(600):
             Agent(proxy=proxy).ask(f"Task {number}.")
             assert number % 100 or spender.fork().ask().answer.by == "budget"
-    # About 210 and 290 stay. The second varies by a tenth, with how the pages happen to fill.
+    # About 210 and 310 stay. The second varies by a tenth, with how the pages happen to fill.
     assert rows(file, "histories") < 300
-    assert rows(file, "requests") > 220
+    assert rows(file, "requests") > 250
 
 
 def test_a_damaged_message_is_written_anew_and_not_pointed_at_again(file):

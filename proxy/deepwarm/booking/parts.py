@@ -2,17 +2,24 @@
 
 from msgspec.structs import replace
 
+from deepwarm.dialects.loading import can_load
 from deepwarm.ledger.entries import Entry, Figures
-from deepwarm.ledger.levers.breaks import by_break
-from deepwarm.ledger.levers.steps import by_agent
-from deepwarm.ledger.parts import LEVERS, PARTS
+from deepwarm.ledger.levers import by_agent
+from deepwarm.ledger.levers.breaks import not_saved
+from deepwarm.ledger.levers.eager import Rescue, rescue
+from deepwarm.ledger.parts import LEVERS, MARK, PARTS, Share
 from deepwarm.ledger.parts.division import Division, own_request
 from deepwarm.ledger.savings import Exchanged
 from deepwarm.pipeline.core import Core
 from deepwarm.pipeline.request import Request
-from deepwarm.prompt import Prompt, Reply
-from deepwarm.providers.models import FLASH, PRO
+from deepwarm.prompt import Prompt, Reply, Usage
+from deepwarm.providers.models import FLASH, PRO, Model
+from deepwarm.providers.tariffs import cost, token_prices
+from deepwarm.text.tokens import estimate
 from deepwarm.text.tracebacks import log_exception
+
+_DISPATCHER_TOKENS = 107  # Eager holds list one more tool, unless the model can load tools later.
+_WARM_SECONDS = 3600  # After a longer pause, only the diagnosis knows if the cache was still warm.
 
 
 def with_parts(
@@ -20,39 +27,80 @@ def with_parts(
 ) -> Entry:
     """If this fails, the entry's cost is only left undivided."""
     try:
-        division = _divided(core, request, sent, reply, entry)
-        levers = division.avoidable | by_break(entry.cache.broke) | _of_prices(core, entry)
-        parent = request.session.match.parent if request.session.match else None
-        system = division.kinds.get("tokens_system", 0)
-        if eager := core.eager_savings.on(entry, parent, system, request.rates):
-            levers["eager"] = eager
+        kinds, names, levers = _divided(core, request, sent, reply, entry)
+        if paid := entry.outcome.cost:
+            levers |= by_agent(entry.origin.agent, paid.total) | not_saved(entry.cache.broke)
+            levers["flash"] = _on_flash(core, request, entry)
+            levers["eager"] = _when_eager(core, request, entry, kinds)
+        if (broke := entry.cache.broke) and broke.mark and broke.mark_saves:
+            names[f"{MARK}/{broke.mark}"] = Share(cost=broke.mark_saves)
     except Exception:
         log_exception("A request's cost could not be divided")
         return entry
-    amounts = {PARTS: division.kinds, LEVERS: levers}
+    amounts = {PARTS: kinds, LEVERS: {name: round(n, 12) for name, n in levers.items() if n}}
     figures = {name: Figures(amounts=found) for name, found in amounts.items() if found}
-    return replace(entry, figures=entry.figures | figures, names=division.names)
+    return replace(entry, figures=entry.figures | figures, names=names)
 
 
 def _divided(
     core: Core, request: Request, sent: Prompt | None, reply: Reply, entry: Entry
 ) -> Division:
-    usage, paid = entry.outcome.usage, entry.outcome.cost
+    usage = entry.outcome.usage
     if usage and entry.handling.asked_by:
-        return own_request(usage, paid)
+        return own_request(usage, entry.outcome.cost)
     # A usage that adds up several prompts says nothing about this one.
     if not (usage and sent and request.model) or reply.summed:
         return Division({}, {}, {})
     done = Exchanged(request.scope, request.model, entry.at, sent, sent, reply)
     with core.divider.lock:
-        return core.divider.divide(done, usage, paid, request.rates, is_new=not request.match)
+        return core.divider.divide(done, entry, usage, request.rates, is_new=not request.match)
 
 
-def _of_prices(core: Core, entry: Entry) -> dict[str, float]:
-    if not (paid := entry.outcome.cost):
-        return {}
-    amounts = by_agent(entry.origin.agent, paid.total)
-    rates = core.tariffs.rates(FLASH.name, entry.at) if entry.model == PRO.name else None
-    if cheaper := core.tariffs.cost_of(Reply(usage=entry.outcome.usage), rates):
-        amounts["flash"] = paid.total - cheaper.total
-    return amounts
+def _on_flash(core: Core, request: Request, entry: Entry) -> float:
+    usage, broke = entry.outcome.usage, entry.cache.broke
+    rates = core.tariffs.rates(FLASH.name, entry.at)
+    if not (usage and rates and request.rates and entry.model in (PRO.name, FLASH.name)):
+        return 0
+    paid = cost(usage, request.rates).total
+    # On Flash alone there is no switch of models, and a late system message stays where it is.
+    causes = ["model-switch", "system-message-added"]
+    is_deferred = any(tool.deferred for tool in request.prompt.tools) if request.prompt else False
+    if can_load(request.incoming.dialect, FLASH) and (is_deferred or not request.skipped_because):
+        causes.append("tool-added")
+    if broke and broke.cause in causes and not broke.also and (spared := broke.rebilled_tokens):
+        usage = Usage(usage.hit + spared, usage.miss - spared, usage.output)
+    return paid - cost(usage, rates).total
+
+
+def _when_eager(core: Core, request: Request, entry: Entry, kinds: dict[str, float]) -> float:
+    settings, rates, model = core.settings.rewrites, request.rates, request.model
+    if settings.hold == "eager" or not (model and rates):
+        return 0
+    held = _rescue(core, request, model, entry)
+    saved = core.eager_savings.on(entry, held, rates, settings.hold_max_note_tokens)
+    tools, paid = (kinds.get(name, 0) for name in ("tokens_tools", "cost_tools"))
+    if tools and not can_load(request.incoming.dialect, model):
+        saved -= _DISPATCHER_TOKENS * (token_prices(rates)[0] if held else paid / tools)
+    return saved
+
+
+def _rescue(core: Core, request: Request, model: Model, entry: Entry) -> Rescue | None:
+    """Rehearse a break with eager holds, which may keep all of its prefix or only some of it."""
+    broke, usage, match = entry.cache.broke, entry.outcome.usage, request.match
+    if not (broke and broke.rebilled_tokens and usage and match and match.proven):
+        return None
+    is_held = broke.held_by == "eager"
+    is_in_doubt = request.skipped_because or broke.idle_seconds > _WARM_SECONDS
+    if not is_held and (broke.held_by or broke.expected or is_in_doubt):
+        return None
+    holds = core.holding("eager").rehearse(request)
+    kept = holds.kept
+    if is_held:  # With eager holds, the request would not have returned to an earlier step.
+        match = request.session.match or match
+        kept = len(match.current)
+    elif set(holds.features) <= set(entry.handling.rewrites):
+        return None
+    found = rescue(match, kept, model, usage, broke.rebilled_tokens)
+    notes = (one.text for slot in (holds.note, holds.closing) if slot for one in slot.upstream)
+    found = found._replace(notes=sum(estimate(text, windows=64) for text in notes))
+    return found if found.hit > usage.hit else None

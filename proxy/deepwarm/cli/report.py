@@ -19,7 +19,6 @@ from rich.table import Table
 from rich.text import Text
 
 from deepwarm.ledger.levers import levers
-from deepwarm.ledger.levers.steps import is_mostly_undivided
 from deepwarm.ledger.reports.groups import CALENDAR, UNKNOWN, Grouping, Row, row_of
 from deepwarm.ledger.reports.parts import are_estimated, part_rows
 from deepwarm.ledger.reports.schema import Part
@@ -119,7 +118,7 @@ def _print_tables(by: Grouping, files: list[_Figures]) -> None:
             print(f"\nRequests that are not in that cost: {left_out}")
         if lines := lever_lines(levers(file.total), file.currency):
             print("", *lines, sep="\n")
-        elif totals.cost and totals.parts_are_known and not is_mostly_undivided(file.total):
+        elif totals.cost and totals.prices_are_known and file.parts[0].kind != "undivided":
             print("\nNo change that deepwarm can price would have saved much.")
 
 

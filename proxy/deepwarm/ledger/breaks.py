@@ -31,13 +31,9 @@ CACHE_BLOCK = 256  # The cache may round a hit down by this many tokens.
 def advice(cause: str, agent: str = "", held_by: HeldBy | None = None) -> str:
     agents = advice_table()["agents"].items()
     settings = (known.get(cause) for name, known in agents if agent.lower().startswith(name))
-    sentences = (advice_table()["causes"].get(cause), *settings, held_by and _HELD_BY[held_by])
+    general = advice_table()["causes"].get(cause) or advice_table()["levers"].get(cause)
+    sentences = (general, *settings, held_by and _HELD_BY[held_by])
     return " ".join(filter(None, sentences))
-
-
-def headings() -> dict[str, str]:
-    """Each cause in a few plain words."""
-    return dict(advice_table()["headings"])
 
 
 @cache
@@ -56,7 +52,7 @@ class Cause(Struct, frozen=True):
 
 
 class Break(Struct, frozen=True, omit_defaults=True):
-    kind: str  # One of `WASTE`.
+    kind: str = field(name="class")  # One of `WASTE`.
     expected: str | None  # If the break is not waste, this says why, such as "compaction".
     place: str
     before: str

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from deepwarm.ledger.breaks import Break, advice
 from deepwarm.ledger.faults import HARMLESS
-from deepwarm.ledger.parts import MARK, Share, Shares
+from deepwarm.ledger.parts import Shares
 from deepwarm.ledger.public import public
 from deepwarm.prompt import Usage
 from deepwarm.providers.provider import DEFAULT
@@ -157,12 +157,6 @@ class Entry(Struct, frozen=True):
         """The amounts of all its figures, by the names that they have in the accounts."""
         figures = self.figures.items()
         return {f"{of}_{name}": n for of, found in figures for name, n in found.amounts.items()}
-
-    @property
-    def names_and_mark(self) -> Shares:
-        if (broke := self.cache.broke) and broke.mark and broke.mark_saves:
-            return self.names | {f"{MARK}/{broke.mark}": Share(cost=broke.mark_saves)}
-        return self.names
 
     def is_the_side_request(self, conversation: str, at: float) -> bool:
         return (self.at, self.conversation, self.break_label) == (at, conversation, "side-request")

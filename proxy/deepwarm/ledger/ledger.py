@@ -6,6 +6,8 @@ from copy import copy
 from pathlib import Path
 from threading import Lock
 
+from msgspec.structs import replace
+
 from deepwarm.ledger.days import day_bounds, day_of
 from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.line import COSTLY_TOKENS, TOTALS, CostlyBreak, Glance
@@ -38,7 +40,8 @@ class Ledger:
                 self._latest_day = day, Accounts()
             if day == self._latest_day[0]:
                 self._latest_day[1].add(entry)
-            self._entries.append(entry)
+            # Names take most of an entry's room, and reports read them from the state file.
+            self._entries.append(replace(entry, names={}) if self.file else entry)
             self._recorded += 1
 
     def correct(self, conversation: str, at: float) -> Entry | None:
@@ -129,7 +132,7 @@ class CurrentRun:
         """`corrected` is an earlier side request that has proved to be a switch of mode."""
         with self._lock:
             self.booked += 1
-            if corrected and corrected is self.costliest_break:
+            if corrected and self.costliest_break and corrected.step == self.costliest_break.step:
                 self.costliest_break = corrected.as_a_mode_switch()
             if broke := entry.cache.broke:
                 self.costliest_break = max(self.costliest_break or entry, entry, key=_waste)

@@ -89,9 +89,9 @@ class Selection(NamedTuple):
         )
 
 
-def under(prefix: str, figures: Mapping[str, _T]) -> dict[str, _T]:
-    """The figures whose names start with a prefix and an underscore, by the rest of their names."""
-    start = f"{prefix}_"
+def under(prefix: str, figures: Mapping[str, _T], sign: str = "_") -> dict[str, _T]:
+    """The figures whose names start with a prefix and a sign, by the rest of their names."""
+    start = prefix + sign
     return {name[len(start) :]: value for name, value in figures.items() if name.startswith(start)}
 
 

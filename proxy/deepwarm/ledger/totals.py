@@ -53,8 +53,8 @@ class Totals(Struct):
         )
 
     @property
-    def parts_are_known(self) -> bool:
-        """A cost that the host has reported can't be divided, and says nothing of any saving."""
+    def prices_are_known(self) -> bool:
+        """A cost that the host has reported has no prices, so it says nothing of any saving."""
         return self.cost_is_known and not 0 < self.reported == self.priced
 
     def add(self, entry: Entry) -> None:
@@ -175,7 +175,7 @@ class Accounts(Struct):
         for feature, figures in entry.figures.items():
             _count(self.events, (f"{feature}_{event}" for event in figures.events))
         _add(self.amounts, entry.amounts)
-        add_shares(self.names, entry.names_and_mark)
+        add_shares(self.names, entry.names)
         _count(self.churn, entry.cache.churn)
         _count(self.rewrites, handling.rewrites)
         if outcome.fault:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import starmap
 
 import msgspec
-from msgspec.structs import astuple
 
 from deepwarm.ledger.breaks import Break, Cause
 from deepwarm.ledger.days import day_bounds
@@ -20,15 +19,18 @@ from deepwarm.ledger.entries import (
     Origin,
     Outcome,
 )
-from deepwarm.ledger.parts import Share
+from deepwarm.ledger.selection import under
 from deepwarm.ledger.totals import MAX_MODELS, Accounts, main_model
 from deepwarm.prompt import Usage
 from deepwarm.providers.tariffs import Cost
 from deepwarm.storage import format2
 from deepwarm.storage.format2 import PERIOD_SECONDS, Excerpts, More, add_sums, insert
-from deepwarm.storage.names import write_names
-from deepwarm.storage.sums import models_of, session_sums, sums_of
+from deepwarm.storage.names import OF_A_REQUEST, added_up, write_names
+from deepwarm.storage.sums import MODELS, session_sums, sums_of
 
+# These fields of an entry, its break and its handling have the same names in `More`.
+_ENTRY = ("provider", "continues", "joined_as", "step", "parent")
+_BREAK = ("place", "advice", "idle_seconds", "cause", "held_by", "mark_saves", "proxy_tokens")
 _HANDLING = (
     *("rewrites", "skipped_because", "failed", "dropped"),
     *("warned_by", "stopped_by", "stopped_until", "asked_by"),
@@ -37,10 +39,8 @@ _HANDLING = (
 
 def write_entries(database: sqlite3.Connection, entries: Sequence[Entry], run: str) -> None:
     """Write each entry's row, and add it to the sums of its period, model and session."""
-    for entry in entries:
-        _write_row(database, entry, run)
+    write_names(database, {_write_row(database, entry, run): entry for entry in entries})
     _add_to_sums(database, entries, 1)
-    write_names(database, entries)
 
 
 def correct_entry(database: sqlite3.Connection, conversation: str, at: float) -> None:
@@ -86,25 +86,18 @@ def _add_to_sums(database: sqlite3.Connection, entries: Sequence[Entry], times: 
 def _name_main_model(database: sqlite3.Connection, conversation: str) -> None:
     query = "SELECT sums FROM conversations WHERE id = ?"
     (sums,) = database.execute(query, (conversation,)).fetchone()
-    if model := main_model(models_of(format2.read_sums(sums))):
+    if model := main_model(under(MODELS, format2.read_sums(sums), "/")):
         database.execute("UPDATE conversations SET model = ? WHERE id = ?", (model, conversation))
 
 
 def _write_row(
     database: sqlite3.Connection, entry: Entry, run: str, number: int | None = None
-) -> None:
+) -> int:
     outcome, cache, figures = entry.outcome, entry.cache, entry.figures.items()
     more = More(
-        provider=entry.provider,
-        continues=entry.continues,
-        joined_as=entry.joined_as,
-        step=entry.step,
-        parent=entry.parent,
-        explanation=outcome.explanation,
-        estimated=outcome.estimated,
-        **{name: getattr(entry.handling, name) for name in _HANDLING},
-        churn=cache.churn,
-        prefix_changed=cache.prefix_changed,
+        **_fields(entry, _ENTRY) | _fields(outcome, ("explanation", "estimated")),
+        **_fields(cache, ("churn", "prefix_changed")),
+        **_fields(entry.handling, _HANDLING) | _fields(cache.broke, _BREAK if cache.broke else ()),
         events={name: of.events for name, of in figures if of.events},
         amounts={name: of.amounts for name, of in figures if of.amounts},
         details={name: of.detail for name, of in figures if of.detail},
@@ -117,7 +110,6 @@ def _write_row(
     excerpts = Excerpts(entry.handling.note)
     excerpts.changes = [(one.rewrite, one.place, one.text) for one in entry.handling.changes]
     excerpts.holds = [(one.rewrite, one.place, one.text) for one in entry.handling.holds]
-    excerpts.names = {key: astuple(one) for key, one in entry.names.items()}
     if usage := outcome.usage:
         row |= {"hit_tokens": usage.hit, "miss_tokens": usage.miss, "output_tokens": usage.output}
         more.uncounted_tokens = usage.uncounted
@@ -128,29 +120,32 @@ def _write_row(
     if broke := cache.broke:
         row |= {"break_class": broke.kind, "break_expected": broke.expected}
         row |= {"rebilled_tokens": broke.rebilled_tokens, "break_cost": broke.cost}
-        more.place, more.advice, more.idle_seconds = broke.place, broke.advice, broke.idle_seconds
-        more.cause, more.held_by = broke.cause, broke.held_by
         more.unshared = broke.unshared_tokens, broke.unshared_cost
-        excerpts.before, excerpts.after = broke.before, broke.after
-        excerpts.mark, more.mark_saves = broke.mark, broke.mark_saves
+        excerpts.before, excerpts.after, excerpts.mark = broke.before, broke.after, broke.mark
         excerpts.also = [(c.kind, c.cause, c.place, c.before, c.after) for c in broke.also]
-        more.proxy_tokens = broke.proxy_tokens
     row |= {"has_details": bool(more.details), "more": format2.text(more)}
     number = insert(database, "requests", row)
     if excerpts != Excerpts():
         insert(database, "excerpts", {"request": number, "data": format2.encode(excerpts)})
     if entry.title:
         insert(database, "titles", {"conversation": entry.conversation, "title": entry.title})
+    return number
 
 
 def read_entries(database: sqlite3.Connection, where: str, *values: object) -> dict[int, Entry]:
     """The entries that an SQL condition selects, by number. A damaged row is left out."""
-    query = f"SELECT * FROM requests LEFT JOIN excerpts ON request = id WHERE {where}"
+    query = (
+        f"SELECT {OF_A_REQUEST}, * FROM requests LEFT JOIN excerpts ON request = id WHERE {where}"
+    )
     entries = {}
     for row in database.execute(query, values):
         with suppress(*format2.DAMAGE):
             entries[row["id"]] = _entry(row)
     return entries
+
+
+def _fields(of: object, names: Sequence[str]) -> format2.Plain:
+    return {name: getattr(of, name) for name in names}
 
 
 def _entry(row: sqlite3.Row) -> Entry:
@@ -170,39 +165,29 @@ def _entry(row: sqlite3.Row) -> Entry:
         broke = Break(
             kind=row["break_class"],
             expected=row["break_expected"],
-            place=more.place,
             before=excerpts.before,
             after=excerpts.after,
-            advice=more.advice,
-            idle_seconds=more.idle_seconds,
             rebilled_tokens=row["rebilled_tokens"],
             cost=row["break_cost"],
-            cause=more.cause,
-            held_by=more.held_by,
             mark=excerpts.mark,
-            mark_saves=more.mark_saves,
             unshared_tokens=more.unshared[0],
             unshared_cost=more.unshared[1],
             also=tuple(Cause(*one) for one in excerpts.also),
-            proxy_tokens=more.proxy_tokens,
+            **_fields(more, _BREAK),
         )
     return Entry(
         at=float(row["at"]),
         model=row["model"],
         dialect=row["dialect"],
         conversation=row["conversation"],
-        provider=more.provider,
-        continues=more.continues,
-        joined_as=more.joined_as,
-        step=more.step,
-        parent=more.parent,
+        **_fields(more, _ENTRY),
         origin=Origin(row["project"], row["agent"]),
         outcome=Outcome(row["status"], usage, cost, row["fault"], more.explanation, more.estimated),
         handling=Handling(
             note=excerpts.note,
             changes=tuple(starmap(Alteration, excerpts.changes)),
             holds=tuple(starmap(Alteration, excerpts.holds)),
-            **{name: getattr(more, name) for name in _HANDLING},
+            **_fields(more, _HANDLING),
         ),
         cache=CacheEffect(
             more.churn, more.prefix_changed, broke, row["saved_tokens"], row["saved"]
@@ -213,5 +198,5 @@ def _entry(row: sqlite3.Row) -> Entry:
             )
             for name in {*more.events, *more.amounts, *more.details}
         },
-        names={key: Share(*share) for key, share in excerpts.names.items()},
+        names=added_up([row] if row[0] else []),
     )

@@ -2,7 +2,7 @@
 
 It has room to grow without a migration. Readers ignore keys that they don't know, a new key has a
 default, and sums and feature memory are open maps. The table `learned` has the hashes that
-features and the ledger carry from one conversation to the next, and the sums of `names.py`.
+features and the ledger carry from one conversation to the next, and the rows of `names.py`.
 """
 
 import json
@@ -129,7 +129,6 @@ class Excerpts(Struct, omit_defaults=True):
     holds: list[tuple[str, str, str]] = []
     mark: str | None = None
     also: list[tuple[Any, str, str, str, str]] = []  # A class, cause, place and two quotes each.
-    names: dict[str, tuple[int, float, int, int]] = {}  # Each has the fields of a part's share.
 
 
 def encode(value: object) -> bytes:

@@ -1,12 +1,12 @@
-"""The sums of the parts that have names, for each period and each day in UTC.
+"""The parts that have names: those of the latest requests, and their sums by period and UTC day.
 
-A name may quote a prompt. So these sums are rows of `learned`, which every release of this format
+A name may quote a prompt. So these are rows of `learned`, which every release of this format
 expires and forgets. Without them, a report shows the same costs by kind.
 """
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from deepwarm.ledger.entries import Entry
@@ -15,20 +15,33 @@ from deepwarm.storage import format2
 from deepwarm.storage.format2 import PERIOD_SECONDS
 
 _DAY = 86_400
+_LATEST = 20_000  # So many requests keep their own names, which take more room than all the rest.
 _ROWS = "FROM learned WHERE scope = ? AND feature = ?"
+# In a query on `requests`, this is the stored names of each.
+OF_A_REQUEST = f"""(SELECT data FROM learned WHERE scope = '{PARTS}' AND feature = 'request'
+    AND key = printf('%012d', requests.id) AND learned.at = requests.at)"""
 
 
-def write_names(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
+def write_names(database: sqlite3.Connection, entries: Mapping[int, Entry]) -> None:
+    """The entries are given by the numbers of their rows."""
+
+    def write(feature: str, key: str, at: float, shares: Shares) -> None:
+        row = PARTS, feature, key, at, format2.pack(format2.encode(shares))
+        database.execute("REPLACE INTO learned VALUES (?, ?, ?, ?, ?)", row)
+
     new: defaultdict[tuple[int, int], Shares] = defaultdict(dict)
-    for entry in entries:
-        for seconds in (PERIOD_SECONDS, _DAY) if (shares := entry.names_and_mark) else ():
-            add_shares(new[seconds, int(entry.at // seconds * seconds)], shares)
+    for number, entry in entries.items():
+        if entry.names:
+            write("request", f"{number:012}", entry.at, entry.names)
+            for seconds in (PERIOD_SECONDS, _DAY):
+                add_shares(new[seconds, int(entry.at // seconds * seconds)], entry.names)
+    oldest = f"{max(max(entries, default=0) - _LATEST, 0):012}"
+    database.execute(f"DELETE {_ROWS} AND key <= ?", (PARTS, "request", oldest))
     for (seconds, start), shares in new.items():
-        key = PARTS, str(seconds), str(start)
-        sums = _added_up(database.execute(f"SELECT data {_ROWS} AND key = ?", key))
+        key = str(seconds), str(start)
+        sums = added_up(database.execute(f"SELECT data {_ROWS} AND key = ?", (PARTS, *key)))
         add_shares(sums, shares)
-        data = format2.pack(format2.encode(sums))
-        database.execute("REPLACE INTO learned VALUES (?, ?, ?, ?, ?)", (*key, start, data))
+        write(*key, start, sums)
 
 
 def read_names(database: sqlite3.Connection, since: float, until: float) -> Shares:
@@ -41,14 +54,10 @@ def read_names(database: sqlite3.Connection, since: float, until: float) -> Shar
         f"SELECT data, at {within} UNION ALL SELECT data, at {within} AND {other_days} "
         "ORDER BY at DESC"
     )
-    return _added_up(database.execute(query, (*days, *periods, *days)))
+    return added_up(database.execute(query, (*days, *periods, *days)))
 
 
-def drop_names(database: sqlite3.Connection, oldest: float) -> None:
-    database.execute("DELETE FROM learned WHERE scope = ? AND at < ?", (PARTS, oldest))
-
-
-def _added_up(rows: Iterable[sqlite3.Row]) -> Shares:
+def added_up(rows: Iterable[sqlite3.Row]) -> Shares:
     sums: Shares = {}
     for row in rows:
         with suppress(*format2.DAMAGE):

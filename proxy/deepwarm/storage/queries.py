@@ -10,19 +10,21 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from deepwarm.ledger.days import day_of
 from deepwarm.ledger.entries import LOST, Entry
 from deepwarm.ledger.ledger import MAX_ENTRIES
 from deepwarm.ledger.parts import Shares, add_shares
 from deepwarm.ledger.reports.stats import COSTLIEST, LATEST, PAGE
-from deepwarm.ledger.selection import RECENT, Selection, View
+from deepwarm.ledger.selection import RECENT, Selection, View, under
 from deepwarm.ledger.totals import MAX_SESSIONS, Accounts, SessionRow, Spending
 from deepwarm.storage import format2
 from deepwarm.storage.entry_rows import read_entries
 from deepwarm.storage.file import meta_number
 from deepwarm.storage.format2 import PERIOD_SECONDS, UNKNOWN_PERIOD, Sums, read_sums
 from deepwarm.storage.names import read_names
-from deepwarm.storage.sums import accounts_of, models_of, sums_of, totals_of, trouble_of
+from deepwarm.storage.sums import MODELS, TROUBLE, accounts_of, sums_of, totals_of
 
 _END_OF_TIME = 1e15
 _DETAILS = 4 * RECENT  # Several features may each want their latest.
@@ -71,7 +73,7 @@ class Span:
     def names(self) -> Shares:
         names = read_names(self._database, self.since, self.until)
         for entry in self._edges:
-            add_shares(names, entry.names_and_mark)
+            add_shares(names, entry.names)
         return names
 
     @cached_property
@@ -153,14 +155,12 @@ def spending(database: sqlite3.Connection, since: float) -> Spending:
     costliest = f"id IN (SELECT id FROM requests WHERE {waste} ORDER BY {order} LIMIT ?)"
     breaks = list(read_entries(database, costliest, since, COSTLIEST).values())
     rows: defaultdict[tuple[str, str], Sums] = defaultdict(dict)
+    amounts: defaultdict[str, Sums] = defaultdict(dict)
     for share in Span(database, since, None).shares():
-        format2.add(rows[day_of(share.at or 0), share.project], share.sums)
+        format2.add(rows[day := day_of(share.at or 0), share.project], share.sums)
+        format2.add(amounts[day], under("amounts", share.sums, "/"))
     query = "SELECT conversation, title FROM titles WHERE conversation = ?"
     titles = dict(row for e in breaks for row in database.execute(query, (e.conversation,)))
-    days: defaultdict[str, list[Sums]] = defaultdict(list)
-    for (day, _), sums in rows.items():
-        days[day].append(sums)
-    amounts = {day: accounts_of(*of_the_day).amounts for day, of_the_day in days.items()}
     return Spending({key: totals_of(sums) for key, sums in rows.items()}, breaks, titles, amounts)
 
 
@@ -192,14 +192,10 @@ def _session_row(database: sqlite3.Connection, row: sqlite3.Row, span: Span) -> 
     title, first_at, last_at = row["title"] or "", row["first_at"], row["last_at"]
     if span.since <= first_at and last_at < span.until:
         sums = read_sums(row["sums"])
-        figures = totals_of(sums), trouble_of(sums), models_of(sums)
+        figures = totals_of(sums), under(TROUBLE, sums, "/"), under(MODELS, sums, "/")
         return SessionRow(title, row["model"], first_at, last_at, *figures)
-    if not (entries := _entries_of(database, row["id"], span)):
-        return None
-    found = SessionRow(title, entries[-1].model, entries[0].at, entries[-1].at)
-    for entry in entries:
-        found.add(entry)
-    return found
+    found = Accounts.of(_entries_of(database, row["id"], span)).conversations.get(row["id"])
+    return found and replace(found, title=title)
 
 
 def _entries_of(database: sqlite3.Connection, conversation: str | None, span: Span) -> list[Entry]:
@@ -210,13 +206,13 @@ def _entries_of(database: sqlite3.Connection, conversation: str | None, span: Sp
 def spent_between(database: sqlite3.Connection, since: float, until: float) -> float:
     """Both ends must be the starts of periods, as those of a day are."""
     query = "SELECT sums FROM periods WHERE start >= ? AND start < ?"
-    return sum(_cost(sums) for (sums,) in database.execute(query, (since, until)))
+    return sum(
+        totals_of(read_sums(sums)).cost for (sums,) in database.execute(query, (since, until))
+    )
 
 
 def spent_in(database: sqlite3.Connection, conversation: str) -> float:
     query = "SELECT sums FROM conversations WHERE id = ?"
-    return sum(_cost(sums) for (sums,) in database.execute(query, (conversation,)))
-
-
-def _cost(stored: str) -> float:
-    return totals_of(read_sums(stored)).cost
+    return sum(
+        totals_of(read_sums(sums)).cost for (sums,) in database.execute(query, (conversation,))
+    )

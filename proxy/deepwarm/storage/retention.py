@@ -3,11 +3,12 @@
 import sqlite3
 
 from deepwarm.ledger.days import day_bounds
+from deepwarm.ledger.parts import PARTS
 from deepwarm.storage import format2
 from deepwarm.storage.file import meta_number, size_of, transaction
 from deepwarm.storage.format2 import EXCERPT_TABLES, FIGURE_TABLES, PERIOD_SECONDS, PROMPT_TABLES
-from deepwarm.storage.names import drop_names
 
+_LESSONS = f"FROM learned WHERE scope != '{PARTS}'"  # The names of parts go with their requests.
 _LESSON_BYTES = 200  # This is about what a row's keys take.
 _SHARE = 20  # One part in this many is dropped at a time.
 
@@ -43,10 +44,10 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
         dropped = dropped or set()
         trees, size = database.execute("SELECT count(*), total(bytes) FROM histories").fetchone()
         (requests,) = database.execute("SELECT count(*) FROM requests").fetchone()
-        query = f"SELECT count(*), total(length(data)) + {_LESSON_BYTES} * count(*) FROM learned"
+        query = f"SELECT count(*), total(length(data)) + {_LESSON_BYTES} * count(*) {_LESSONS}"
         count, learned = database.execute(query).fetchone()
         if learned > max_bytes / 20:
-            oldest_lessons = "SELECT rowid FROM learned ORDER BY at LIMIT ?"
+            oldest_lessons = f"SELECT rowid {_LESSONS} ORDER BY at LIMIT ?"
             query = f"DELETE FROM learned WHERE rowid IN ({oldest_lessons})"
             database.execute(query, (count // _SHARE + 1,))
         elif trees and (size > max_bytes / 2 or not requests):
@@ -54,8 +55,6 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
             oldest = [name for (name,) in database.execute(query, (trees // _SHARE + 1,))]
             drop_trees(database, oldest)
             dropped.update(oldest)
-        elif _drop_oldest_names(database, requests // _SHARE + 1):
-            continue
         elif requests:
             query = "SELECT at FROM requests ORDER BY at LIMIT 1 OFFSET ?"
             (at,) = database.execute(query, (requests // _SHARE,)).fetchone()
@@ -63,15 +62,6 @@ def shrink(database: sqlite3.Connection, max_bytes: float) -> set[str] | None:
         else:
             break
     return dropped
-
-
-def _drop_oldest_names(database: sqlite3.Connection, count: int) -> int:
-    """The names of a request's parts take most of its room, so they go before the request does."""
-    oldest = """SELECT request FROM excerpts WHERE instr(CAST(data AS TEXT), '"names":{')
-        AND json_valid(CAST(data AS TEXT)) ORDER BY request LIMIT ?"""
-    shorter = "CAST(json_remove(CAST(data AS TEXT), '$.names') AS BLOB)"
-    query = f"UPDATE excerpts SET data = {shorter} WHERE request IN ({oldest})"
-    return database.execute(query, (count,)).rowcount
 
 
 def forget(database: sqlite3.Connection, figures_too: bool) -> int:
@@ -99,9 +89,9 @@ def _drop_requests(database: sqlite3.Connection, oldest: float) -> None:
         f"DELETE FROM titles WHERE conversation IN (SELECT id FROM conversations WHERE {ended})",
         f"DELETE FROM conversations WHERE {ended}",
         "DELETE FROM excerpts WHERE request IN (SELECT id FROM requests WHERE at < ?)",
+        f"DELETE FROM learned WHERE scope = '{PARTS}' AND at < ?",
     ):
         database.execute(statement, (oldest,))
-    drop_names(database, oldest)
     if database.execute("DELETE FROM requests WHERE at < ?", (oldest,)).rowcount:
         database.execute(
             "INSERT INTO meta VALUES ('rows_since', ?) "

@@ -10,7 +10,7 @@ _TOTALS = (
     *("peak_extra", "peak_known", "priced_elsewhere"),
     *("uncounted_tokens", "reported", "reported_cost"),
 )
-_TROUBLE, _MODELS = "marks/", "models/"
+TROUBLE, MODELS = "marks", "models"
 _COUNTERS = ("churn", "rewrites", "faults", "events", "amounts")
 _TALLIES = ("breaks", "causes", "preventable")
 _TALLY = ("count", "rebilled_tokens", "cost", "unpriced")
@@ -21,17 +21,9 @@ def _totals_sums(totals: Totals) -> Sums:
 
 
 def session_sums(row: SessionRow) -> Sums:
-    trouble = {_TROUBLE + name: amount for name, amount in row.trouble.items()}
-    models = {_MODELS + name: tokens for name, tokens in row.models.items()}
+    trouble = {f"{TROUBLE}/{name}": amount for name, amount in row.trouble.items()}
+    models = {f"{MODELS}/{name}": tokens for name, tokens in row.models.items()}
     return _totals_sums(row.totals) | trouble | models
-
-
-def models_of(sums: Sums) -> dict[str, float]:
-    return {path.removeprefix(_MODELS): n for path, n in sums.items() if path.startswith(_MODELS)}
-
-
-def trouble_of(sums: Sums) -> dict[str, float]:
-    return {path.removeprefix(_TROUBLE): n for path, n in sums.items() if path.startswith(_TROUBLE)}
 
 
 def sums_of(accounts: Accounts) -> Sums:

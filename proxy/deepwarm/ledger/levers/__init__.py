@@ -1,21 +1,37 @@
 """A *lever* is one change that would have saved money on the requests in some accounts.
 
 Each is priced as if it were the only one, so two of them must never be added up. `prompts.py` has
-those that send less, `breaks.py` those that miss less, and `prices.py` those that pay less.
-They read what booking has noted in each entry's figures.
+those that send less or pay less, and `breaks.py` those that miss less. They read what booking has
+noted in each entry's figures. The step that pulls each is in `advice.toml`.
 """
 
-from deepwarm.ledger.levers import breaks, prices, prompts
+import re
+
+from deepwarm.ledger.breaks import advice
+from deepwarm.ledger.levers import breaks, prompts
+from deepwarm.ledger.parts import LEVERS
 from deepwarm.ledger.reports.schema import Lever
+from deepwarm.ledger.selection import under
 from deepwarm.ledger.totals import Accounts
 
 _MOST, _LEAST_SHARE = 5, 0.02
+_KNOWN = re.compile(r"(claude|codex|opencode|qwen|pi)(?:code)?(?![a-z])")
 
 
-def levers(accounts: Accounts) -> list[Lever]:
+def levers(
+    accounts: Accounts, most: int | None = _MOST, least: float = _LEAST_SHARE
+) -> list[Lever]:
     """The few that would have saved most. They quote only those names that the accounts have."""
-    found = (lever for family in (prompts, breaks, prices) for lever in family.levers(accounts))
-    worth_saying = [one for one in found if one.saves > accounts.totals.cost * _LEAST_SHARE]
-    for lever in worth_saying:
-        lever.saves = round(lever.saves, 10)
-    return sorted(worth_saying, key=lambda lever: -lever.saves)[:_MOST]
+    noted, cost = under(LEVERS, accounts.amounts), accounts.totals.cost
+    agent = next((name for name, spent in under("agent", noted).items() if 2 * spent > cost), "")
+    found = [*prompts.levers(accounts, noted), *breaks.levers(accounts, noted)]
+    for one in found:
+        one.saves, one.advice = round(one.saves, 10), one.advice or advice(one.lever, agent)
+    worth_saying = (one for one in found if one.saves > cost * least)
+    return sorted(worth_saying, key=lambda one: -one.saves)[:most]
+
+
+def by_agent(agent: str, cost: float) -> dict[str, float]:
+    """The amount that says which known agent a cost was for. A client's own text isn't kept."""
+    known = _KNOWN.match(agent.lower())
+    return {f"agent_{known[1]}": cost} if known else {}

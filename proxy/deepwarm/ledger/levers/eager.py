@@ -1,45 +1,80 @@
 """What `--eager` would have saved on a request, less what its holds would have cost there."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from deepwarm.history.step import Step
+from deepwarm.history.layout import lay_out
+from deepwarm.history.match import Match
+from deepwarm.history.step import assemble
 from deepwarm.ledger.entries import Entry
+from deepwarm.prompt import Usage
+from deepwarm.providers.models import Model
 from deepwarm.providers.tariffs import token_prices
 from deepwarm.settings import Rates
+from deepwarm.text.tokens import estimate
 
 _DROPS = ("window-slid", "results-cleared")
 
 
-@dataclass
-class _Kept:
-    """The history that a session has dropped, and that eager holds would still be sending."""
+class Rescue(NamedTuple):
+    """The tokens of a request that broke, had it been sent with eager holds."""
 
-    tokens: int = 0
-    paid: float = 0  # Its hits have cost this much so far.
-    release: float = 0  # Letting go of it is a break of this cost.
+    hit: float
+    missed: float  # This leaves out the notes.
+    notes: float = 0
+
+
+def rescue(match: Match, kept: int, model: Model, usage: Usage, rebilled: int) -> Rescue:
+    """Eager holds would have kept the first so many of the parent's slots."""
+    parent, slots, new = match.parent, match.parent.slots, usage.miss - rebilled
+    if kept < len(slots):
+        # The hit ends where an earlier request did, which is before one of the model's turns.
+        turn = next((at for at in range(kept, 0, -1) if slots[at].role == "assistant"), 0)
+        layout = lay_out(parent.upstream, model)
+        lost = layout.size(assemble(slots[turn:], None)) / layout.total() if turn else 1
+        hit = parent.input_tokens * (1 - lost)
+        return Rescue(hit, max(usage.input - hit, new))
+    reply, sent = parent.reply, parent.upstream
+    if match.reply_returned and reply.usage and sent.thinking == sent.shows_reasoning:
+        return Rescue(parent.input_tokens + reply.usage.output, new)
+    # The reply was altered, or it is rendered without its reasoning, so it misses anyway.
+    return Rescue(parent.input_tokens, new + (estimate(reply.message.text) if reply.message else 0))
+
+
+@dataclass
+class _Carried:
+    """What eager holds would be sending in a session, beyond what it does send."""
+
+    tokens: float = 0
+    notes: float = 0  # This many of those tokens are notes.
+    paid: float = 0  # Their hits have cost this much so far.
+    release: float = 0  # If they are dropped history, letting go of it is a break of this cost.
 
 
 class EagerSavings:
     def __init__(self) -> None:
-        self._kept = LRUCache[str | None, _Kept](1000)
+        self._carried = LRUCache[str | None, _Carried](1000)
 
-    def on(self, entry: Entry, parent: Step | None, system: float, rates: Rates | None) -> float:
-        """The amount may be negative. `system` is the size of the request's instructions."""
+    def on(self, entry: Entry, held: Rescue | None, rates: Rates, max_notes: int) -> float:
+        """The amount may be negative. Holds are let go of once their notes pass `max_notes`."""
         (hit, miss), broke, usage = token_prices(rates), entry.cache.broke, entry.outcome.usage
-        saved = 0.0
-        if broke and broke.held_by == "eager" and broke.cost and parent and usage:
-            saved, cached = broke.cost, usage.hit + (broke.rebilled_tokens or 0)
-            before = parent.input_tokens + (parent.reply.usage.output if parent.reply.usage else 0)
-            if broke.cause == "side-request":  # Its own instructions would have gone in a note.
-                saved -= system * miss + (before - cached) * hit
-            elif broke.cause in _DROPS:
-                kept = self._kept.setdefault(entry.conversation, _Kept())
-                kept.tokens, kept.release = kept.tokens + max(before - cached, 0), broke.cost
-        if (carried := self._kept.get(entry.conversation)) and entry.is_a_turn:
-            saved -= carried.tokens * hit
-            carried.paid += carried.tokens * hit
-            if carried.paid >= carried.release:
-                saved -= self._kept.pop(entry.conversation).release
+        if usage is None or not (held or entry.is_a_turn):
+            return 0
+        carried = self._carried.pop(entry.conversation, None) or _Carried()
+        # After a break that eager holds would have had too, nothing is carried any more.
+        if carried.notes + held.notes > max_notes if held else broke and usage.hit < usage.miss:
+            return 0
+        saved = -carried.tokens * hit
+        if held and broke:
+            saved += (usage.hit - held.hit) * hit + (usage.miss - held.missed - held.notes) * miss
+            if entry.is_a_turn:
+                carried.tokens += sum(held) - usage.input
+                carried.notes += held.notes
+                carried.release = broke.cost or 0 if broke.cause in _DROPS else carried.release
+        carried.paid += carried.tokens * hit
+        if 0 < carried.release <= carried.paid:
+            return saved - carried.release
+        self._carried[entry.conversation] = carried
         return saved

@@ -8,7 +8,7 @@ no name accounts for is shown under its kind, and what no kind accounts for is *
 `sections.py` names the pieces of a text, `sizes.py` measures a prompt, and `division.py` prices it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from operator import add
 
 from msgspec import Struct
@@ -27,8 +27,11 @@ KINDS = {
     "undivided": "not divided",
 }
 MCP = " (MCP)"  # This ends the name of an MCP server.
-MARK = "mark"  # What a suggested mark would have saved is kept with the names, under this kind.
+# Three more kinds are kept with the names, for the levers. They are what a suggested mark would
+# have saved, what the excess of a tool's huge results cost, and what some tools kept from hitting.
+MARK, EXCESS, IN_THE_WAY = "mark", "excess", "in the way"
 HUGE = 5000  # A result of more tokens than this is huge.
+MOST_TOOLS = 5  # A lever names up to this many.
 _MAX_NAMES = 300
 
 
@@ -40,6 +43,11 @@ class Share(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
 
 Shares = dict[str, Share]  # By key.
+Piece = tuple[str, int]  # A part's key, and a number of tokens.
+
+
+def total(pieces: Iterable[Piece]) -> int:
+    return sum(tokens for _, tokens in pieces)
 
 
 def add_shares(sums: Shares, more: Mapping[str, Share]) -> None:

@@ -1,16 +1,18 @@
 """Prices the parts of one request, so that they add up to its usage and its cost."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from heapq import nlargest
+from sys import intern
 from threading import Lock
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from deepwarm.ledger.parts import Share, Shares
-from deepwarm.ledger.parts.sizes import EXCESS, Count, Measurer, Piece, called
+from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.parts import EXCESS, IN_THE_WAY, Share, Shares
+from deepwarm.ledger.parts.sizes import Count, Measurer, called, keys_of
 from deepwarm.ledger.parts.templates import Templates
+from deepwarm.ledger.parts.tool_lists import ToolLists
 from deepwarm.ledger.savings import Exchanged
 from deepwarm.prompt import Usage
 from deepwarm.providers.tariffs import MILLION, Cost, cost
@@ -30,50 +32,57 @@ class Division(NamedTuple):
 class Divider:
     def __init__(self, count: Count | None = None) -> None:
         """`count` is a tokenizer. Without it, sizes are estimated."""
-        self._measurer, self._templates = Measurer(count), Templates()
+        self._measurer, self._templates, self._lists = Measurer(count), Templates(), ToolLists()
         self._has_a_tokenizer = count is not None
         self.lock = Lock()  # A large request is booked in a thread, and the caches are shared.
 
     def divide(
-        self, done: Exchanged, usage: Usage, paid: Cost | None, rates: Rates | None, is_new: bool
+        self, done: Exchanged, entry: Entry, usage: Usage, rates: Rates | None, is_new: bool
     ) -> Division:
         """`is_new` says that the request continues no other."""
-        sizes = self._measurer.prompt(done.scope, done.upstream, done.model)
-        missed = usage.miss + usage.uncounted
+        sizes = self._measurer.prompt(done.scope, done.upstream, done.model, usage.input)
+        missed, paid = usage.miss + usage.uncounted, entry.outcome.cost
         prices = rates or _PROPORTIONS
         listed = cost(Usage(usage.hit, missed, usage.output), prices).total
         if paid and paid.total and not listed:
             return Division({}, {}, {})
         unit = paid.total / listed / MILLION if paid and listed else 0
+        premium = unit * (prices.miss - prices.hit)  # A miss costs this much more than a hit.
 
         # The cache serves a prompt from its start, so the tokens that missed are the last ones.
-        tokens = _scaled(sizes.sums, usage.input)
         scale = usage.input / (sum(sizes.sums.values()) or 1)
+        tokens = _scaled(sizes.sums, usage.input)
         costs = {key: unit * prices.hit * size for key, size in tokens.items()}
-        for key, size in _first(sizes.last_first, missed / (scale or 1)):
-            costs[key] += unit * (prices.miss - prices.hit) * size * scale
+        left: float = missed
+        for key, size in sizes.last_first:
+            costs[key] += premium * min(size * scale, left)
+            if (left := left - size * scale) <= 0:
+                break
 
         reply = done.reply.message
         written = dict(self._measurer.turn("output", reply.as_written)) if reply else {"output/": 1}
-        for key, size in _scaled(written, usage.output).items():
-            tokens[key], costs[key] = size, unit * prices.output * size
+        for key, share in _scaled(written, usage.output).items():
+            tokens[key], costs[key] = share, unit * prices.output * share
 
-        avoidable: dict[str, float] = {}
+        for_levers: Shares = {}
         for key in [key for key in tokens if key.startswith(EXCESS)]:
-            avoidable["huge_results"] = avoidable.get("huge_results", 0) + costs[key]
-            tokens[key[1:]] += tokens.pop(key)
-            costs[key[1:]] += costs.pop(key)
+            whole, for_levers[key] = key.replace(EXCESS, "results", 1), Share(cost=costs[key])
+            tokens[whole] += tokens.pop(key)
+            costs[whole] += costs.pop(key)
+        avoidable = {"huge_results": sum(share.cost for share in for_levers.values())}
         if is_new:
-            shared = self._templates.shared_too_late(done, self._measurer.count) * scale
-            avoidable["shared_text"] = unit * (prices.miss - prices.hit) * min(shared, missed)
+            shared = self._templates.shared_too_late(done, self._measurer.count) * sizes.correction
+            avoidable["shared_text"] = premium * min(shared, missed)
+        cache = done.scope, done.model.name
+        for tools, more in self._lists.in_the_way(cache, sizes, usage.hit, entry.cache.broke):
+            for_levers[f"{IN_THE_WAY}/{tools}"] = Share(cost=premium * more)
 
         calls = (*reply.calls, *reply.as_written.calls) if reply else ()
-        used = sizes.in_use | {f"tools/{called(call)}" for call in calls}
-        kinds, names = _shares(tokens, costs, used)
-        if rates is None:  # No saving is promised on the strength of guessed prices.
-            names, avoidable = {key: replace(one, requests=0) for key, one in names.items()}, {}
+        kinds, names = _shares(tokens, costs, sizes.in_use | keys_of(map(called, calls)))
         kinds["counted" if self._has_a_tokenizer and paid and rates else "estimated"] = 1
-        return Division(kinds, names, {name: saved for name, saved in avoidable.items() if saved})
+        if rates is None:  # No saving is promised on the strength of guessed prices.
+            return Division(kinds, {k: replace(one, requests=0) for k, one in names.items()}, {})
+        return Division(kinds, names | for_levers, avoidable)
 
 
 def own_request(usage: Usage, paid: Cost | None) -> Division:
@@ -86,16 +95,6 @@ def own_request(usage: Usage, paid: Cost | None) -> Division:
 def _scaled(sizes: dict[str, int], total: int) -> dict[str, float]:
     measured = sum(sizes.values())
     return {key: size * total / measured for key, size in sizes.items() if size}
-
-
-def _first(pieces: Iterable[Piece], tokens: float) -> Iterable[tuple[str, float]]:
-    """The pieces that make up the first so many tokens. The last one is cut to fit."""
-    for key, size in pieces:
-        if tokens <= 0:
-            return
-        if size:
-            yield key, min(size, tokens)
-        tokens -= size
 
 
 def _shares(
@@ -114,5 +113,5 @@ def _shares(
         if name:
             shares[key] = share
     kept = nlargest(_MAX_NAMES, shares, key=lambda key: (key in used, shares[key].tokens))
-    amounts = {name: round(amount, 12) for name, amount in kinds.items() if amount}
+    amounts = {intern(name): round(amount, 12) for name, amount in kinds.items() if amount}
     return amounts, {key: shares[key] for key in kept}

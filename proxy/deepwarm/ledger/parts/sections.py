@@ -21,6 +21,7 @@ _LANDMARK = re.compile(
     re.X,
 )
 _MCP_SERVER = re.compile(r"mcp__(.+?)(?:__|$)")
+_PREFIX = re.compile(r"(?:tools/)?(?:mcp[_-])?[^\W_]+[_.-](?!.* \(MCP\))")
 
 
 def sections(text: str) -> Iterator[tuple[str, str]]:
@@ -57,6 +58,11 @@ def tool_name(name: str) -> str:
     """A tool's name or, if it belongs to an MCP server, that of the server."""
     server = _MCP_SERVER.match(name)
     return _short(server[1]) + MCP if server else _short(name)
+
+
+def family(name: str) -> str:
+    """Most agents start the names of a server's tools alike: `github_star` is of `github_*`."""
+    return f"{prefix[0]}*" if (prefix := _PREFIX.match(name)) else name
 
 
 def _short(name: str) -> str:

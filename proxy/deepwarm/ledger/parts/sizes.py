@@ -1,8 +1,10 @@
 """Measures the pieces of a prompt, in the order that the API renders them.
 
 Recent prompts are remembered by their hashes, so that only a request's new messages are read.
+Those are scaled to what the prompt has really grown by, which corrects each estimate as it is made.
 """
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -14,21 +16,22 @@ from cachetools import LRUCache
 
 from deepwarm.context import wrappers
 from deepwarm.history.layout import lay_out
-from deepwarm.ledger.parts import HUGE, MCP
-from deepwarm.ledger.parts.sections import opens_with_a_file, sections, tool_name
+from deepwarm.ledger.parts import EXCESS, HUGE, MCP, Piece, total
+from deepwarm.ledger.parts.sections import family, opens_with_a_file, sections, tool_name
 from deepwarm.ledger.savings.cache_model import CALL_TOKENS, MESSAGE_TOKENS, TOOLS_TOKENS
 from deepwarm.prompt import INSTRUCTING, Call, Message, Prompt, Tool
 from deepwarm.providers.models import Model
 from deepwarm.text.compare import common_length
 from deepwarm.text.tokens import estimate
+from deepwarm.tools.toolsets import functions
 
 Count = Callable[[str], int]
-Piece = tuple[str, int]  # A part's key, and a number of tokens.
-EXCESS = "+"  # Before a key, this marks the tokens by which results are huge.
 _SEEN = attrgetter("role", "text", "reasoning", "calls")
 _TOOL = attrgetter("definition")
 _MAX_PIECES = 100_000  # Each of the two caches has room for about this many.
 _PICTURE_TOKENS = 1000  # A guess: the real number depends on the picture's size.
+_MAX_ERROR = 2  # No estimate is corrected by more than this factor.
+_LONG_LIST, _FAMILY = 24, 4  # In a longer list, this many tools with one prefix are one part.
 
 
 class _History:
@@ -39,11 +42,27 @@ class _History:
         self.pieces: list[list[Piece]] = []
         self.sums = Counter[str]()
         self.tools: dict[str, str] = {}  # The name of each call's tool, by the call's id.
+        self.setup = 0, 1.0  # The estimate of all that precedes the history, and its correction.
 
     def keep(self, length: int) -> None:
         for key, tokens in chain.from_iterable(self.pieces[length:]):
             self.sums[key] -= tokens
         del self.pieces[length:]
+
+    def grow(self, setup: int, new: list[list[Piece]], real: int) -> None:
+        """Add messages. They, and the setup if it is new, are scaled to fit the `real` size."""
+        is_known = setup == self.setup[0]
+        rest = real - self.sums.total() - is_known * setup * self.setup[1]
+        scale = rest / (sum(map(total, new)) + setup * (not is_known) or 1)
+        scale = min(max(scale, 1 / _MAX_ERROR), _MAX_ERROR)
+        self.setup = self.setup if is_known else (setup, scale)
+        for pieces in (_scaled(one, scale) for one in new):
+            key, tokens = pieces[0] if pieces else ("", 0)
+            if key.startswith("results/") and tokens > HUGE:
+                pieces[:1] = (key, HUGE), (key.replace("results", EXCESS, 1), tokens - HUGE)
+            self.pieces.append(pieces)
+            for key, tokens in pieces:
+                self.sums[key] += tokens
 
 
 class Sizes(NamedTuple):
@@ -51,9 +70,11 @@ class Sizes(NamedTuple):
 
     sums: dict[str, int]  # The tokens of each part.
     last_first: Iterator[Piece]
-    in_use: set[
-        str
-    ]  # The keys of the tools that the history has called, or whose calls are hidden.
+    # The keys of the tools that the history has called, or whose calls are hidden.
+    in_use: set[str]
+    opening: list[Piece]  # This and the tools are as estimated, and `correction` makes them real.
+    tools: list[Piece]
+    correction: float
 
 
 class Measurer:
@@ -62,20 +83,41 @@ class Measurer:
         self._setups = LRUCache[int, list[Piece]](_MAX_PIECES, lambda pieces: len(pieces) + 20)
         self._histories = LRUCache[int, _History](_MAX_PIECES, _size)
 
-    def prompt(self, scope: str, prompt: Prompt, model: Model) -> Sizes:
-        system, tools, messages, shows_reasoning = lay_out(prompt, model)
-        setup = [*chain.from_iterable(map(self._instructions, system)), *self._tools(tools)]
+    def prompt(self, scope: str, prompt: Prompt, model: Model, real: int) -> Sizes:
+        system, _, messages, shows_reasoning = lay_out(prompt, model)
+        tools = model.listed(prompt.callable_tools)
+        opening, listed, closing = list[Piece](), self._tools(tools, model), list[Piece]()
+        for index, message in enumerate(system):
+            is_after_the_tools = message.role != "system" if model.hoists_system else index > 0
+            found = self._remembered(message.text, partial(self._sections, message.text, ""))
+            (closing if is_after_the_tools else opening).extend(found)
         if wanted := prompt.options.response_format:
-            setup.append(("system/response format", self.count(wanted)))
-        history = self._history(scope, messages, shows_reasoning, model)
+            closing.append(("system/response format", self.count(wanted)))
+        setup = opening + listed + closing
+
+        # Python keeps each string's hash, so this doesn't read the texts again.
+        hashes = list(map(hash, map(_SEEN, messages)))
+        name = hash((scope, model.name, shows_reasoning, *hashes[:2]))
+        # It is out of the cache while it changes, so an exception can't leave half of it there.
+        history = self._histories.pop(name, None) or _History()
+        history.keep(common_length(history.hashes, hashes))
+        new = []
+        for message in messages[len(history.pieces) :]:
+            history.tools.update((call.id, called(call)) for call in message.calls)
+            new.append(pieces := self._message(message, history.tools, shows_reasoning))
+            if message.media and model.reads_media:
+                pieces.append((pieces[-1][0], _PICTURE_TOKENS * len(message.media)))
+        history.grow(total(setup), new, real)
+        history.hashes, self._histories[name] = hashes, history
+
+        setup = _scaled(setup, correction := history.setup[1])
         sums = {key: tokens for key, tokens in history.sums.items() if tokens}
         for key, tokens in setup:
             sums[key] = sums.get(key, 0) + tokens
         last_first = chain.from_iterable(map(reversed, chain(reversed(history.pieces), [setup])))
-        hidden = (_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP)))
-        return Sizes(
-            sums, last_first, {*hidden, *(f"tools/{n}" for n in {*history.tools.values()})}
-        )
+        in_use = {_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP))}
+        in_use |= keys_of({*history.tools.values()})
+        return Sizes(sums, last_first, in_use, opening, listed, correction)
 
     def turn(self, kind: str, message: Message, with_reasoning: bool = True) -> list[Piece]:
         calls = sum(CALL_TOKENS + self.count(call.arguments) for call in message.calls)
@@ -92,50 +134,31 @@ class Measurer:
                 self._setups[hash(key)] = pieces
         return pieces
 
-    def _instructions(self, message: Message) -> list[Piece]:
-        return self._remembered(message.text, lambda: self._sections(message.text, ""))
-
     def _sections(self, text: str, unnamed: str) -> list[Piece]:
         return [(f"system/{name or unnamed}", self.count(one)) for name, one in sections(text)]
 
-    def _tools(self, tools: Sequence[Tool]) -> list[Piece]:
+    def _tools(self, tools: Sequence[Tool], model: Model) -> list[Piece]:
         def measure() -> Iterator[Piece]:
             yield "tools/", TOOLS_TOKENS if tools else 0
-            yield from ((_key(tool), self.count(tool.definition)) for tool in tools)
+            keys = list(map(_key, tools))
+            sizes = Counter(map(family, keys if len(set(keys)) > _LONG_LIST else ()))
+            for key, tool in zip(keys, tools, strict=True):
+                members = functions([tool])
+                tokens = sum(self.count(member.definition) for member in members)
+                if model.repeats_namespaces and members and members[0].namespace:
+                    shared = str(json.loads(tool.definition).get("description") or "")
+                    tokens += len(members) * self.count(shared)
+                yield family(key) if sizes[family(key)] >= _FAMILY else key, tokens
 
-        return self._remembered(tuple(map(_TOOL, tools)), measure)
-
-    def _history(
-        self, scope: str, messages: Sequence[Message], shows_reasoning: bool, model: Model
-    ) -> _History:
-        # Python keeps each string's hash, so this doesn't read the texts again.
-        hashes = list(map(hash, map(_SEEN, messages)))
-        name = hash((scope, model.name, shows_reasoning, *hashes[:2]))
-        # It is out of the cache while it changes, so an exception can't leave half of it there.
-        history = self._histories.pop(name, None) or _History()
-        history.keep(common_length(history.hashes, hashes))
-        for message in messages[len(history.pieces) :]:
-            history.tools.update((call.id, called(call)) for call in message.calls)
-            pieces = self._message(message, history.tools, shows_reasoning)
-            if message.media and model.reads_media:
-                pieces.append((pieces[-1][0], _PICTURE_TOKENS * len(message.media)))
-            history.pieces.append(pieces)
-            for key, tokens in pieces:
-                history.sums[key] += tokens
-        history.hashes = hashes
-        self._histories[name] = history
-        return history
+        return self._remembered((model.name, *map(_TOOL, tools)), measure)
 
     def _message(self, message: Message, tools: dict[str, str], reasons: bool) -> list[Piece]:
         text = message.text
         if message.role == "assistant":
             return self.turn("turns", message, reasons)
         if message.role == "tool":
-            key, tokens = f"results/{tools.get(message.call_id, '')}", self.count(text)
-            return [
-                (key, MESSAGE_TOKENS + min(tokens, HUGE)),
-                (EXCESS + key, max(tokens - HUGE, 0)),
-            ]
+            key = f"results/{tools.get(message.call_id, '')}"
+            return [(key, MESSAGE_TOKENS + self.count(text))]
         if message.role in INSTRUCTING or opens_with_a_file(text):
             return self._sections(text, "reminders")
         if message.wire.position < 0:
@@ -149,9 +172,18 @@ def called(call: Call) -> str:
     return tool_name(call.namespace or call.name)
 
 
+def keys_of(names: Iterable[str]) -> set[str]:
+    """The keys under which tools of these names may be listed."""
+    return {key for name in names for key in (f"tools/{name}", family(f"tools/{name}"))}
+
+
+def _scaled(pieces: list[Piece], scale: float) -> list[Piece]:
+    return [(key, round(tokens * scale)) for key, tokens in pieces if tokens * scale > 0.5]
+
+
 def _key(tool: Tool) -> str:
     return "notes/tools" if tool.offered else f"tools/{tool_name(tool.name)}"
 
 
 def _size(history: _History) -> int:
-    return min(2 * len(history.pieces) + len(history.tools) + 20, _MAX_PIECES)
+    return min(2 * len(history.pieces) + len(history.tools) + 100, _MAX_PIECES)

@@ -37,13 +37,7 @@ def row_of(accounts: Accounts) -> Row:
     waste_is_known = not waste or any(tally.unpriced < tally.count for tally in waste)
     peak_is_known = totals.cost_is_known and totals.peak_known == totals.priced
     return Row(
-        requests=totals.requests,
-        hit_tokens=totals.hit_tokens,
-        miss_tokens=totals.miss_tokens,
-        output_tokens=totals.output_tokens,
-        hit_rate=figures.hit_rate,
-        cost=figures.cost,
-        proxy_savings=figures.proxy_savings,
+        **{name: getattr(figures, name) for name in Row._fields if hasattr(figures, name)},
         wasted_cost=round(sum((t.cost for t in waste), 0.0), 10) if waste_is_known else None,
         peak_extra_cost=round(float(totals.peak_extra), 10) if peak_is_known else None,
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec import structs
 
@@ -23,12 +24,10 @@ _MAX_LISTED = 20
 
 
 def break_report(entry: Entry, titles: Mapping[str, str]) -> BreakReport | None:
-    if entry.cache.broke is None:
+    if (broke := entry.cache.broke) is None:
         return None
-    found = structs.asdict(entry.cache.broke)
-    found.update(preventable=entry.cache.broke.preventable)
-    found.update(_whose(entry, titles))
-    return BreakReport(at=moment(entry.at), **found)
+    found: dict[str, Any] = structs.asdict(broke) | _whose(entry, titles)
+    return BreakReport(at=moment(entry.at), preventable=broke.preventable, **found)
 
 
 def _whose(entry: Entry, titles: Mapping[str, str]) -> dict[str, str | None]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from deepwarm.ledger.breaks import Cause
+from deepwarm.ledger.breaks import Break
 from deepwarm.settings import Currency
 
 Role = Literal["main", "sub-agent", "side"]
@@ -51,30 +51,15 @@ class BreakFigures(Struct):
     cost: float | None
 
 
-class BreakReport(Struct):
+class BreakReport(Break, frozen=True, kw_only=True, omit_defaults=False):
     at: datetime
     conversation: str | None
     title: str | None
     agent: str | None
     project: str | None
-    kind: str = field(name="class")
-    expected: str | None
-    cause: str | None
     preventable: bool
-    held_by: str | None
-    mark: str | None
-    mark_saves: float | None
-    place: str
-    before: str | None
-    after: str | None
-    rebilled_tokens: int | None
-    cost: float | None
-    unshared_tokens: int | None
-    unshared_cost: float | None
-    idle_seconds: float
-    advice: str
-    also: Sequence[Cause]
-    proxy_tokens: int | None
+    before: str | None  # type: ignore[assignment]  # Without the token, these two are null.
+    after: str | None  # type: ignore[assignment]
 
 
 class Breaks(Struct):
@@ -118,7 +103,7 @@ class Lever(Struct):
     lever: str
     saves: float
     title: str
-    advice: str
+    advice: str = ""
 
 
 class RequestReport(Struct):

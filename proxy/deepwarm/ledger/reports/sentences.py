@@ -7,13 +7,13 @@ from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.faults import explain_kind
 from deepwarm.ledger.levers.breaks import toml_string
 from deepwarm.ledger.public import public
-from deepwarm.ledger.reports.schema import BreakReport, Lever, Part, Report
+from deepwarm.ledger.reports.schema import Lever, Part, Report
 from deepwarm.providers.provider import Provider
 from deepwarm.settings import Currency
 from deepwarm.text.display import counts, money, percent, printable
 
 
-def describe(broke: Break | BreakReport, currency: Currency) -> str:
+def describe(broke: Break, currency: Currency) -> str:
     where = f"at {broke.place}" if broke.place else f"after {broke.idle_seconds:,.0f} s idle"
     labels = dict.fromkeys(filter(None, (broke.expected, broke.cause)))
     labels.pop(broke.kind, None)
@@ -56,19 +56,19 @@ def _costliest(parts: list[Part], total: float | None) -> str:
     return printable(", ".join(shares))
 
 
-def break_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
+def break_lines(broke: Break, currency: Currency) -> list[str]:
     also = [(printable(f"Also {one.cause} at {one.place}:"), *_diff(one)) for one in broke.also]
     changes = *_diff(broke), *chain.from_iterable(also)
     return [describe(broke, currency), *changes, broke.advice, *_mark_lines(broke, currency)]
 
 
-def _diff(change: Break | BreakReport | Cause) -> list[str]:
+def _diff(change: Break | Cause) -> list[str]:
     sides = (("-", change.before), ("+", change.after))
     lines = ((sign, line) for sign, text in sides for line in (text or "").split("\n") if line)
     return [f"{sign} {printable(line)}" for sign, line in lines]
 
 
-def _mark_lines(broke: Break | BreakReport, currency: Currency) -> list[str]:
+def _mark_lines(broke: Break, currency: Currency) -> list[str]:
     if not broke.mark:
         return []
     saved = "held it" if broke.mark_saves is None else f"saved {money(broke.mark_saves, currency)}"

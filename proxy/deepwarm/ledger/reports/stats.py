@@ -92,7 +92,7 @@ def ledger_report(
             recent=list(islice(broken, RECENT)),
             causes={cause: _tally(tally) for cause, tally in accounts.causes.items()},
             preventable=_tally(added_up(Tally, accounts.preventable.values())),
-            preventable_by=_preventable_by(accounts),
+            preventable_by={by: _tally(one) for by, one in sorted(accounts.preventable.items())},
         ),
         conversations=[_conversation(name, row) for name, row in rows],
         conversation_count=len(found) + unlisted,
@@ -156,7 +156,7 @@ def _spend(rows: list[Totals]) -> Spend:
 
 
 def totals_report(totals: Totals) -> TotalsReport:
-    def amount(value: float, is_known: bool = totals.parts_are_known) -> float | None:
+    def amount(value: float, is_known: bool = totals.prices_are_known) -> float | None:
         return round(value, 10) + 0.0 if is_known else None
 
     tokens = totals.hit_tokens + totals.miss_tokens
@@ -173,7 +173,7 @@ def totals_report(totals: Totals) -> TotalsReport:
         reported_cost=amount(totals.reported_cost, totals.reported > 0),
         cost=amount(totals.cost, totals.cost_is_known),
         cache_savings=amount(totals.cache_savings),
-        proxy_saved_tokens=totals.proxy_saved_tokens if tokens or totals.parts_are_known else None,
+        proxy_saved_tokens=totals.proxy_saved_tokens if tokens or totals.prices_are_known else None,
         proxy_savings=amount(totals.proxy_savings),
         usage_missing=totals.usage_missing,
         unpriced=totals.unpriced,
@@ -202,10 +202,6 @@ def _prefix(accounts: Accounts) -> Prefix:
     )
     means = (fmean(values) if values else None for values in known)
     return Prefix(_change_rate(accounts.totals), _turns_per_prefix(accounts.totals), *means)
-
-
-def _preventable_by(accounts: Accounts) -> dict[str, BreakFigures]:
-    return {setting: _tally(tally) for setting, tally in sorted(accounts.preventable.items())}
 
 
 def _tally(tally: Tally) -> BreakFigures:

@@ -7,7 +7,7 @@ from hashlib import sha256
 from importlib.resources import files
 
 from deepwarm.agents.recipes import AGENTS
-from deepwarm.ledger.breaks import headings
+from deepwarm.ledger.breaks import advice_table
 from deepwarm.pipeline.feature import Feature
 
 _SCRIPTS = (
@@ -21,7 +21,7 @@ def page(features: tuple[Feature, ...]) -> tuple[str, str]:
     """The HTML, and a content security policy that lets nothing run but its own script."""
     known = {
         "features": {feature.name: feature.description for feature in features},
-        "causes": headings(),
+        "causes": advice_table()["headings"],
         "agents": [[agent.title, agent.where, agent.setting_for("{url}")] for agent in AGENTS],
     }
     constants = f"const KNOWN = {json.dumps(known)};".replace("<", r"\u003c")
