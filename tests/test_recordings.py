@@ -119,7 +119,8 @@ def test_what_is_called_preventable_is_what_eager_holds_prevent(name):
         prevented = bill.rebilled_tokens - eager.rebilled_tokens
         assert preventable <= prevented * 1.05 + 1500
         # One request doesn't show that a line floats, or what a hold would have spared later ones.
-        if name not in ("sillytavern-note", "mastra-work"):
+        # And a break that a hold would only have made smaller is not called preventable.
+        if name not in ("sillytavern-note", "mastra-work", "aider-work"):
             assert preventable == pytest.approx(prevented, rel=0.05, abs=1500)
 
 

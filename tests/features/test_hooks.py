@@ -7,6 +7,7 @@ import pytest
 
 from deepwarm.features import FEATURES
 from deepwarm.ledger.entries import Figures
+from deepwarm.ledger.reports.schema import Report
 from deepwarm.ledger.selection import View
 from deepwarm.pipeline.feature import Claim, Feature, Section
 from deepwarm.prompt import Message
@@ -116,3 +117,9 @@ def test_the_manuals_example_works(dialect):
     agent = Agent(dialect, features=[defined["EmptyResults"], *FEATURES])
     assert agent.work("").messages[-1].text == "(no output)"
     assert agent.proxy.stats()["empty_results"] == {"filled": 1}
+
+
+def test_each_feature_has_a_name_of_its_own():
+    """A feature's section stands in `/stats` under its name, beside the keys of the report."""
+    names = [*(feature.name for feature in FEATURES), *Report.__struct_fields__]
+    assert len(names) == len(set(names))

@@ -307,3 +307,36 @@ def test_the_content_filter_and_an_unknown_model_are_explained(dialect):
 )
 def test_what_another_providers_tool_gave_is_read(item):
     assert_read(with_item(item, user("Hello.")))
+
+
+QUESTION = {"role": "user", "content": "And then?"}
+READ = {"name": "read", "input_schema": {"type": "object"}}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fields", "kind"),
+    [
+        ("responses", {"input": [QUESTION], "previous_response_id": "resp_1"}, "history"),
+        ("responses", {"input": [QUESTION], "conversation": "conv_1"}, "history"),
+        ("responses", {"input": [QUESTION], "prompt": {"id": "pmpt_1"}}, "history"),
+        ("responses", {"input": [{"type": "item_reference", "id": "m"}, QUESTION]}, "history"),
+        ("chat", {"messages": [QUESTION], "functions": [{"name": "read"}]}, "tool"),
+        ("chat", {"messages": [QUESTION | {"name": "Ann"}]}, "name"),
+        (
+            "messages",
+            {"messages": [QUESTION], "max_tokens": 9, "tools": [READ | {"input_examples": [{}]}]},
+            "examples",
+        ),
+    ],
+)
+def test_a_field_that_deepseek_skips_is_named(dialect, fields, kind):
+    entry = Proxy().send(dialect, {"model": PRO, **fields}).entry
+    assert (entry.outcome.status, entry.lost) == (200, (kind,))
+    assert entry.outcome.explanation.startswith("The model")
+
+
+def test_a_system_prompt_in_one_block_with_the_billing_header_reaches_the_model():
+    blocks = [{"type": "text", "text": f"x-anthropic-billing-header: cc=1;\n{WORDS}"}]
+    request = {"model": PRO, "max_tokens": 9, "system": blocks, "messages": [QUESTION]}
+    prompt = Proxy().send("messages", request).prompt
+    assert (WORDS in prompt, "billing" in prompt) == (True, False)

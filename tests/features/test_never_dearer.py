@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import FLASH, LONG, PATH, PRO, SYSTEM, Agent, Proxy, started, system, user
+from tests.harness import FLASH, LONG, PATH, PRO, SYSTEM, Agent, Proxy, calls, started, system, user
 
 DATED = f"{SYSTEM}\nToday's date: 2026-03-01"
 PLAN = "You only plan.\nToday's date: 2026-03-02\nNever edit a file."
@@ -147,3 +147,59 @@ def test_a_message_at_a_fixed_depth_breaks_twice_at_most(dialect, model, message
     warm = [at_a_depth(agent, message, depth) and agent.stayed_warm for _ in range(8)]
     assert warm[2:] == [True] * 6
     assert message.text in agent.last.prompt
+
+
+def test_a_return_is_warm_after_a_rewind_to_a_result_that_was_sent_twice(dialect):
+    def story(agent):
+        agent.ask("Read on.", calls())
+        place = len(agent.history)
+        agent.fork().give("A line.")
+        agent.system = agent.system.replace("03-01", "03-02")
+        agent.give("A line.")
+        tools, agent.tools = agent.tools, {"read": PATH}
+        agent.ask()
+        del agent.history[place:]
+        agent.give("A line.")
+        agent.tools = tools
+        agent.ask()
+
+    (ours, direct), _ = misses(story, dialect)
+    assert ours < direct + 100
+
+
+def test_a_rewind_past_a_break_keeps_the_facts_that_are_held(dialect):
+    def story(agent):
+        agent.ask("One.")
+        place, agent.tools = len(agent.history) - 2, {"read": PATH}
+        agent.history.pop()
+        agent.send()
+        agent.system = agent.system.replace("a.py", "b.py")
+        agent.ask("Two.")
+        for question in ("Three.", "Four."):
+            del agent.history[place:]
+            agent.ask(question)
+
+    (ours, direct), _ = misses(story, dialect, prompt=f"{SYSTEM}\nGit status:\n?? a.py")
+    assert ours < direct + 100
+
+
+def test_a_clock_is_held_when_the_reply_to_a_break_is_made_again(dialect):
+    agent = Agent(dialect, f"{SYSTEM}\nCurrent time: 2026-03-01 09:00")
+    agent.work(LONG)
+    agent.system = agent.system.replace("short", "long")
+    agent.ask()
+    agent.history.pop()
+    agent.system = agent.system.replace("09:00", "09:30")
+    sent = agent.send()
+    assert ("freeze_timestamps" in sent.actions, sent.broke) == (True, None)
+
+
+def test_a_floating_message_that_is_reworded_misses_once(dialect):
+    def story(agent):
+        for turn in range(10):
+            agent.history.append(user(f"Turn {turn}. {'I walk on. ' * 400}"))
+            agent.ask("Write darkly." if turn < 8 else "The inn is on fire.")
+            del agent.history[-2]
+
+    (last, _), (ours, direct) = misses(story, dialect)
+    assert (last < 2000, ours < direct) == (True, True)

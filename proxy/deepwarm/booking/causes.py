@@ -12,7 +12,7 @@ from msgspec import structs
 
 from deepwarm.context.changes import quotes
 from deepwarm.history.difference import Difference
-from deepwarm.history.layout import Comparison, place_of, rendered_calls
+from deepwarm.history.layout import Overlap, place_of, rendered_calls
 from deepwarm.ledger.breaks import Cause, Class
 from deepwarm.prompt import INSTRUCTING, Message, Prompt, Tool
 from deepwarm.text.display import first_few
@@ -22,7 +22,7 @@ Parted = Mapping[Class, Sequence[Cause] | Difference]
 _MAX_NAMED = 12
 
 
-def parted(compared: Comparison, old_model: str, new_model: str) -> Parted:
+def parted(compared: Overlap, old_model: str, new_model: str) -> Parted:
     """Where two prompts part in each class, in the order of rendering. Appending is no change."""
     old, new, was, now, *_ = compared
     found: dict[Class, Sequence[Cause] | Difference] = {}
@@ -47,7 +47,8 @@ def clients_causes(upstream: Parted, client: Parted, unheld: Sequence[Difference
         if message := one.old or one.new:
             is_a_prompt = message.role in INSTRUCTING and not (one.drift and one.drift.moved)
             first.setdefault("system-prompt" if is_a_prompt else "conversation-history", one)
-    # An edit drops the notes after it, so a change that one of them had told differs once more.
+    # Editing a message drops the notes after it. A change of the system prompt that such a note had
+    # told then looks new, but is not the cause.
     is_old_news = "system-prompt" not in client and "conversation-history" in first
     if is_old_news and (opening := first.get("system-prompt")) and opening.slot == 0:
         del first["system-prompt"]

@@ -11,7 +11,7 @@ from deepwarm.booking.suggested_marks import suggest
 from deepwarm.context.redactions import loses_a_credential
 from deepwarm.history.comparison import Differences
 from deepwarm.history.difference import Difference
-from deepwarm.history.layout import Comparison, alike, compare
+from deepwarm.history.layout import Overlap, alike, compare
 from deepwarm.history.match import ANOTHER_PROMPT, Match, likeness
 from deepwarm.history.step import assemble
 from deepwarm.ledger.breaks import (
@@ -108,7 +108,7 @@ class Diagnosis:
         if not match.proven or self.draft.request.left:
             return ""
         if not holds.unclaimed and holds.kept < len(match.current):
-            return holds.released_because or ("hold-released" if holds.found else "")
+            return holds.released_because or (_OWN if holds.found else "")
         setting = self.core.settings.rewrites.hold
         if request.inherited.refused and self.core.would_hold(request, setting, if_allowed=True):
             return "fell-back"
@@ -132,7 +132,7 @@ class Diagnosis:
         found = found or Differences(match, draft.client, draft.model, request.incoming.at)
         return [*found.within(len(match.current), match.parent.state.offers), *found.end]
 
-    def _changed(self, match: Match, compared: Comparison, first: Cause, *others: Cause) -> Break:
+    def _changed(self, match: Match, compared: Overlap, first: Cause, *others: Cause) -> Break:
         role, messages = self.session.role, self.draft.client.messages
         has_lost_turns = not match.unedited and len(messages) < len(match.parent.client.messages)
         in_their_place = messages[match.start_of(len(match.current)) :][:1]
@@ -160,7 +160,7 @@ class Diagnosis:
         saved = broke.rebilled_tokens and max(broke.rebilled_tokens - found.still_missed, 0)
         return replace(broke, mark=found.mark, mark_saves=beyond_hits(saved, request.rates))
 
-    def _altered_reply(self, match: Match, compared: Comparison) -> Break | None:
+    def _altered_reply(self, match: Match, compared: Overlap) -> Break | None:
         """The break at the model's latest turn, if that went upstream as the client altered it."""
         client, written = self.draft.client, match.parent.reply.message
         shown = compared.now.shows_reasoning
@@ -293,5 +293,5 @@ class Diagnosis:
         return self.served.rebilled if self.served else None
 
 
-def _has_shrunk(compared: Comparison) -> bool:
+def _has_shrunk(compared: Overlap) -> bool:
     return compared.now.total() < _COMPACTED * compared.was.total()

@@ -32,7 +32,10 @@ _MAX_NOTE = 1000  # The entry's changes have the rest of a longer note.
 
 def book_answer(core: Core, request: Request, answer: Answer) -> Booked:
     stopped = Handling(
-        stopped_by=answer.by, stopped_until=answer.until, skipped_because=request.skipped_because
+        stopped_by=answer.by,
+        stopped_until=answer.until,
+        spent_limit=answer.limit,
+        skipped_because=request.skipped_because,
     )
 
     def describe(entry: Entry) -> Booked:
@@ -87,6 +90,8 @@ def book(core: Core, attempt: Attempt, status: int | None, reply: Reply) -> Book
             except Exception:
                 log_exception("A conversation could not be recorded")
                 entry = replace(entry, handling=replace(entry.handling, failed=True))
+        elif entry.outcome.answered:
+            entry = with_losses(core, request, None, entry)
         entry = with_parts(core, request, attempt.prompt, reply, entry)
         return Booked(request, delivered, entry.without_excerpts() if has_key else entry, corrected)
 
@@ -148,7 +153,7 @@ def _record(
         cache=cache,
         figures=figures,
     )
-    entry = with_losses(core, draft, entry)
+    entry = with_losses(core, request, draft, entry)
     before = request.session.match if request.left else match
     if before and (setups := setups_left(before.parent, draft.client)):
         draft.remember(SETUPS, setups)

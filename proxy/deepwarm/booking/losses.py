@@ -7,12 +7,14 @@ from deepwarm.ledger.entries import LOST, Entry, Figures
 from deepwarm.ledger.faults import explain_kind, explain_loss
 from deepwarm.pipeline.core import Core
 from deepwarm.pipeline.draft import Draft
+from deepwarm.pipeline.request import Request
 
 
-def with_losses(core: Core, draft: Draft, entry: Entry) -> Entry:
-    if not draft.request.provider.native:  # What another host skips is unknown.
+def with_losses(core: Core, request: Request, draft: Draft | None, entry: Entry) -> Entry:
+    if not request.provider.native:  # What another host skips is unknown.
         return entry
-    keys = {k: (draft.request.scope, LOST, f"{entry.conversation} {k}") for k in _new_losses(draft)}
+    found = _new_losses(draft) if draft else {"history"} if request.is_stateful else set()
+    keys = {kind: (request.scope, LOST, f"{entry.conversation} {kind}") for kind in found}
     if not (untold := sorted(kind for kind, key in keys.items() if not core.lessons.get(key))):
         return entry
     for kind in untold:
@@ -30,8 +32,8 @@ def _new_losses(draft: Draft) -> set[str]:
     is_known = match and match.parent.model == model.name
     seen = match.start_of(draft.holds.unedited) if match and is_known else 0
     if match and draft.request.skipped_because and match.latest.upstream != match.latest.client:
-        seen = 0  # What was mended for earlier requests goes unmended in this one.
-    found = set[str]().union(*map(losses.in_tool, draft.client.tools))
+        seen = 0  # This request skips the mends, so its old messages are checked again.
+    found = losses.in_settings(draft.client)
     for at, message in enumerate(draft.client.messages[seen:], seen):
         sent = draft.tail[at - draft.start].upstream if at >= draft.start else ()
         found |= losses.in_message(message, model, not any(one.malformed for one in sent))

@@ -5,7 +5,7 @@ import secrets
 from msgspec.structs import replace
 
 from deepwarm.history.match import Match
-from deepwarm.history.step import REPLY_AT, Ancestor, Lineage, Step, as_sent
+from deepwarm.history.step import Ancestor, Lineage, Step, as_sent
 from deepwarm.ledger.entries import CacheEffect, Entry
 from deepwarm.pipeline.draft import Draft
 from deepwarm.prompt import Reply, Wire
@@ -29,9 +29,9 @@ def next_step(draft: Draft, reply: Reply, entry: Entry, lineage: Lineage) -> Ste
     )
     if match := draft.request.match:
         step = _sharing(step, match.latest, draft)
-        step = replace(step, lineage=_descending(step.lineage, match, entry.cache))
-        if draft.holds.kept < len(match.current) and not draft.request.skipped_because:
-            step = _marked_as_remade(step, draft.holds.kept)
+        step = replace(
+            step, lineage=_descending(step.lineage, match, entry.cache, draft.holds.kept)
+        )
     return replace(
         step, upstream=as_sent(step.upstream, step.slots, step.upstream.tools, step.state)
     )
@@ -59,17 +59,15 @@ def _sharing(step: Step, before: Step, draft: Draft) -> Step:
     )
 
 
-def _marked_as_remade(step: Step, first: int) -> Step:
-    kept, rest = step.slots[:first], step.slots[first:]
-    marked = [replace(slot, memory=slot.memory | {REPLY_AT: len(step.slots)}) for slot in rest[:1]]
-    return replace(step, slots=(*kept, *marked, *rest[1:]))
+def _descending(lineage: Lineage, match: Match, cache: CacheEffect, kept: int) -> Lineage:
+    """A step that only appends contains its parent, and all of the parent's ancestors.
 
-
-def _descending(lineage: Lineage, match: Match, cache: CacheEffect) -> Lineage:
-    """A step that only appends to its parent contains that one, and all of its ancestors."""
+    Any other step contains the ancestors whose replies are among its `kept` slots.
+    """
     parent = match.parent
     if not match.reply_returned or cache.churn or (cache.broke and cache.broke.expected):
-        return lineage
+        ancestors = tuple(one for one in parent.lineage.ancestors if one.length < kept)
+        return replace(lineage, ancestors=ancestors)
     ancestor = Ancestor(parent.id, len(parent.slots), parent.input_tokens, parent.state)
     ancestors = (*parent.lineage.ancestors, ancestor)
     # The conversation will go on from the parent of a side request, so that one has to stay.

@@ -45,6 +45,10 @@ class Drift:
     moved: list[str] = field(default_factory=list)  # The client moved these blocks elsewhere.
     floating: str = ""  # This text has moved, and no tag or role shows that it is the agent's.
 
+    @property
+    def is_only_the_time(self) -> bool:
+        return self.kinds == {TIME} and not (self.touches_rules or self.withdrawals or self.moved)
+
 
 class _Deliberate(Exception):
     """No note can stand for this change."""

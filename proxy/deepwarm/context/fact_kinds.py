@@ -46,7 +46,8 @@ KINDS = (
     Kind(TIME, rf"^\W*(?:current|today's)[ _-]{WHAT}\W*$", VALUE),
     Kind(
         GIT,
-        r"git[ _-]?(?:status|snapshot|state|context|info)|recent commits|git ?状态",
+        r"git[ _-]?(?:status|snapshot|state|context|info)|recent commits|git ?状态"
+        r"|(?:state|status) of (?:the |this |your )?git\b",
         rf"git: .*|{_GIT}",
         rf"git: +(?:{_GIT})"
         r"|(?:current|git|current git) branch: \S+|git status: \(?(?:clean|dirty)\)?",
@@ -83,7 +84,7 @@ _NEUTRAL = frozenset(
     repo repository root structure tabs tree visible vscode working workspace
     cost count left remaining size token tokens total usage used window
     list progress task todo todos
-    beginning began for from it output short shown shows started taken was when user
+    beginning began for from it now output right short shown shows started taken was when user
     以 是 当 前 的 如 下 项 目 工 作 区 录 文 件 夹 结 构 树 状 态 环 境 信 息 系 统 ： 。 （ ） ’
     """.split()  # noqa: SIM905
 )

@@ -174,7 +174,7 @@ def names_a_secret(placeholder: str) -> bool:
 
 
 def _changed_lines(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """Each new line, after the lost one near its place that is most like it."""
+    """Pair each added line with the most similar removed line nearby, which comes first."""
     before, after = old.splitlines(), new.splitlines()
     staying = set(before) & set(after)
     gone, come = ([line for line in side if line not in staying] for side in (before, after))

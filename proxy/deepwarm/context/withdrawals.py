@@ -43,7 +43,8 @@ def only_grows(old: Outline, new: Outline, edit: Edit) -> bool:
 
 
 def _goes_on(line: str, now: str) -> bool:
-    return now == line or bool(now.startswith(line) and _MORE_WORDS.match(now, len(line)))
+    starts = {line, line.removesuffix(".").removesuffix("。")}  # The full stop may move to the end.
+    return now == line or any(now.startswith(s) and _MORE_WORDS.match(now, len(s)) for s in starts)
 
 
 def loses_a_secret(old: Outline, new: Outline, edit: Edit) -> bool:

@@ -101,7 +101,7 @@ def _tagged(text: str) -> Iterator[_Wrapper]:
         if last_closing is not None and last_closing.get(name, -1) < position:
             continue
         if (close := text.find(f"</{name}>", position)) < 0:
-            # A search that fails reads all the rest, so this makes sure that no other one fails.
+            # A failed search scans the whole text, so the closing tags are indexed once.
             last_closing = {found[1]: found.start() for found in _CLOSING.finditer(text, position)}
             continue
         end = close + len(name) + 3

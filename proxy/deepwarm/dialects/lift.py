@@ -87,7 +87,7 @@ class Lift(ReplyEdit, ABC):
 
 
 def _before(markup: str, text: str) -> str | None:
-    """What a text has before the markup at its end. None if it doesn't end in all of that."""
+    """The text before the markup, or None if the text doesn't end with the whole markup."""
     before, found, after = text.rpartition(markup)
     return before.rstrip() if found and not after.strip() else None
 

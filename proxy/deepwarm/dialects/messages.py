@@ -16,7 +16,7 @@ from deepwarm.dialects import call_ids, wire
 from deepwarm.dialects.memo import Reuse
 from deepwarm.dialects.replies import OpenCall, Transcript
 from deepwarm.dialects.wire import Json, Unreadable, string
-from deepwarm.prompt import Call, Message, Options, Prompt, Tool, Wire
+from deepwarm.prompt import BILLING_HEADER, Call, Message, Options, Prompt, Tool, Wire
 
 NAME = "messages"
 HISTORY = "messages"
@@ -58,7 +58,16 @@ def _mend_request(request: Json) -> Json:
     mended = wire.respell_settings(request, "stop_sequences", typed_choice=True)
     if tools := request.get("tools"):
         mended["tools"] = list(map(_untyped, tools))
+    if isinstance(system := request.get("system"), list) and system:
+        mended["system"] = [*_split_off_the_header(system[0]), *system[1:]]
     return mended
+
+
+def _split_off_the_header(block: Json) -> list[Json]:
+    """The API drops the whole of a first block that opens with a billing header, so split it."""
+    text = block.get("text") or ""
+    header, _, rest = text.partition("\n") if text.startswith(BILLING_HEADER) else ("", "", "")
+    return [{"type": "text", "text": header}, {**block, "text": rest}] if rest.strip() else [block]
 
 
 def _untyped(tool: Json) -> Json:

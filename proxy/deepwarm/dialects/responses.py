@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from msgspec import structs
 
-from deepwarm.dialects import call_ids, chat, parts, tool_search, tool_specs, wire
+from deepwarm.dialects import call_ids, chat, tool_search, tool_specs, unpacking, wire
 from deepwarm.dialects.memo import Reuse
 from deepwarm.dialects.replies import OpenCall, Transcript
 from deepwarm.dialects.tool_search import FOUND, SEARCH
@@ -27,8 +27,6 @@ _RESULTS = ("function_call_output", "custom_tool_call_output", FOUND)
 _THOUGHTS = {f"response.reasoning{form}.delta" for form in ("", "_text", "_summary_text")}
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _INSTRUCTIONS = -1  # This position marks the message that came from the `instructions` field.
-# DeepSeek stores nothing. Mending such a request would hide that the model has lost its history.
-_STATEFUL = "part of the history is expected to be stored upstream"
 
 error, headers_for = chat.error, chat.headers_for
 
@@ -39,8 +37,9 @@ def read(request: Json, reuse: Reuse | None = None) -> Prompt:
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
     messages = reuse.each(_read_group, *reuse.groups(_starts_of_messages, items))
-    if request.get("previous_response_id") and all(m.role != "assistant" for m in messages):
-        raise Unreadable(_STATEFUL)
+    goes_on = request.get("previous_response_id") or request.get("conversation")
+    if request.get("prompt") or (goes_on and all(m.role != "assistant" for m in messages)):
+        raise wire.Stateful
     if instructions := request.get("instructions"):
         messages.insert(0, Message("system", string(instructions), Wire(None, _INSTRUCTIONS)))
     mended = _mend_request(request)
@@ -83,7 +82,7 @@ def _role(item: Json) -> Any:
     """Return the role of the message that an item belongs to, or None if it has no text."""
     if (role := _known_role(item)) is not None or "type" not in item:
         return role
-    return "user" if item["type"] in parts.TEXT or parts.unpacked(item) else None
+    return "user" if item["type"] in unpacking.TEXT or unpacking.unpacked(item) else None
 
 
 def _known_role(item: Json) -> Any:
@@ -123,7 +122,7 @@ def _read_group(items: list[Json], position: int, _: int) -> Message:
 
 def read_message(items: list[Json], position: int) -> Message:
     if any(item.get("type") == "item_reference" for item in items):
-        raise Unreadable(_STATEFUL)
+        raise wire.Stateful
     first, source = items[_first_read(items)], Wire(items, position, True)
     role = _role(first)
     unknown = tuple(item for item in items if item is not first and _known_role(item) is None)

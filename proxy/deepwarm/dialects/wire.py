@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from deepwarm.dialects.parts import TEXT, has_an_image, unpacked
+from deepwarm.dialects.unpacking import TEXT, has_an_image, unpacked
 from deepwarm.prompt import BILLING_HEADER, Call, Prompt, Tool, Usage, Wire
 
 Json = dict[str, Any]
@@ -28,6 +28,13 @@ _PLAIN_CHOICES = {"auto": "auto", "none": "none", "required": "required", "any":
 
 class Unreadable(ValueError):
     """The proxy does not understand this request."""
+
+
+class Stateful(Unreadable):
+    """Part of the prompt is expected to be stored upstream, and DeepSeek stores nothing.
+
+    Mending such a request would hide that the model has lost its history.
+    """
 
 
 class TooDeep(Unreadable):

@@ -55,7 +55,8 @@ class Budget(Feature):
                 log_exception("A budget could not be checked")
                 message = f"{budget} can't be checked. To go on, restart the proxy."
             until = day_bounds(at)[1] if name == "day" else None
-            return Answer.error(self.name, request, f"deepwarm: {message}")._replace(until=until)
+            refusal = Answer.error(self.name, request, f"deepwarm: {message}")
+            return refusal._replace(until=until, limit=name)
         return None
 
     def finish(self, draft: Draft, reply: Reply) -> Figures | None:

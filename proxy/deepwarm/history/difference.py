@@ -22,7 +22,7 @@ Kind = Literal[
     "history",  # A message's words changed. Nothing after it is compared, so it can't be held.
 ]
 # These kinds lose text. Later reasoning may quote that text, so after a break it isn't restored.
-LOSSES = ("edit", "window", "cleared", "history")
+WITHDRAWING = ("edit", "window", "cleared", "history")
 _TRIMS = {"window": "window-slid", "cleared": "results-cleared"}
 
 

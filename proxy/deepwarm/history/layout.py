@@ -31,7 +31,7 @@ class Layout(NamedTuple):
         return self.size([*self.system, *self.history]) + tools
 
 
-class Comparison(NamedTuple):
+class Overlap(NamedTuple):
     """Where two prompts part."""
 
     old: Prompt
@@ -46,10 +46,10 @@ class Comparison(NamedTuple):
         return self.system == len(self.was.system) == len(self.now.system)
 
 
-def compare(old: Prompt, new: Prompt, model: Model) -> Comparison:
+def compare(old: Prompt, new: Prompt, model: Model) -> Overlap:
     was, now = lay_out(old, model), lay_out(new, model)
     history = alike(was.history, now.history, was.shows_reasoning and now.shows_reasoning)
-    return Comparison(old, new, was, now, alike(was.system, now.system, False), history)
+    return Overlap(old, new, was, now, alike(was.system, now.system, False), history)
 
 
 def lay_out(prompt: Prompt, model: Model) -> Layout:

@@ -22,8 +22,10 @@ from deepwarm.context.facts import outline
 from deepwarm.context.redactions import blots_out, loses_a_labelled_credential, redacts
 from deepwarm.context.wrappers import split
 from deepwarm.history.alignment import align
+from deepwarm.history.difference import Difference
 from deepwarm.history.match import Match
-from deepwarm.history.step import Step
+from deepwarm.history.step import TOOLS, Step
+from deepwarm.history.turns import same_turn
 from deepwarm.prompt import Message, Prompt
 from deepwarm.tools.toolsets import same_tools
 
@@ -109,6 +111,33 @@ def _reasoning(match: Match) -> list[str | None]:
     turns = [slot.model or slot.client for slot in slots if slot.role == "assistant"]
     turns.append(match.parent.reply.message if match.reply_returned else None)
     return [turn.reasoning for turn in turns if turn]
+
+
+def is_own_context(match: Match, prompt: Prompt, difference: Difference, unedited: int) -> bool:
+    """Whether the old side of a difference surely came from this request's client.
+
+    Only a reply ties a request to the context that it was written under. For example, Ann and Bob
+    go on from one cloned chat. Bob's request is a break, so his step has his own folder listing.
+    That step may still fit Ann's next request best, but she doesn't have the reply that Bob got.
+    """
+    parent = match.parent
+    if match.reply_returned and unedited == len(parent.slots):
+        return True
+    if difference.drift and difference.drift.is_only_the_time:  # The time is no secret.
+        return True
+    # Without a reply that deepwarm relayed, the two may have no more in common than a call's id.
+    if not any(slot.model for slot in parent.slots[:unedited]):
+        return False
+    if any(ancestor.length < unedited for ancestor in parent.lineage.ancestors[:1]):
+        return True
+    # The request goes back past a break. So it needs the reply that came after that break, or the
+    # text that this branch sent last.
+    later = [m for m in prompt.messages[match.start_of(unedited) :] if m.role == "assistant"]
+    if later and parent.reply.message and same_turn(parent.reply.message, later[-1], prompt.tools):
+        return True
+    if difference.slot == TOOLS:
+        return match.latest.client.tools == prompt.tools
+    return difference.new in match.latest.client.messages
 
 
 def retracted(match: Match, tips: Iterable[Step]) -> frozenset[int]:

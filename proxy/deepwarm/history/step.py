@@ -15,8 +15,6 @@ from deepwarm.prompt import Message, Prompt, Reply, Tool, Usage
 # client has put among the kept slots.
 TOOLS, EXTRA = -1, -2
 Memory = dict[str, Any]  # What features remember, by their names. It is always safe to lose.
-# The first slot that a break has made anew remembers, under this key, where that step's reply goes.
-REPLY_AT = "reply_at"
 
 
 class Slot(Struct, frozen=True):
@@ -48,10 +46,10 @@ class Summary(Struct, frozen=True):
     turns: int
     kept: tuple[int, ...]  # These turns among the first are not hidden.
     removed_tokens: int
-    turns_seen: int  # The model that wrote it saw this many, and may have quoted any of them.
+    turns_seen: int  # The summary was written from this many turns, and may quote any of them.
 
     def span(self, slots: Sequence[Slot]) -> tuple[set[int], int] | None:
-        """The slots that it hides, and the one that it goes before. None if it hides none."""
+        """The indexes of the slots that the summary replaces, and the index at which it stands."""
         hidden: set[int] = set()
         turn = -1
         for index, slot in enumerate(slots if self.text else ()):
@@ -114,7 +112,7 @@ class Ancestor(Struct, frozen=True):
     """An earlier step that a later one contains whole. `Step.rewound` rebuilds it from these."""
 
     id: str
-    length: int  # It had this many slots. The slot after them has its reply.
+    length: int  # The earlier step had this many slots. Its reply is in the next slot.
     input_tokens: int
     state: FeatureState
 

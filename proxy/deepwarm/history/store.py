@@ -94,11 +94,14 @@ class Store:
 
     def continuing(self, step: Step, prompt: Prompt) -> Match | None:
         """Match a request with an earlier step of its tree, if it provably goes on from there."""
-        # The request has replies that this step never saw, and those are no edits.
-        match = self.align(step, prompt, next(prompt.latest_turns(), 0))
-        match = _before_the_fork(replace(match, unedited=True), prompt, 0)
+        newest = next(prompt.latest_turns(), 0)
+        match = self.align(step, prompt, newest)
+        if not match.reply_returned and (ancestor := step.rewound(len(match.current) - 1)):
+            match = self.align(ancestor, prompt, newest)
         if not match.reply_returned:
             return None
+        # The request has replies that this step never saw, and those are no edits.
+        match = replace(match, unedited=True, latest=step)
         candidates = self._candidates(step.lineage.scope, prompt, anchor := match.consumed - 1)
         proven = only_on_proof(match, self._twins(match, candidates, prompt, anchor), prompt)
         return self._with_retractions(proven) if proven and proven.proven else None
@@ -191,7 +194,7 @@ def _before_a_repeated_question(match: Match, prompt: Prompt, received: Prompt) 
     """A question that is asked again goes into the tail, so that a note can stand before it."""
     asked, messages = match.parent.client, prompt.messages
     is_a_retry = (asked.messages, asked.tools) == (received.messages, received.tools)
-    if match.consumed < len(messages) or is_a_retry:
+    if match.consumed < len(messages) or match.reply_returned or is_a_retry:
         return match
     return match.before(place_for_a_note(messages))
 

@@ -60,7 +60,7 @@ class Tree:
         return tips[: ends[-1] + 1] if ends else tips
 
     def _count_step(self, step: Step, other: Step | None, change: int) -> None:
-        """Count a step's uses, apart from those that it hands to or takes from another step."""
+        """Update the counts of a step's objects, but for those that it shares with `other`."""
         self.size += change * (_STEP_COST + _POINTERS_COST * len(step.slots))
         for ours, theirs in zip_longest(_parts_of(step), _parts_of(other) if other else ()):
             pairs = zip_longest(ours, theirs or ())
@@ -103,7 +103,7 @@ def _weigh(part: _Part) -> tuple[int, Iterable[_Part | None]]:
 
 
 def _weigh_json(value: object) -> tuple[int, list[str]]:
-    """This covers fields that the proxy doesn't know. Long texts are shared, so they are parts."""
+    """Weigh any JSON. Long texts are returned apart, since steps share them and they count once."""
     size, texts, waiting = _USE_COST, [], [value]
     while waiting:
         if isinstance(item := waiting.pop(), str) and len(item) > _LONG_TEXT:

@@ -24,7 +24,7 @@ CLASSES: tuple[Class, ...] = get_args(Class)
 WASTE = (*CLASSES, "unexplained")  # A break is counted under one of these, unless it is expected.
 # With these causes, a break is deepwarm's doing, and not the client's.
 OWN_CAUSES = {"own-rewrite", "not-rewritten", "fell-back", "forgotten"}
-OWN_CAUSES |= {"hold-released", "note-tag", "rules-changed"}
+OWN_CAUSES |= {"hold-released", "other-branch", "note-tag", "rules-changed"}
 CACHE_BLOCK = 256  # The cache may round a hit down by this many tokens.
 
 

@@ -76,6 +76,7 @@ class Handling(Struct, frozen=True):
     warned_by: str | None = None
     stopped_by: str | None = None  # The proxy answered the request, and did not send it upstream.
     stopped_until: float | None = None  # If set, all sessions are stopped until this time.
+    spent_limit: str = ""  # This key under `[budget]` was the reason for the stop.
     asked_by: str | None = None  # The proxy made this request itself, for example for a summary.
     dropped: bool = False  # The reply called a withdrawn tool, so the client never got it.
 

@@ -109,7 +109,7 @@ class SessionRow(Struct):
     """The figures of one session."""
 
     title: str
-    model: str  # The main one, which is the one that has read most.
+    model: str  # This model got the most input tokens.
     first_at: float
     last_at: float
     totals: Totals = field(default_factory=Totals)

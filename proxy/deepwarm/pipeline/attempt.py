@@ -10,7 +10,7 @@ from deepwarm.dialects.editing import ReplyEdit, WithoutUsage
 from deepwarm.dialects.swap import swapping
 from deepwarm.dialects.wire import Joined
 from deepwarm.pipeline import outgoing
-from deepwarm.pipeline.draft import Draft, Holds
+from deepwarm.pipeline.draft import Draft
 from deepwarm.pipeline.effects import INTERRUPTIONS, Relay, Response, Send
 from deepwarm.pipeline.request import Request
 from deepwarm.pipeline.runner import Runner
@@ -81,8 +81,8 @@ class Attempt(NamedTuple):
     @property
     def screened_for(self) -> str:
         """The feature that has left a withdrawn tool in the model's sight, if any has."""
-        holds = self.draft.holds if self.draft else Holds()
-        return holds.tools_held_by if holds.tool_change and holds.tool_change.stale else ""
+        claims = self.draft.holds.claims if self.draft else ()
+        return next((by for by, held, _ in claims if held.tools and held.tools.withdrawn), "")
 
     def must_drop(self, response: Response) -> bool:
         """Whether a reply that was held back has, or may have, a call that the agent can't take."""

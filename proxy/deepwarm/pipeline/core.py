@@ -103,6 +103,8 @@ class Core:
             prompt = dialect.read(fields, reuse)
         except wire.TooDeep:
             raise
+        except wire.Stateful:
+            return replace(request, is_stateful=True)
         except wire.WRONG_SHAPE:
             return request
         if had_surrogates or incoming.body.startswith(BOM_UTF8):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from msgspec import Struct, json, structs
 
 from deepwarm.context.notes import place_for_a_note
-from deepwarm.history.difference import LOSSES, Difference
+from deepwarm.history.difference import WITHDRAWING, Difference
 from deepwarm.history.lessons import Key
 from deepwarm.history.step import FeatureState, Slot, as_sent
 from deepwarm.ledger.breaks import Expected
@@ -51,14 +51,13 @@ class Holds(NamedTuple):
     found: tuple[Difference, ...] = ()  # These are all the differences, before any was released.
     claims: tuple[Held, ...] = ()
     tools: tuple[Tool, ...] | None = None  # These go upstream in place of the client's.
-    tools_held_by: str = ""
     closing: Slot | None = None  # This note loads tools, which the API takes after the user's turn.
     released_because: str = ""  # This is the break's cause, if deepwarm let go of a hold by itself.
 
     @property
     def intact(self) -> int:
         """How many slots are unedited if nothing is held."""
-        return min([self.unedited, *(d.slot for d in self.found if d.kind in LOSSES)])
+        return min([self.unedited, *(d.slot for d in self.found if d.kind in WITHDRAWING)])
 
     @property
     def tool_change(self) -> ToolChange | None:
@@ -113,7 +112,7 @@ class Draft(Struct, dict=True):
         match, left = self.request.match, self.request.left
         start = match.start_of(self.holds.kept) if match else 0
         written = (left.turns if left else {}) | self.written_turns(self.holds.kept)
-        # A message that its old slot has too is taken from there, so that memory has it once.
+        # An unchanged message reuses the parent's object, so that memory has only one copy.
         known = {at: slot.client for at, slot in self._unedited_slots(self.holds.kept)}
         self.tail = []
         for at, now in enumerate(self.client.messages[start:], start):

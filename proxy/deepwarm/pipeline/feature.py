@@ -43,6 +43,7 @@ class Answer(NamedTuple):
     explanation: str = ""  # This says why, and how to go on. It quotes no prompt.
     evidence: str = ""  # This may quote the prompt.
     until: float | None = None  # If given, all conversations get this answer up to that time.
+    limit: str = ""  # If a limit under `[budget]` is the reason, this is its key.
 
     @classmethod
     def error(cls, by: str, request: Request, message: str) -> Self:

@@ -15,9 +15,10 @@ from itertools import chain
 from deepwarm.context.facts import outline
 from deepwarm.context.notes import has_the_tag, note
 from deepwarm.history.comparison import Differences
-from deepwarm.history.difference import LOSSES, Difference
+from deepwarm.history.difference import WITHDRAWING, Difference
 from deepwarm.history.match import Match
-from deepwarm.history.step import EXTRA, REPLY_AT, Memory, Slot
+from deepwarm.history.proof import is_own_context
+from deepwarm.history.step import EXTRA, Memory, Slot
 from deepwarm.pipeline.draft import Draft, Held, Holds
 from deepwarm.pipeline.feature import Claim, Feature
 from deepwarm.prompt import Message, Prompt
@@ -46,7 +47,7 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
     found = _within(draft, kept)
     claims, unclaimed = _claim(draft, features, found, kept)
     breaks = (*unclaimed, *differences.end)
-    losses = [difference for difference in breaks if difference.kind in LOSSES]
+    losses = [difference for difference in breaks if difference.kind in WITHDRAWING]
     unedited = _break_point(draft, features, losses, kept)
     limit, because = unedited, ""
     has_the_same_rules = match.parent.state.memory.get(RULES) == rules_of(settings)
@@ -64,10 +65,8 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
             claims, unclaimed = _claim(draft, features, _within(draft, kept), kept)
         held = sorted(chain(*claims.values()), key=lambda claim: claim.difference.slot)
         limits = [_break_point(draft, features, unclaimed, kept)] if unclaimed else []
-        if held and not draft.is_a_retry:
-            context = (claim.difference for claim in held if claim.difference.kind != "turn")
-            own = _own_slots(match, unedited)
-            limits += [one.slot for one in context if max(one.slot, 0) >= own]
+        if not limits and (limits := _perhaps_anothers(draft, held, unedited)):
+            because = "other-branch"
         if not limits and (limits := _beside_a_false_note(draft, held, has_the_same_rules)):
             because = "note-tag"
         if not limits and (limits := _room_for_the_note(match, kept, held, settings)):
@@ -77,14 +76,13 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
         limit = max(min(limits), 0)
     acting = tuple(name for name, made in claims.items() if any(not c.silent for c in made))
     tools = next((claim.tools for claim in held if claim.tools is not None), None)
-    by = next((name for name, made in claims.items() if any(c.tools for c in made)), "")
     still_held = tuple(
         Held(name, claim.difference, (*claim.news, *(m.text for m in claim.messages if m.text)))
         for name, made in claims.items()
         for claim in made
     )
     # Withdrawn text whose hold was released is now a break, so no reasoning is restored past it.
-    unedited = min([unedited, *(d.slot for d in found if d.kind in LOSSES and d.slot >= kept)])
+    unedited = min([unedited, *(d.slot for d in found if d.kind in WITHDRAWING and d.slot >= kept)])
     loading = [claim for claim in held if any(not message.text for message in claim.messages)]
     return Holds(
         kept=kept,
@@ -95,7 +93,6 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
         found=tuple(found),
         claims=still_held,
         tools=tools,
-        tools_held_by=by,
         closing=_note(loading, still_held),
         released_because=because or ("" if has_the_same_rules else "rules-changed"),
     )
@@ -168,20 +165,13 @@ def _break_point(
     return kept
 
 
-def _own_slots(match: Match, unedited: int) -> int:
-    """How many of the parent's slots surely have the context that this request's client sent.
-
-    Only a reply ties a request to the context that it was written under. For example, Ann and Bob
-    go on from one cloned chat. Bob's request is a break, so its slots have his folder listing. They
-    may still fit Ann's next request best, but she doesn't have the reply that Bob got.
-    """
-    slots = match.parent.slots
-    if match.reply_returned and unedited == len(slots):
-        return len(slots)
-    if not any(slot.model for slot in slots[:unedited]):
-        return 0
-    remade = (at for at, slot in enumerate(slots) if slot.memory.get(REPLY_AT, -1) >= unedited)
-    return next(remade, len(slots))
+def _perhaps_anothers(draft: Draft, held: list[Claim], unedited: int) -> list[int]:
+    """The slots to release because their context may have come from another person."""
+    match = draft.request.match
+    assert match
+    context = (claim.difference for claim in held if claim.difference.kind != "turn")
+    slots = [one.slot for one in context if not is_own_context(match, draft.client, one, unedited)]
+    return slots if slots and not draft.is_a_retry else []
 
 
 def _held_by_other_rules(

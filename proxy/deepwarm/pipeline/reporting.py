@@ -45,7 +45,7 @@ def _is_lifted(core: Core, stop: Entry) -> bool:
     ledger, budget = core.ledger, core.settings.budget
     if stop.handling.stopped_until:
         limit, spent = budget.day, ledger.spent_on_the_day_of(stop.at)
-    elif stop.conversation and "budget.conversation" in stop.outcome.explanation:
+    elif stop.conversation and stop.handling.spent_limit == "conversation":
         limit, spent = budget.conversation, ledger.spent_in(stop.conversation)
     else:
         return False

@@ -46,6 +46,7 @@ class Request(Struct, frozen=True):
     rates: Rates | None = None
     scope: str = ""
     prompt: Prompt | None = None  # None if it can't be read.
+    is_stateful: bool = False  # It can't be read because part of it is meant to be stored upstream.
     reuse: Reuse = field(default_factory=Reuse)
     original: "Request | None" = None  # If a feature has recast the prompt, this is what came in.
     recast_by: str = ""

@@ -79,7 +79,10 @@ class Simulator:
             self.bill.refused += 1
             refusal = dialect.error(error.status, "invalid_request_error", str(error))
             return Completion(error.status, False, [wire.encode(refusal)])
-        asked = dialect.read(wire.decode(body)[0])
+        try:
+            asked = dialect.read(wire.decode(body)[0])
+        except wire.WRONG_SHAPE:  # The API takes some requests that the proxy leaves unread.
+            asked = Prompt(model.name, (Message("user"),))
         reply = self.script(asked)
         prompt, output = rendered.prompt, generated(rendered, reply, as_cached=True) + END
         cache = self._caches[key, model.name, asked.options.user_id]

@@ -33,7 +33,7 @@ _ENTRY = ("provider", "continues", "joined_as", "step", "parent")
 _BREAK = ("place", "advice", "idle_seconds", "cause", "held_by", "mark_saves", "proxy_tokens")
 _HANDLING = (
     *("rewrites", "skipped_because", "failed", "dropped"),
-    *("warned_by", "stopped_by", "stopped_until", "asked_by"),
+    *("warned_by", "stopped_by", "stopped_until", "spent_limit", "asked_by"),
 )
 
 

@@ -119,6 +119,7 @@ class More(Struct, omit_defaults=True):
     estimated: bool = False
     step: str = ""
     parent: str = ""
+    spent_limit: str = ""
 
 
 class Excerpts(Struct, omit_defaults=True):

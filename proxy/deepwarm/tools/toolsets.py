@@ -39,7 +39,7 @@ class ToolChange(NamedTuple):
     redefined: frozenset[str]  # A note has given these another meaning than the listed one.
 
     @property
-    def stale(self) -> frozenset[str]:
+    def withdrawn(self) -> frozenset[str]:
         """The model has been shown these, and the client has withdrawn them."""
         return self.shown.difference(self.current)
 

@@ -70,7 +70,7 @@ def state_path(settings: Settings) -> Path:
 
 
 def state_paths(settings: Settings) -> list[Path]:
-    """The files of all currencies that exist, the settings' own first. If none does, that one."""
+    """The existing state files, the present currency's first. Without any, that currency's path."""
     first, own = _first_file(settings), state_path(settings)
     others = map(Path, [first, *(second_file(first, currency) for currency in get_args(Currency))])
     return [*filter(os.path.exists, dict.fromkeys([own, *others]))] or [own]

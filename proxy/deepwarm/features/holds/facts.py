@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from deepwarm.context.drift import Drift
 from deepwarm.context.fact_kinds import TIME
 from deepwarm.features.holds.worth import has_too_many_copies, may_hold_rules
 from deepwarm.pipeline.feature import Claim, Difference, Draft, Feature
@@ -16,7 +15,7 @@ class FreezeTimestamps(Feature):
     def hold(self, draft: Draft, differences: Sequence[Difference]) -> Iterator[Claim]:
         for difference in differences:
             drift = difference.drift
-            if drift and _is_only_the_time(drift) and self.settings.rewrites.hold != "off":
+            if drift and drift.is_only_the_time and self.settings.rewrites.hold != "off":
                 yield Claim(difference, drift.news, drift.told)
 
 
@@ -30,7 +29,7 @@ class Hold(Feature):
         too_many_copies = has_too_many_copies(differences, settings)
         for difference in differences:
             drift = difference.drift
-            if drift is None or drift.withdrawals or drift.floating or _is_only_the_time(drift):
+            if drift is None or drift.withdrawals or drift.floating or drift.is_only_the_time:
                 continue
             if drift.touches_rules:
                 allowed = settings.hold != "facts" and may_hold_rules(draft, difference, settings)
@@ -39,7 +38,3 @@ class Hold(Feature):
             if allowed and not (drift.moved and too_many_copies):
                 silent = not (drift.kinds or drift.touches_rules)
                 yield Claim(difference, drift.news, drift.told, silent)
-
-
-def _is_only_the_time(drift: Drift) -> bool:
-    return drift.kinds == {TIME} and not (drift.touches_rules or drift.withdrawals or drift.moved)

@@ -1,12 +1,13 @@
 """Hold a constant line or message that keeps its distance from the end of the history.
 
 A person may also delete a line from one message and type it in the next. So plain text has to show
-that it floats: its first move is a break, and it is held from the second.
+that it floats: its first move is a break, and it is held from the second. Once one text has shown
+that, a short text in the same form needs no proof, as when the agent rewords its line.
 """
 
 from collections.abc import Iterator, Sequence
 
-from deepwarm.context.floating import SHORT_TOKENS
+from deepwarm.context.floating import SHORT_TOKENS, form
 from deepwarm.features.holds.worth import has_too_many_copies
 from deepwarm.pipeline.feature import Claim, Difference, Draft, Feature
 from deepwarm.text.compare import digest
@@ -25,15 +26,19 @@ class HoldFloating(Feature):
         if not has_too_many_copies(drifts, self.settings.rewrites):
             known = self._has_moved(draft)
             for difference, drift in drifts.items():
-                if digest(drift.floating) in known:
+                is_short = estimate(drift.floating) <= SHORT_TOKENS
+                if digest(drift.floating) in known or (is_short and _form(difference) in known):
                     yield Claim(difference, drift.news, drift.told)
 
     def rewrite(self, draft: Draft) -> bool:
         match, found = draft.request.match, draft.holds.found
         if not (match and match.floating):
             return False
-        texts = {one.drift.floating: one.slot for one in reversed(found) if one.drift}
-        moved = [digest(text) for text, slot in texts.items() if text and _pays(draft, text, slot)]
+        firsts = {one.drift.floating: one for one in reversed(found) if one.drift}
+        paying = {
+            text: one for text, one in firsts.items() if text and _pays(draft, text, one.slot)
+        }
+        moved = [*map(digest, paying), *map(_form, paying.values())]
         if moved and match.reply_returned:  # A fork may be a person's edit, and proves nothing.
             known = [*dict.fromkeys(moved + self._has_moved(draft))]
             draft.remember(self.name, known[:_MAX_REMEMBERED])
@@ -41,6 +46,11 @@ class HoldFloating(Feature):
 
     def _has_moved(self, draft: Draft) -> list[str]:
         return self.recall(draft.request.inherited.memory, list[str]) or []
+
+
+def _form(move: Difference) -> str:
+    text = move.drift.floating if move.drift else ""
+    return max(form(text, message) for message in (move.old, move.new) if message)
 
 
 def _pays(draft: Draft, text: str, slot: int) -> bool:

@@ -36,7 +36,7 @@ class _Part(NamedTuple):
     """A fact, marked text, a constant line or a tool."""
 
     text: str
-    kind: str = ""  # Only a part that may vary has one.
+    kind: str = ""  # It is empty for constant text.
     message: int = -1
     start: int = 0  # This is where it begins in its message's text.
 

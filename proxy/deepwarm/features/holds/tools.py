@@ -60,7 +60,8 @@ class LateTools(_ToolHold):
 
     def _covers(self, draft: Draft, change: ToolChange) -> bool:
         only_more = (
-            not (change.changed or change.stale) and change.listed.items() <= change.known.items()
+            not (change.changed or change.withdrawn)
+            and change.listed.items() <= change.known.items()
         )
         return only_more and loading.can_load(draft.request.incoming.dialect, draft.model)
 

@@ -126,7 +126,7 @@ def overview(report: Report, feature_rows: dict[str, str]) -> str:
         **feature_rows,
         "Prices": change and f"{tariff} until {change.astimezone():%a %H:%M %Z}",
         "Rewrites": counts(report.rewrites),
-        "Churn": counts(report.churn),
+        "The agent changed": counts(report.churn),
         "Faults": counts(report.faults),
     }
     lines = [f"{label:<20}{value}" for label, value in rows.items() if value]
