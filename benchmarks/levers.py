@@ -61,11 +61,14 @@ def played(
 
 
 def without_tools(lever: Lever) -> Callable[[Prompt], Prompt]:
-    suffix = MCP if lever.lever == "unused_servers" else ""
-    names = {name + suffix for name in lever.title.partition(": ")[2].split(", ")}
+    names = {name + MCP * (lever.lever == "unused_servers") for name in lever.names}
+    groups = {group for name in names for group in (tool_name(name), family(name))}
 
     def stays(tool: Tool) -> bool:
-        return names.isdisjoint([tool_name(tool.name), family(tool.name)])
+        own = [tool_name(tool.name), family(tool.name)]
+        if lever.lever == "unused_members":
+            return tool.name in names or groups.isdisjoint(own)
+        return names.isdisjoint(own)
 
     return lambda prompt: replace(prompt, tools=tuple(filter(stays, prompt.tools)))
 
@@ -81,7 +84,7 @@ def with_results_cut(prompt: Prompt) -> Prompt:
 def pulled(traffic: list[Recorded], lever: Lever, before: Accounts) -> float | None:
     """What a lever really saves. None if it is a change of habit, which no replay can make."""
     match lever.lever:
-        case "unused_tools" | "unused_servers":
+        case "unused_tools" | "unused_servers" | "unused_members":
             after = played(traffic, without_tools(lever))
         case "huge_results":
             after = played(traffic, with_results_cut)

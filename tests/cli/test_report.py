@@ -102,8 +102,8 @@ def test_a_name_stays_text_in_csv_and_in_the_table(report):
 
 def test_the_table_ends_with_what_would_have_saved_most(report):
     titles = report().stdout.partition("What would have saved most")[2].splitlines()[1::2]
-    expected = ("on Flash", "Results of read cut", "off-peak", "reworded", "A mark")
-    assert [words in title for title, words in zip(titles, expected, strict=True)] == [True] * 5
+    expected = ("on Flash", "Results of read cut", "off-peak", "A mark")
+    assert [words in title for title, words in zip(titles, expected, strict=True)] == [True] * 4
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,23 @@ import pytest
 
 from deepwarm.features.compaction.older_turns import SUMMARY_TOKENS
 from deepwarm.ledger.entries import Origin
-from deepwarm.ledger.levers import levers
+from deepwarm.ledger.levers import compacting, levers
 from deepwarm.ledger.parts import HUGE
 from deepwarm.text.tokens import estimate
 from tests.features.test_compaction import Worker
-from tests.harness import FLASH, LONG, PATH, SYSTEM, Agent, Proxy, call, calls, says, well_under_way
+from tests.harness import (
+    FLASH,
+    LONG,
+    PATH,
+    SYSTEM,
+    Agent,
+    Proxy,
+    call,
+    calls,
+    says,
+    user,
+    well_under_way,
+)
 
 RULES = "".join(
     f"Rule {n}: label a review of kind {n * 7} as the manual says.\n" for n in range(80)
@@ -43,7 +55,12 @@ def worked(tools=None, text=LONG[:3000], agent=None, **options):
 
 @pytest.mark.parametrize(
     ("lever", "tools"),
-    [("unused_tools", ["draw", "sing"]), ("unused_servers", ["mcp__zoo__feed", "mcp__zoo__pet"])],
+    [
+        ("unused_tools", ["draw", "sing"]),
+        ("unused_servers", ["mcp__zoo__feed", "mcp__zoo__pet"]),
+        ("unused_servers", ["mcp__filesystem__read", "mcp__brave-search__web"]),
+        ("unused_tools", [f"draw{n}" for n in range(12)]),
+    ],
 )
 def test_tools_that_are_never_called(lever, tools):
     check(lever, worked(dict.fromkeys(tools, WIDE)), worked())
@@ -81,6 +98,46 @@ def test_one_call_puts_a_whole_server_in_use_and_an_essential_tool_is_never_unus
     assert promised(agent.proxy, "unused_servers") > 0 == promised(agent.proxy, "unused_tools")
     agent.ask("Feed them.", calls(call("mcp__zoo__feed")))
     assert promised(agent.proxy, "unused_servers") == 0
+
+
+def test_every_unused_tool_is_named():
+    tools = dict.fromkeys((f"draw{n}" for n in range(7)), WIDE)
+    (lever,) = [one for one in worked(tools).stats()["levers"] if one["lever"] == "unused_tools"]
+    assert sorted(lever["names"]) == sorted(tools)
+    assert all(name in lever["title"] + lever["advice"] for name in tools)
+
+
+@pytest.mark.parametrize("prefix", ["mcp__zoo__", "zoo_"])
+def test_a_server_of_which_one_tool_is_called(prefix):
+    def work(count):
+        agent = Agent()
+        agent.tools |= {f"{prefix}feed{n}": {"description": RULES[:900]} for n in range(count)}
+        agent.ask("Feed them.", calls(call(f"{prefix}feed0")))
+        agent.give("Fed.")
+        return worked(agent=agent)
+
+    check("unused_members", before := work(30), work(1))
+    assert title(before, "unused_members").endswith(f"all but {prefix}feed0")
+
+
+@pytest.mark.parametrize("then", ["nothing", "a break"])
+def test_an_earlier_compaction(then):
+    def work(compacts):
+        agent = Agent(prompt=f"{SYSTEM}\n{RULES}", model=FLASH)
+        for number in range(70):
+            if then == "a break" and number == 50:
+                agent.system = agent.system.replace("short", "long")
+            agent.ask("Read on.", calls(call(path=f"{number}.py")))
+            sent = agent.give(f"{number}\n{LONG[number * 100 :][:9000]}")
+            if compacts and sent.entry.outcome.usage.input > compacting.LIMIT:
+                summary = agent.ask("Summarise.", says("Done " * compacting.SUMMARY_TOKENS)).reply
+                agent.history[1:] = [user(summary.text)]
+        return agent.proxy
+
+    before, after = work(compacts=False), work(compacts=True)
+    saved = before.upstream.bill.cost - after.upstream.bill.cost
+    assert promised(before, "compact_earlier") == pytest.approx(saved, rel=0.15)
+    assert saved > before.upstream.bill.cost / 10
 
 
 def test_huge_results():
@@ -167,6 +224,15 @@ def test_shared_text_with_a_tool_and_two_templates():
     check("shared_text", batch(*late, tools=["label"]), batch(*early, tools=["label"]))
 
 
+def test_shared_text_in_five_documents_that_take_turns_on_one_line_each():
+    documents = [RULES.replace("label", verb).replace(".\n", ", ") for verb in "abcde"]
+    late, early = (
+        [form.replace("DOCUMENT", text) for text in documents]
+        for form in ("{review} DOCUMENT", "DOCUMENT {review}")
+    )
+    check("shared_text", batch(*late), batch(*early))
+
+
 def test_the_equal_fields_of_records_are_no_shared_text():
     fields = "".join(
         f'"name_{n}": "{{review}}",\n"state_{n}": "the parcel is open",\n' for n in range(21)
@@ -183,11 +249,18 @@ def test_a_tool_that_has_hardly_been_offered_is_not_called_unused():
     assert promised(agent.proxy, "unused_tools") == 0
 
 
+def with_efforts(*efforts, **tools):
+    agent = well_under_way()
+    for effort in efforts:
+        agent.extra, agent.tools = {"reasoning_effort": effort}, agent.tools | tools
+        agent.ask()
+    return agent.proxy
+
+
 def test_the_breaks_of_an_earlier_release_still_make_a_lever():
-    proxy = reworded()
-    accounts = proxy.core.ledger.this_run()
+    accounts = with_efforts("max").core.ledger.this_run()
     accounts.amounts.clear()
-    assert "line-reworded" in [one.lever for one in levers(accounts)]
+    assert "effort-changed" in [one.lever for one in levers(accounts)]
 
 
 def reworded(wordings=("brief", "terse", "plain"), line="Keep answers {}.", **settings):
@@ -200,15 +273,18 @@ def reworded(wordings=("brief", "terse", "plain"), line="Keep answers {}.", **se
 
 
 def test_a_habit():
-    check("line-reworded", reworded(), reworded(["short"] * 3))
+    check("effort-changed", with_efforts("max", "low"), with_efforts("high", "high"))
 
 
 def test_a_habit_is_not_blamed_for_a_break_that_another_change_would_have_caused_too():
-    agent = Agent()
-    agent.work(LONG)
-    agent.system, agent.tools["draw"] = agent.system.replace("short", "long"), WIDE
-    assert agent.ask().broke.cause == "line-reworded"
-    assert promised(agent.proxy, "line-reworded") == 0
+    proxy = with_efforts("max", draw=WIDE)
+    assert proxy.stats()["breaks"]["recent"][0]["cause"] == "effort-changed"
+    assert promised(proxy, "effort-changed") == 0
+
+
+def test_one_changing_line_makes_one_lever():
+    found = [one["lever"] for one in reworded(line="Mood: {}").stats()["levers"]]
+    assert sorted(found) == ["flash", "huge_results", "mark", "off_peak"]
 
 
 def test_eager():

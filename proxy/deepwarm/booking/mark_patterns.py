@@ -38,7 +38,7 @@ def narrowest(text: str, start: int, was: str, now: str) -> str | None:
 
     pattern, element = _line_pattern(was, now), element_around(text, start, start + len(was))
     fills_its_element = element and covers_only_it(element, but_for=2 * _words(element))
-    has_much_else = len(pattern or "") > _SHORT
+    has_much_else = len((pattern or "").encode(errors="replace")) > _SHORT
     # A pattern for a line of serialised state would fit only this one conversation.
     if element and fills_its_element and has_much_else and _STATE.search(element):
         return element

@@ -32,6 +32,7 @@ def with_parts(
             levers |= by_agent(entry.origin.agent, paid.total) | not_saved(entry.cache.broke)
             levers["flash"] = _on_flash(core, request, entry)
             levers["eager"] = _when_eager(core, request, entry, kinds)
+            levers["compact_earlier"] = _when_compacted(core, request, entry, kinds)
         if (broke := entry.cache.broke) and broke.mark and broke.mark_saves:
             names[f"{MARK}/{broke.mark}"] = Share(cost=broke.mark_saves)
     except Exception:
@@ -70,6 +71,13 @@ def _on_flash(core: Core, request: Request, entry: Entry) -> float:
     if broke and broke.cause in causes and not broke.also and (spared := broke.rebilled_tokens):
         usage = Usage(usage.hit + spared, usage.miss - spared, usage.output)
     return paid - cost(usage, rates).total
+
+
+def _when_compacted(core: Core, request: Request, entry: Entry, kinds: dict[str, float]) -> float:
+    match, rates = request.match, request.rates
+    only_grows = bool(match and match.unedited and not match.trims)
+    setup = kinds.get("tokens_system", 0) + kinds.get("tokens_tools", 0)
+    return core.compaction_savings.on(entry, only_grows, setup, rates) if rates else 0
 
 
 def _when_eager(core: Core, request: Request, entry: Entry, kinds: dict[str, float]) -> float:

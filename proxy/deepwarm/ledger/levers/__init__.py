@@ -9,12 +9,12 @@ import re
 
 from deepwarm.ledger.breaks import advice
 from deepwarm.ledger.levers import breaks, prompts
-from deepwarm.ledger.parts import LEVERS
+from deepwarm.ledger.parts import LEVERS, MOST_TOOLS
 from deepwarm.ledger.reports.schema import Lever
 from deepwarm.ledger.selection import under
 from deepwarm.ledger.totals import Accounts
 
-_MOST, _LEAST_SHARE = 5, 0.02
+_MOST, _LEAST_SHARE, _NEARLY = 5, 0.02, 0.85
 _KNOWN = re.compile(r"(claude|codex|opencode|qwen|pi)(?:code)?(?![a-z])")
 
 
@@ -27,6 +27,12 @@ def levers(
     found = [*prompts.levers(accounts, noted), *breaks.levers(accounts, noted)]
     for one in found:
         one.saves, one.advice = round(one.saves, 10), one.advice or advice(one.lever, agent)
+        if others := one.names[MOST_TOOLS:]:
+            one.advice += f" The others are {', '.join(others)}."
+    # A mark that does nearly as much as `--eager` is the safer step, and takes its place.
+    marked = max((one.saves for one in found if one.lever == "mark"), default=0)
+    if most and marked >= _NEARLY * noted.get("eager", 0):
+        found = [one for one in found if one.lever != "eager"]
     worth_saying = (one for one in found if one.saves > cost * least)
     return sorted(worth_saying, key=lambda one: -one.saves)[:most]
 

@@ -9,12 +9,8 @@ from deepwarm.ledger.reports.schema import Lever
 from deepwarm.ledger.totals import Accounts
 from deepwarm.text.display import printable
 
-# Doing without one of these changes leaves the prompt about as long, so it saves the whole break.
-_HABITS = (
-    *("effort-changed", "setting-changed", "tool-changed"),
-    *("value-changed", "line-added", "line-removed", "line-reworded", "lines-reordered"),
-    *("whitespace-changed", "reminder-moved"),
-)
+# Doing without one of these changes leaves the prompt just as long, so it saves the whole break.
+_HABITS = ("effort-changed", "setting-changed")
 
 
 def levers(accounts: Accounts, noted: dict[str, float]) -> Iterator[Lever]:

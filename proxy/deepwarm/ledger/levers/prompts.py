@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from deepwarm.ledger.parts import EXCESS, HUGE, IN_THE_WAY, MCP, MOST_TOOLS, named
+from deepwarm.ledger.levers.compacting import LIMIT
+from deepwarm.ledger.parts import CALLED, EXCESS, HUGE, IN_THE_WAY, MCP, MOST_TOOLS, Share, named
 from deepwarm.ledger.parts.sections import family
 from deepwarm.ledger.reports.schema import Lever
 from deepwarm.ledger.totals import Accounts
+from deepwarm.text.display import first_few
 
 _MIN_REQUESTS = 10  # Fewer requests say little about which tools are needed.
-# An agent needs these, even after a day on which it only read.
+# An agent needs these, even after a day on which it only read, or in order to end its work.
 _ESSENTIAL = re.compile(
     "read|view|write|create|edit|replace|patch|file|bash|shell|exec|command|terminal"
-    "|grep|glob|find|search",
+    "|grep|glob|find|search|^ls$|python|finish|final|submit|complet",
     re.I,
 )
 _OPT_INS = {
@@ -23,11 +25,13 @@ _OPT_INS = {
 
 def levers(accounts: Accounts, noted: dict[str, float]) -> Iterator[Lever]:
     yield from _unused(accounts)
+    yield from _mostly_unused(accounts)
     tools = ", ".join(list(filter(None, named(EXCESS, accounts.names)))[:MOST_TOOLS])
     results = f"Results of {tools}" if tools else "Tool results"
     titles = {
         "huge_results": f"{results} cut to {HUGE:,} tokens, if the model didn't need the rest",
         "shared_text": "Text that the requests share stands after text that varies",
+        "compact_earlier": f"Compacting at {LIMIT:,} tokens, if the model works as well with less",
         "flash": "The same work on Flash. Quality is not measured",
     }
     yield from (Lever(name, noted.get(name, 0), title) for name, title in titles.items())
@@ -44,14 +48,42 @@ def _unused(accounts: Accounts) -> Iterator[Lever]:
     unused = [
         name
         for name, share in tools.items()
-        if share.requests >= _MIN_REQUESTS and not _ESSENTIAL.search(name)
+        if _may_be_left_out(name, share)
         if not (name in used or name in families or family(name) in used)
     ]
     read = accounts.totals.hit_tokens + accounts.totals.miss_tokens
     for lever, what in ("unused_servers", "MCP servers"), ("unused_tools", "Tools"):
-        names = [n for n in unused if n.endswith(MCP) == (lever == "unused_servers")][:MOST_TOOLS]
+        names = [n for n in unused if n.endswith(MCP) == (lever == "unused_servers")]
         freed = sum(one.cost for key, one in in_the_way.items() if {*key.split("\n")} <= {*names})
         # Some of the tokens that would have hit are those of the tools that are left out.
         freed *= 1 - sum(tools[name].tokens for name in names) / (read or 1)
-        title = f"{what} that were sent and never called: {', '.join(names).replace(MCP, '')}"
-        yield Lever(lever, sum(tools[name].cost for name in names) + freed, title)
+        shown = [name.removesuffix(MCP) for name in names]
+        title = f"{what} that were sent and never called: {_listed(shown)}"
+        yield Lever(lever, sum(tools[name].cost for name in names) + freed, title, names=shown)
+
+
+def _mostly_unused(accounts: Accounts) -> Iterator[Lever]:
+    """The costliest server or family of which only some tools were called."""
+    sizes: dict[str, dict[str, float]] = {}
+    for key, share in named(CALLED, accounts.names).items():
+        group, _, tool = key.partition("\n")
+        sizes.setdefault(group, {})[tool] = share.tokens / share.requests
+    found = []
+    for group, share in named("tools", accounts.names).items():
+        if (called := sizes.get(group)) and _may_be_left_out(group, share):
+            idle = 1 - sum(called.values()) * share.requests / (share.tokens or 1)
+            title = f"Tools of {group} that were never called: all but {_listed([*called])}"
+            found.append(Lever("unused_members", share.cost * idle, title, names=[*called]))
+    yield from sorted(found, key=lambda one: -one.saves)[:1]
+
+
+def _listed(names: list[str]) -> str:
+    return first_few(names, MOST_TOOLS)
+
+
+def _may_be_left_out(name: str, share: Share) -> bool:
+    """A server is optional, whatever its name. So is a family, unless it is one like `read_*`."""
+    is_essential = (
+        _ESSENTIAL.fullmatch(name[:-2]) if name.endswith("*") else _ESSENTIAL.search(name)
+    )
+    return share.requests >= _MIN_REQUESTS and (name.endswith(MCP) or not is_essential)

@@ -1,7 +1,6 @@
 """Prices the parts of one request, so that they add up to its usage and its cost."""
 
 from collections import defaultdict
-from heapq import nlargest
 from sys import intern
 from threading import Lock
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.parts import EXCESS, IN_THE_WAY, Share, Shares
+from deepwarm.ledger.parts import CALLED, EXCESS, IN_THE_WAY, Share, Shares
 from deepwarm.ledger.parts.sizes import Count, Measurer, called, keys_of
 from deepwarm.ledger.parts.templates import Templates
 from deepwarm.ledger.parts.tool_lists import ToolLists
@@ -18,7 +17,9 @@ from deepwarm.prompt import Usage
 from deepwarm.providers.tariffs import MILLION, Cost, cost
 from deepwarm.settings import Rates
 
-_MAX_NAMES = 40  # One request names this many of its parts. The rest count under their kinds.
+_MAX_NAMES = (
+    40  # A request names this many sections and idle tools. The rest count under their kinds.
+)
 # A host may report a cost and have no known prices. These usual proportions then divide it.
 _PROPORTIONS = Rates(hit=0.1, miss=1, output=4)
 
@@ -78,6 +79,8 @@ class Divider:
             for_levers[f"{IN_THE_WAY}/{tools}"] = Share(cost=premium * more)
 
         calls = (*reply.calls, *reply.as_written.calls) if reply else ()
+        for key, size in self._measurer.members(done.upstream, calls, sizes).items():
+            for_levers[f"{CALLED}/{key}"] = Share(size, used=1)
         kinds, names = _shares(tokens, costs, sizes.in_use | keys_of(map(called, calls)))
         kinds["counted" if self._has_a_tokenizer and paid and rates else "estimated"] = 1
         if rates is None:  # No saving is promised on the strength of guessed prices.
@@ -112,6 +115,8 @@ def _shares(
         kinds[f"cost_{kind}"] += share.cost
         if name:
             shares[key] = share
-    kept = nlargest(_MAX_NAMES, shares, key=lambda key: (key in used, shares[key].tokens))
+    # Only tools and sections can be very many, so the other parts always keep their names.
+    many = (key for key in shares if key.startswith(("tools/", "system/")) and key not in used)
+    dropped = set(sorted(many, key=lambda key: -shares[key].tokens)[_MAX_NAMES:])
     amounts = {intern(name): round(amount, 12) for name, amount in kinds.items() if amount}
-    return amounts, {key: shares[key] for key in kept}
+    return amounts, {key: share for key, share in shares.items() if key not in dropped}

@@ -22,14 +22,15 @@ from deepwarm.ledger.savings.cache_model import CALL_TOKENS, MESSAGE_TOKENS, TOO
 from deepwarm.prompt import INSTRUCTING, Call, Message, Prompt, Tool
 from deepwarm.providers.models import Model
 from deepwarm.text.compare import common_length
+from deepwarm.text.display import printable
 from deepwarm.text.tokens import estimate
-from deepwarm.tools.toolsets import functions
+from deepwarm.tools.toolsets import full_name, functions
 
 Count = Callable[[str], int]
 _SEEN = attrgetter("role", "text", "reasoning", "calls")
 _TOOL = attrgetter("definition")
 _MAX_PIECES = 100_000  # Each of the two caches has room for about this many.
-_PICTURE_TOKENS = 1000  # A guess: the real number depends on the picture's size.
+_MAX_PICTURE_TOKENS = 5000
 _MAX_ERROR = 2  # No estimate is corrected by more than this factor.
 _LONG_LIST, _FAMILY = 24, 4  # In a longer list, this many tools with one prefix are one part.
 
@@ -49,11 +50,16 @@ class _History:
             self.sums[key] -= tokens
         del self.pieces[length:]
 
-    def grow(self, setup: int, new: list[list[Piece]], real: int) -> None:
+    def grow(self, setup: int, new: list[list[Piece]], pictures: list[int], real: int) -> None:
         """Add messages. They, and the setup if it is new, are scaled to fit the `real` size."""
         is_known = setup == self.setup[0]
         rest = real - self.sums.total() - is_known * setup * self.setup[1]
-        scale = rest / (sum(map(total, new)) + setup * (not is_known) or 1)
+        texts = sum(map(total, new)) + setup * (not is_known)
+        # Nothing is known of a picture's size, so the pictures get what the texts leave over.
+        each = min(max((rest - texts) // (sum(pictures) or 1), 0), _MAX_PICTURE_TOKENS)
+        for pieces, count in zip(new, pictures, strict=True):
+            pieces += [(pieces[-1][0], int(each) * count)] if count else []
+        scale = rest / (texts + each * sum(pictures) or 1)
         scale = min(max(scale, 1 / _MAX_ERROR), _MAX_ERROR)
         self.setup = self.setup if is_known else (setup, scale)
         for pieces in (_scaled(one, scale) for one in new):
@@ -101,13 +107,12 @@ class Measurer:
         # It is out of the cache while it changes, so an exception can't leave half of it there.
         history = self._histories.pop(name, None) or _History()
         history.keep(common_length(history.hashes, hashes))
-        new = []
+        new, pictures = [], []
         for message in messages[len(history.pieces) :]:
             history.tools.update((call.id, called(call)) for call in message.calls)
-            new.append(pieces := self._message(message, history.tools, shows_reasoning))
-            if message.media and model.reads_media:
-                pieces.append((pieces[-1][0], _PICTURE_TOKENS * len(message.media)))
-        history.grow(total(setup), new, real)
+            new.append(self._message(message, history.tools, shows_reasoning))
+            pictures.append(len(message.media) * model.reads_media)
+        history.grow(total(setup), new, pictures, real)
         history.hashes, self._histories[name] = hashes, history
 
         setup = _scaled(setup, correction := history.setup[1])
@@ -118,6 +123,18 @@ class Measurer:
         in_use = {_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP))}
         in_use |= keys_of({*history.tools.values()})
         return Sizes(sums, last_first, in_use, opening, listed, correction)
+
+    def members(self, prompt: Prompt, calls: Sequence[Call], sizes: Sizes) -> dict[str, int]:
+        """The size of each called tool that has no part of its own, by its group and its name."""
+        found = {}
+        for call in calls:
+            name, own = full_name(call.name, call.namespace), f"tools/{called(call)}"
+            group = own if own.endswith(MCP) else family(own)
+            if group in sizes.sums and group != f"tools/{name}":
+                listed = (one for one in functions(prompt.tools) if one.full_name == name)
+                size = sum(self.count(one.definition) for one in listed) * sizes.correction
+                found[f"{group.removeprefix('tools/')}\n{printable(name[:128])}"] = round(size)
+        return found
 
     def turn(self, kind: str, message: Message, with_reasoning: bool = True) -> list[Piece]:
         calls = sum(CALL_TOKENS + self.count(call.arguments) for call in message.calls)

@@ -104,6 +104,7 @@ class Lever(Struct):
     saves: float
     title: str
     advice: str = ""
+    names: list[str] = []  # The title has the first few of these tools or servers.
 
 
 class RequestReport(Struct):
