@@ -294,7 +294,9 @@ def test_a_return_to_an_earlier_effort_finds_the_holds_that_the_cache_has():
 @pytest.mark.parametrize(("count", "is_held"), [(3, True), (1000, False)])
 def test_too_many_changed_tools_to_read_are_a_plain_break(count, is_held):
     def tools(limit):
-        described = PATH | {"description": f"Reads up to {limit} lines of a file."}
+        described = PATH | {
+            "description": f"Reads up to {limit} lines of a file, and gives their numbers."
+        }
         return {f"tool_{number}": described for number in range(count)} | {"read": PATH}
 
     agent = Agent(rewrites={"hold": "eager", "hold_max_note_tokens": 10**6})

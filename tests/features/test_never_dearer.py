@@ -167,7 +167,7 @@ def test_a_return_is_warm_after_a_rewind_to_a_result_that_was_sent_twice(dialect
     assert ours < direct + 100
 
 
-def test_a_rewind_past_a_break_keeps_the_facts_that_are_held(dialect):
+def test_a_rewind_past_a_break_lets_go_of_held_facts_and_is_no_dearer_in_all(dialect):
     def story(agent):
         agent.ask("One.")
         place, agent.tools = len(agent.history) - 2, {"read": PATH}
@@ -179,7 +179,7 @@ def test_a_rewind_past_a_break_keeps_the_facts_that_are_held(dialect):
             del agent.history[place:]
             agent.ask(question)
 
-    (ours, direct), _ = misses(story, dialect, prompt=f"{SYSTEM}\nGit status:\n?? a.py")
+    _, (ours, direct) = misses(story, dialect, prompt=f"{SYSTEM}\nGit status:\n?? a.py")
     assert ours < direct + 100
 
 
@@ -203,3 +203,13 @@ def test_a_floating_message_that_is_reworded_misses_once(dialect):
 
     (last, _), (ours, direct) = misses(story, dialect)
     assert (last < 2000, ours < direct) == (True, True)
+
+
+def test_a_line_that_a_person_moves_is_not_taken_for_the_agents_floating_one(dialect):
+    agent, line, address = Agent(dialect), "\n[Answer briefly.]", "\nShip it to Elm Street."
+    for turn in range(8):
+        agent.history[1:] = [m.but(text=m.text.removesuffix(line)) for m in agent.history[1:]]
+        if turn == 7:
+            agent.history[:] = [m.but(text=m.text.removesuffix(address)) for m in agent.history]
+        sent = agent.ask(f"Order {turn}. {LONG[:4000]}End.{address * (turn in (4, 7))}{line}")
+    assert sent.prompt.count(address) == 1

@@ -124,6 +124,8 @@ def test_a_first_system_message_goes_to_the_top_while_a_break_is_cheap():
         ("用户偏好：制表符", "用户偏好：制表符、简短回答", True),
         ("Tickets: 5", "Tickets: 5, 7", True),
         ("Likes tea.", "Likes tea, and coffee.", True),
+        ("You may refund.", "You may refund only after a manager agrees.", False),
+        ("Lösche alte Bestellungen.", "Lösche alte Bestellungen nicht.", False),
         ("Keep 5.", "Keep 5.5 of them.", False),
         ("Keep 5.", "Keep 5 000.", False),
         (

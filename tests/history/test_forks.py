@@ -1,7 +1,7 @@
 """Two people go on from one cloned chat. Each gets only the context of their own branch."""
 
 from tests.features.test_regroup_retry import Regrouper
-from tests.harness import LONG, PATH, SYSTEM, calls, says, well_under_way
+from tests.harness import LONG, PATH, SYSTEM, calls, says, user, well_under_way
 
 RULES = "".join(f"\nRule {number} is to be kept." for number in range(50))
 
@@ -65,3 +65,23 @@ def test_a_retry_of_regrouped_turns_has_the_same_bytes_whatever_was_noted(dialec
         assert ("regroup_turns" in again.actions, again.raw) == (True, first.raw)
         agent.give(LONG, says())
     assert "hold_state" in first.actions
+
+
+def test_a_siblings_note_is_not_kept_when_the_question_after_it_is_edited(dialect):
+    bob = well_under_way(dialect, prompt("shared.py"))
+    ann = bob.fork()
+    ann.ask("Ann's question.")
+    bob.system = prompt("private.py")
+    bob.ask("Bob's question.")
+    ann.history[-2] = user("Ann's other question.")
+    assert "private.py" not in ann.ask().prompt
+
+
+def test_a_siblings_facts_are_not_held_once_they_have_gone_back_to_the_shared_ones(dialect):
+    bob = well_under_way(dialect, prompt("shared.py"))
+    ann = bob.fork()
+    bob.system, bob.tools, ann.tools = prompt("private.py"), {"read": PATH}, {"read": PATH}
+    bob.ask()
+    bob.system = ann.system
+    bob.ask()
+    assert "private.py" not in ann.ask("Now it is Ann.").prompt

@@ -14,6 +14,7 @@ from deepwarm.text.values import MASK, masked, only_changed_value
 
 # Words are set off by a space or by a full-width sign. `5` that becomes `5 000` is another number.
 _MORE_WORDS = re.compile(r"[,;.]\s|(?<!\d)\s|\s+[^\s\d]|[，；。、（]|(?<=[。！？；])")
+_COMMAS = (", ", "; ", "，", "；", "、")
 
 
 class Withdrawal(NamedTuple):
@@ -43,8 +44,11 @@ def only_grows(old: Outline, new: Outline, edit: Edit) -> bool:
 
 
 def _goes_on(line: str, now: str) -> bool:
-    starts = {line, line.removesuffix(".").removesuffix("。")}  # The full stop may move to the end.
-    return now == line or any(now.startswith(s) and _MORE_WORDS.match(now, len(s)) for s in starts)
+    # A full stop may give way to a comma. Any other word in its place could be a "not".
+    goes_on = line.endswith((".", "。")) and now.startswith(tuple(line[:-1] + s for s in _COMMAS))
+    return (
+        goes_on or now == line or bool(now.startswith(line) and _MORE_WORDS.match(now, len(line)))
+    )
 
 
 def loses_a_secret(old: Outline, new: Outline, edit: Edit) -> bool:

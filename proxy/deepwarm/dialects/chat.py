@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import repeat
 from typing import Any
 from uuid import uuid4
 
@@ -53,7 +54,12 @@ def _mend_request(request: Json) -> Json:
         mended["response_format"] = {**form, "json_schema": tool_specs.with_a_valid_schema(spec)}
     if effort := _effort_spelled_otherwise(request):
         mended["reasoning_effort"] = effort
-    return mended
+    # Only the last message can be continued. The API refuses `prefix` on an earlier one.
+    *earlier, last = request["messages"]
+    if not any(map(dict.get, earlier, repeat("prefix"))):
+        return mended
+    earlier = [{**raw, "prefix": False} if raw.get("prefix") else raw for raw in earlier]
+    return {**mended, "messages": [*earlier, last]}
 
 
 def _effort_spelled_otherwise(request: Json) -> str | None:
@@ -81,8 +87,7 @@ def read_tool(raw: Json) -> Tool:
 def read_message(raw: Json, position: int) -> Message:
     role, content, source = raw["role"], _content(raw), Wire(raw, position, True)
     text, media = wire.read_content(content, role)
-    # The API refuses `prefix` on any message but the last. That is the prefill, and never mended.
-    respelled = content != raw.get("content") or bool(raw.get("prefix"))
+    respelled = content != raw.get("content")
     if role == "tool":
         call_id = wire.read_id(raw.get("tool_call_id"))
         malformed = respelled or content is None or call_id != raw.get("tool_call_id")
@@ -104,7 +109,7 @@ def read_message(raw: Json, position: int) -> Message:
     if role in ("system", "user"):
         return Message(role, text, source, media, malformed=respelled or content is None)
     if role == "latest_reminder":
-        return Message("developer", text, source, media, malformed=bool(raw.get("prefix")))
+        return Message("developer", text, source, media)
     raise Unreadable(f"unknown role {role!r}")
 
 
@@ -158,8 +163,6 @@ def _write_message(reasoning_fields: tuple[str, ...], message: Message, _: int) 
         return message.wire.value
     source = message.wire.value or {}
     raw = {**source, "role": message.role}
-    if source.get("prefix"):
-        raw["prefix"] = False
     if "content" in source:
         raw["content"] = _content(source)
     if message.text or not message.calls:

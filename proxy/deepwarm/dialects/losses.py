@@ -34,8 +34,11 @@ def in_message(message: Message, model: Model, is_mended: bool) -> set[str]:
 def in_settings(prompt: Prompt) -> set[str]:
     """Look into the tools, and into the request's other fields."""
     ignored = any(tool.ignored and not tool.name.startswith(_WEB_TOOLS) for tool in prompt.tools)
+    fields = prompt.wire.value
+    is_stored = fields.get("prompt") or (fields.get("conversation") and prompt.opens_a_conversation)
     found = {
-        "tool": ignored or prompt.wire.value.get("functions"),
+        "history": "input" in fields and is_stored,
+        "tool": ignored or fields.get("functions"),
         "examples": any(tool.wire.value.get("input_examples") for tool in prompt.tools),
     }
     return {kind for kind, is_there in found.items() if is_there}

@@ -37,8 +37,7 @@ def read(request: Json, reuse: Reuse | None = None) -> Prompt:
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
     messages = reuse.each(_read_group, *reuse.groups(_starts_of_messages, items))
-    goes_on = request.get("previous_response_id") or request.get("conversation")
-    if request.get("prompt") or (goes_on and all(m.role != "assistant" for m in messages)):
+    if request.get("previous_response_id") and all(m.role != "assistant" for m in messages):
         raise wire.Stateful
     if instructions := request.get("instructions"):
         messages.insert(0, Message("system", string(instructions), Wire(None, _INSTRUCTIONS)))

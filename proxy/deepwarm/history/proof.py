@@ -24,9 +24,10 @@ from deepwarm.context.wrappers import split
 from deepwarm.history.alignment import align
 from deepwarm.history.difference import Difference
 from deepwarm.history.match import Match
-from deepwarm.history.step import TOOLS, Step
+from deepwarm.history.step import Step
 from deepwarm.history.turns import same_turn
 from deepwarm.prompt import Message, Prompt
+from deepwarm.text.values import masked
 from deepwarm.tools.toolsets import same_tools
 
 _TURNS = 3  # Small talk is hardly ever the same for this many replies.
@@ -120,24 +121,38 @@ def is_own_context(match: Match, prompt: Prompt, difference: Difference, unedite
     go on from one cloned chat. Bob's request is a break, so his step has his own folder listing.
     That step may still fit Ann's next request best, but she doesn't have the reply that Bob got.
     """
-    parent = match.parent
+    parent, shared = match.parent, match.parent.slots[:unedited]
     if match.reply_returned and unedited == len(parent.slots):
         return True
-    if difference.drift and difference.drift.is_only_the_time:  # The time is no secret.
+    if _is_only_a_later_time(difference) and any(slot.role == "assistant" for slot in shared):
         return True
     # Without a reply that deepwarm relayed, the two may have no more in common than a call's id.
-    if not any(slot.model for slot in parent.slots[:unedited]):
+    if not any(slot.model for slot in shared):
         return False
     if any(ancestor.length < unedited for ancestor in parent.lineage.ancestors[:1]):
         return True
-    # The request goes back past a break. So it needs the reply that came after that break, or the
-    # text that this branch sent last.
+    # The request parts from the step before a break, so it needs the reply that came after that.
     later = [m for m in prompt.messages[match.start_of(unedited) :] if m.role == "assistant"]
-    if later and parent.reply.message and same_turn(parent.reply.message, later[-1], prompt.tools):
-        return True
-    if difference.slot == TOOLS:
-        return match.latest.client.tools == prompt.tools
-    return difference.new in match.latest.client.messages
+    reply = parent.reply.message
+    return bool(later and reply and same_turn(reply, later[-1], prompt.tools))
+
+
+def _is_only_a_later_time(difference: Difference) -> bool:
+    """The time is no secret, but a time zone may be."""
+    old, new, drift = difference.old, difference.new, difference.drift
+    if not (old and new and drift and drift.is_only_the_time):
+        return False
+    was, now = ([*map(masked, message.text.splitlines())] for message in (old, new))
+    return was == now
+
+
+def own_notes_end(match: Match) -> int:
+    """The slot of the first note that was written for a reply which the request doesn't have."""
+    slots, end = match.parent.slots, len(match.current)
+    if match.reply_returned:
+        return end
+    turn = next((at for at in reversed(range(end)) if slots[at].role == "assistant"), 0)
+    return next((at for at in range(turn, end) if slots[at].client is None), end)
 
 
 def retracted(match: Match, tips: Iterable[Step]) -> frozenset[int]:

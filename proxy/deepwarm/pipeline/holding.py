@@ -17,7 +17,7 @@ from deepwarm.context.notes import has_the_tag, note
 from deepwarm.history.comparison import Differences
 from deepwarm.history.difference import WITHDRAWING, Difference
 from deepwarm.history.match import Match
-from deepwarm.history.proof import is_own_context
+from deepwarm.history.proof import is_own_context, own_notes_end
 from deepwarm.history.step import EXTRA, Memory, Slot
 from deepwarm.pipeline.draft import Draft, Held, Holds
 from deepwarm.pipeline.feature import Claim, Feature
@@ -49,7 +49,7 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
     breaks = (*unclaimed, *differences.end)
     losses = [difference for difference in breaks if difference.kind in WITHDRAWING]
     unedited = _break_point(draft, features, losses, kept)
-    limit, because = unedited, ""
+    limit, because = unedited if draft.is_a_retry else min(unedited, own_notes_end(match)), ""
     has_the_same_rules = match.parent.state.memory.get(RULES) == rules_of(settings)
     if not has_the_same_rules:
         unfit = _held_by_other_rules(draft, features, differences)

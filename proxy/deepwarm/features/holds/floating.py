@@ -1,11 +1,14 @@
 """Hold a constant line or message that keeps its distance from the end of the history.
 
 A person may also delete a line from one message and type it in the next. So plain text has to show
-that it floats: its first move is a break, and it is held from the second. Once one text has shown
-that, a short text in the same form needs no proof, as when the agent rewords its line.
+that it floats: its first move is a break, and it is held from the second. If the agent rewords its
+text, the new one takes the old one's place at once, and needs no such proof.
 """
 
 from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from deepwarm.context.floating import SHORT_TOKENS, form
 from deepwarm.features.holds.worth import has_too_many_copies
@@ -14,6 +17,13 @@ from deepwarm.text.compare import digest
 from deepwarm.text.tokens import estimate
 
 _MAX_REMEMBERED = 16
+_TWO_TURNS = 4
+
+
+class _Floated(Struct, frozen=True):
+    texts: tuple[str, ...] = ()  # These are the hashes of the texts that have moved.
+    form: str = ""  # The latest text that was held had this form,
+    held_at: int = 0  # and its request had this many messages.
 
 
 class HoldFloating(Feature):
@@ -23,29 +33,34 @@ class HoldFloating(Feature):
 
     def hold(self, draft: Draft, differences: Sequence[Difference]) -> Iterator[Claim]:
         drifts = {one: one.drift for one in differences if one.drift and one.drift.floating}
-        if not has_too_many_copies(drifts, self.settings.rewrites):
-            known = self._has_moved(draft)
-            for difference, drift in drifts.items():
-                is_short = estimate(drift.floating) <= SHORT_TOKENS
-                if digest(drift.floating) in known or (is_short and _form(difference) in known):
-                    yield Claim(difference, drift.news, drift.told)
+        if has_too_many_copies(drifts, self.settings.rewrites):
+            return
+        known = self._floated(draft)
+        proven = {one for one, drift in drifts.items() if digest(drift.floating) in known.texts}
+        has_just_gone = not proven and 0 < len(draft.client.messages) - known.held_at <= _TWO_TURNS
+        for difference, drift in drifts.items():
+            is_alike = _form(difference) == known.form and estimate(drift.floating) <= SHORT_TOKENS
+            if difference in proven or (has_just_gone and is_alike):
+                yield Claim(difference, drift.news, drift.told)
 
     def rewrite(self, draft: Draft) -> bool:
         match, found = draft.request.match, draft.holds.found
         if not (match and match.floating):
             return False
-        firsts = {one.drift.floating: one for one in reversed(found) if one.drift}
-        paying = {
-            text: one for text, one in firsts.items() if text and _pays(draft, text, one.slot)
-        }
-        moved = [*map(digest, paying), *map(_form, paying.values())]
+        texts = {one.drift.floating: one.slot for one in reversed(found) if one.drift}
+        moved = [digest(text) for text, slot in texts.items() if text and _pays(draft, text, slot)]
         if moved and match.reply_returned:  # A fork may be a person's edit, and proves nothing.
-            known = [*dict.fromkeys(moved + self._has_moved(draft))]
-            draft.remember(self.name, known[:_MAX_REMEMBERED])
+            known = self._floated(draft)
+            known = replace(
+                known, texts=(*dict.fromkeys([*moved, *known.texts]),)[:_MAX_REMEMBERED]
+            )
+            if held := [one.difference for one in draft.holds.claims if one.feature == self.name]:
+                known = replace(known, form=_form(held[0]), held_at=len(draft.client.messages))
+            draft.remember(self.name, known)
         return draft.model.hoists_system and _leave_out_second_copies(draft)
 
-    def _has_moved(self, draft: Draft) -> list[str]:
-        return self.recall(draft.request.inherited.memory, list[str]) or []
+    def _floated(self, draft: Draft) -> _Floated:
+        return self.recall(draft.request.inherited.memory, _Floated) or _Floated()
 
 
 def _form(move: Difference) -> str:
