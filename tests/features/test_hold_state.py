@@ -220,3 +220,12 @@ def test_context_marked_as_never_held_always_breaks(hold, mark, old, new):
     )
     assert change(agent, f"Today is Tuesday.\n{remembering(old)}")
     assert not change(agent, f"Today is Tuesday.\n{remembering(new)}")
+
+
+def test_a_limit_that_goes_back_and_forth_never_ticks(dialect):
+    agent = well_under_way(dialect, f"{SYSTEM}\nRefund limit: $5000")
+    for limit in (50, 5000) * 3 + (50,):
+        agent.system = f"{SYSTEM}\nRefund limit: ${limit}"
+        sent = agent.ask()
+        assert ("$5000" in sent.prompt, NOTE in sent.prompt) == (limit == 5000, False)
+    assert sent.entry.outcome.usage.miss < 200  # Each change is a return, so it hits anyway.

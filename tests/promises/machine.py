@@ -58,7 +58,7 @@ OPT_INS = {
 # Each size has its settings, and the hundreds of tokens in a bulky tool. A break below 8,000 tokens
 # is too cheap for the default settings to hold anything but facts.
 SIZES = {"large": ({}, 90), "small": ({}, 24), "small but held": ({"hold_min_tokens": 1}, 48)}
-KEPT_BRANCHES = 20  # Side requests and retries take up the rest of the 32.
+KEPT_BRANCHES = 12  # Side requests and retries take up the rest of the 32.
 POINTER = "[Part 1 of"
 NAMES = ["ann", "bob", "cat", "dan", "eve", "fay", "gus", "hal", "ivy", "jon", "kim", "lee"]
 SEEN = Counter()  # What the runs have come across, which shows that they aren't idle.
@@ -354,7 +354,7 @@ class Promises(RuleBasedStateMachine):
             self.lost.add(agent.name)
         forbidden = [*client.withdrawn, *(client.tools if client.wants_summary else ())]
         sent = self._both_ways(agent, reply, forbidden if disobeys else (), client)
-        self.breaks[agent.name] += bool(sent.broke)
+        self.breaks[agent.name] += bool(sent.broke) or not sent.has_parent
         client.breaks_seen = self.breaks[agent.name]
         if (may_be_forgotten or is_pushed_out) and (sent.broke or not sent.has_parent):
             oracle.forget_the_prompts()

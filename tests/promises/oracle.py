@@ -153,4 +153,6 @@ class Oracle:
         run = self.visits[requests[0] - 1 :]
         is_seen = all(visit.prompt and PERSONA not in visit.prompt for visit in run[:-1])
         is_straight = not any(visit.is_deliberate or visit.is_a_fork for visit in run[1:])
-        return in_a_row and is_seen and is_straight
+        values = [[line for line in visit.lines if line.site == site] for visit in run]
+        goes_back = len({*map(tuple, values)}) < 4
+        return in_a_row and is_seen and is_straight and not goes_back

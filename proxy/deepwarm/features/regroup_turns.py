@@ -63,9 +63,15 @@ def _steps_that_made(
         found = [[step for step in steps if step.lineage.tree == conversation]]
     else:
         return
+    others = []  # These lack the newest turn: they are forks, or only have the same call ids.
     for steps in found:
-        # A retry takes the grouping of its first try. A fork without the newest turn comes last.
-        yield from sorted(steps, key=lambda s: (s.client != prompt, not _has(s, turn, prompt)))
+        # A retry takes the grouping of its first try.
+        for step in sorted(steps, key=lambda step: step.client != prompt):
+            if step.client == prompt or _has(step, turn, prompt):
+                yield step
+            else:
+                others.append(step)
+    yield from others
 
 
 def _guesses(prompt: Prompt, newest: int) -> Iterator[Prompt]:

@@ -3,12 +3,14 @@
 No shape tells a step counter from a refund limit, so a value has to show that it ticks. With
 `Step 1`, `Step 2`, `Step 3` and `Step 4` in successive requests, the first two changes are breaks.
 They come early, while a break is cheap. The third is held, and so is the rest of the run.
+A value that goes back and forth, as a limit may with the agent's mode, doesn't tick.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deepwarm.context.drift import Drift
 from deepwarm.context.wrappers import words
@@ -27,6 +29,7 @@ class _Value(Struct, frozen=True, array_like=True):
     changes: int  # It has had this many in a row.
     requests_ago: int = 0
     turns_ago: int = 0
+    before: str = ""  # This is the reading that it had before the latest.
 
 
 class HoldState(Feature):
@@ -71,7 +74,9 @@ class HoldState(Feature):
         memory = draft.request.inherited.memory if goes_on or match.whole else {}
         remembered = self.recall(memory, dict[str, _Value]) or {}
         known = {
-            key: _Value(v.reading, v.changes, v.requests_ago + goes_on, v.turns_ago + is_a_new_turn)
+            key: replace(
+                v, requests_ago=v.requests_ago + goes_on, turns_ago=v.turns_ago + is_a_new_turn
+            )
             for key, v in remembered.items()
         }
         changed = {
@@ -92,6 +97,5 @@ def _next(last: _Value | None, reading: str, goes_on: bool, drift: Drift) -> _Va
     # A reminder that moves keeps its count over a pause. Letting go of all its old copies would
     # cost more than having no proxy, and the model reads its newest copy in place anyway.
     keeps_its_count = is_in_a_row or (drift.moved and last.changes >= _HELD_FROM)
-    if not keeps_its_count:
-        return _Value(reading, 1)
-    return _Value(reading, last.changes + 1 if goes_on else last.changes)
+    changes = last.changes + goes_on if keeps_its_count and reading != last.before else 1
+    return _Value(reading, changes, before=last.reading)
