@@ -73,3 +73,23 @@ def test_other_conversations_with_the_same_call_ids_are_passed_over(dialect):
         agent.give("text", read(1, f"{number}.md"))
     first.give("text")
     assert first.stayed_warm
+
+
+def test_a_fallback_in_a_twin_with_the_same_call_ids_turns_nothing_off(dialect):
+    def opened(proxy, name, *made):
+        agent = Regrouper(dialect, proxy=proxy)
+        agent.regroup = split
+        agent.ask("hi", says("Hello!"))
+        agent.ask(
+            f"Read {name}.", calls(*(Call(id, "read", f'{{"path":"{name}"}}') for id in made))
+        )
+        return agent
+
+    proxy = Proxy()
+    twin, complete = opened(proxy, "a.py", "call_1"), proxy.upstream.complete
+    twin.give("Text.", calls(call(), call()))
+    bodies = iter([b"{}"])  # Upstream refuses the next try, which has regrouped turns.
+    proxy.upstream.complete = lambda form, body, *rest: complete(form, next(bodies, body), *rest)
+    assert twin.give("Text.").actions == "fallback"
+    agent = opened(proxy, "b.py", "call_0", "call_1")
+    assert "regroup_turns" in agent.give("Text.").actions

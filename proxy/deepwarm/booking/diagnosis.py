@@ -110,7 +110,7 @@ class Diagnosis:
         if not holds.unclaimed and holds.kept < len(match.current):
             return holds.released_because or (_OWN if holds.found else "")
         setting = self.core.settings.rewrites.hold
-        if request.inherited.refused and self.core.would_hold(request, setting, if_allowed=True):
+        if request.refused and self.core.would_hold(request, setting, if_allowed=True):
             return "fell-back"
         return ""
 

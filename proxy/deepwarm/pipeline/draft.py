@@ -90,11 +90,8 @@ class Draft(Struct, dict=True):
     def of(cls, request: Request) -> Self:
         """A draft that keeps nothing of its parent. Its tail has yet to be opened."""
         assert request.prompt and request.model
-        prompt, inherited = request.prompt, request.inherited
-        match = request.match
-        # A step that shares only the system prompt and a call's id may well be a stranger's.
-        refused = inherited.refused if match and match.consumed > prompt.lead else frozenset[str]()
-        state = FeatureState(memory=inherited.memory, refused=refused)
+        prompt, match = request.prompt, request.match
+        state = FeatureState(memory=request.inherited.memory, refused=request.refused)
         holds = Holds(unedited=match.intact if match and match.proven else 0)
         return cls(request, prompt, request.model, state, holds, prompt.tools, prompt.malformed)
 

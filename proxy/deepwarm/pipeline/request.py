@@ -84,6 +84,14 @@ class Request(Struct, frozen=True):
         return prompt
 
     @property
+    def refused(self) -> frozenset[str]:
+        """The features that a fallback has turned off in this conversation."""
+        # A step that shares only the opening and a call's id may well be a stranger's.
+        match, lead = self.match, self.prompt.lead if self.prompt else 0
+        is_ours = match and match.consumed > lead and (match.proven or match.unedited)
+        return self.inherited.refused if is_ours else frozenset()
+
+    @property
     def inherited(self) -> FeatureState:
         """What the features left in the parent step."""
         return self.match.parent.state if self.match else FeatureState()

@@ -39,7 +39,7 @@ class Runner:
         return [feature for feature in self._by_hook[hook] if feature.name not in refused]
 
     def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Request:
-        for feature in self._with("recast", request.inherited.refused):
+        for feature in self._with("recast", request.refused):
             if prompt := feature.recast(request, ending_in):
                 return replace(request, prompt=prompt, original=request, recast_by=feature.name)
         return request
@@ -71,7 +71,7 @@ class Runner:
         """The holds that a request with a proven parent would get, had they always been on."""
         match = request.match
         assert match
-        refused = frozenset[str]() if if_allowed else request.inherited.refused
+        refused = frozenset[str]() if if_allowed else request.refused
         offerings = _offerings(self._with("offer", refused), Draft.of(request))
         offers = {name: o.offer for name, o in offerings.items()} | match.parent.state.offers
         parent = replace(match.parent, state=replace(match.parent.state, offers=offers))
