@@ -86,10 +86,9 @@ def test_a_fallback_in_a_twin_with_the_same_call_ids_turns_nothing_off(dialect):
         return agent
 
     proxy = Proxy()
-    twin, complete = opened(proxy, "a.py", "call_1"), proxy.upstream.complete
-    twin.give("Text.", calls(call(), call()))
+    twin, complete = opened(proxy, "a.py", "call_8", "call_9"), proxy.upstream.complete
     bodies = iter([b"{}"])  # Upstream refuses the next try, which has regrouped turns.
     proxy.upstream.complete = lambda form, body, *rest: complete(form, next(bodies, body), *rest)
-    assert twin.give("Text.").actions == "fallback"
+    assert twin.give("Text.", calls(Call("call_1", "read", "{}"))).actions == "fallback"
     agent = opened(proxy, "b.py", "call_0", "call_1")
     assert "regroup_turns" in agent.give("Text.").actions

@@ -86,10 +86,9 @@ class Request(Struct, frozen=True):
     @property
     def refused(self) -> frozenset[str]:
         """The features that a fallback has turned off in this conversation."""
-        # A step that shares only the opening and a call's id may well be a stranger's.
-        match, lead = self.match, self.prompt.lead if self.prompt else 0
-        is_ours = match and match.consumed > lead and (match.proven or match.unedited)
-        return self.inherited.refused if is_ours else frozenset()
+        # A step that shares only the opening and a call's id may well be a stranger's. After a real
+        # edit, finding out again costs one refusal, which is free.
+        return self.inherited.refused if self.match and self.match.unedited else frozenset()
 
     @property
     def inherited(self) -> FeatureState:
