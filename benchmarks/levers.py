@@ -62,13 +62,9 @@ def played(
 
 def without_tools(lever: Lever) -> Callable[[Prompt], Prompt]:
     names = {name + MCP * (lever.lever == "unused_servers") for name in lever.names}
-    groups = {group for name in names for group in (tool_name(name), family(name))}
 
     def stays(tool: Tool) -> bool:
-        own = [tool_name(tool.name), family(tool.name)]
-        if lever.lever == "unused_members":
-            return tool.name in names or groups.isdisjoint(own)
-        return names.isdisjoint(own)
+        return names.isdisjoint([tool_name(tool.name), family(tool.name)])
 
     return lambda prompt: replace(prompt, tools=tuple(filter(stays, prompt.tools)))
 
@@ -84,7 +80,7 @@ def with_results_cut(prompt: Prompt) -> Prompt:
 def pulled(traffic: list[Recorded], lever: Lever, before: Accounts) -> float | None:
     """What a lever really saves. None if it is a change of habit, which no replay can make."""
     match lever.lever:
-        case "unused_tools" | "unused_servers" | "unused_members":
+        case "unused_tools" | "unused_servers":
             after = played(traffic, without_tools(lever))
         case "huge_results":
             after = played(traffic, with_results_cut)

@@ -213,3 +213,22 @@ def test_a_line_that_a_person_moves_is_not_taken_for_the_agents_floating_one(dia
             agent.history[:] = [m.but(text=m.text.removesuffix(address)) for m in agent.history]
         sent = agent.ask(f"Order {turn}. {LONG[:4000]}End.{address * (turn in (4, 7))}{line}")
     assert sent.prompt.count(address) == 1
+
+
+def test_a_note_stays_where_it_is_though_the_client_alters_each_reply(dialect):
+    def story(agent):
+        agent.mangle = lambda turn: turn if turn.calls else turn.but(text=f"{turn.text} (edited)")
+        agent.system = agent.system.replace("03-01", "03-02")
+        for turn in range(6):
+            agent.ask(f"Turn {turn}. {LONG[:6000]}")
+
+    _, (ours, direct) = misses(story, dialect)
+    assert ours < direct - 10_000
+
+
+def test_a_moving_reminder_stays_held_when_its_count_goes_back(dialect):
+    agent, closing = Agent(dialect), "</system-reminder>\n"
+    for turn, count in enumerate([1, 2, 3, 4, 5, 6, 5]):
+        agent.history[1:] = [m.but(text=m.text.split(closing)[-1]) for m in agent.history[1:]]
+        sent = agent.ask(f"<system-reminder>\nOpen tickets: {count}\n{closing}Turn {turn}.\n{LONG}")
+    assert (agent.stayed_warm, sent.broke) == (True, None)

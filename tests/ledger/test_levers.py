@@ -1,5 +1,8 @@
 """Each lever is pulled: the same work is done with the change made, and the bills are compared."""
 
+import json
+from random import Random
+
 import pytest
 
 from deepwarm.features.compaction.older_turns import SUMMARY_TOKENS
@@ -101,23 +104,15 @@ def test_one_call_puts_a_whole_server_in_use_and_an_essential_tool_is_never_unus
 
 
 def test_every_unused_tool_is_named():
-    tools = dict.fromkeys((f"draw{n}" for n in range(7)), WIDE)
+    tools = dict.fromkeys((f"draw{n}" for n in range(11)), WIDE)
     (lever,) = [one for one in worked(tools).stats()["levers"] if one["lever"] == "unused_tools"]
     assert sorted(lever["names"]) == sorted(tools)
     assert all(name in lever["title"] + lever["advice"] for name in tools)
 
 
-@pytest.mark.parametrize("prefix", ["mcp__zoo__", "zoo_"])
-def test_a_server_of_which_one_tool_is_called(prefix):
-    def work(count):
-        agent = Agent()
-        agent.tools |= {f"{prefix}feed{n}": {"description": RULES[:900]} for n in range(count)}
-        agent.ask("Feed them.", calls(call(f"{prefix}feed0")))
-        agent.give("Fed.")
-        return worked(agent=agent)
-
-    check("unused_members", before := work(30), work(1))
-    assert title(before, "unused_members").endswith(f"all but {prefix}feed0")
+def test_a_family_with_the_agents_own_tools_is_never_unused():
+    names = ["fs_read", "fs_write", *(f"fs_do{n}" for n in range(30))]
+    assert promised(worked(dict.fromkeys(names, PATH)), "unused_tools") == 0
 
 
 @pytest.mark.parametrize("then", ["nothing", "a break"])
@@ -231,6 +226,17 @@ def test_shared_text_in_five_documents_that_take_turns_on_one_line_each():
         for form in ("{review} DOCUMENT", "DOCUMENT {review}")
     )
     check("shared_text", batch(*late), batch(*early))
+
+
+def test_records_with_few_values_are_no_shared_text():
+    proxy, pick = Proxy(), Random(0).choice
+    for _ in range(40):
+        rows = [
+            {"state": pick("abcd"), "size": pick("stuv"), "open": pick("yn")} for _ in range(60)
+        ]
+        agent = Agent(prompt=RULES, proxy=proxy)
+        agent.ask(json.dumps(rows))
+    assert promised(proxy, "shared_text") == 0
 
 
 def test_the_equal_fields_of_records_are_no_shared_text():

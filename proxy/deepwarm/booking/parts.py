@@ -74,10 +74,8 @@ def _on_flash(core: Core, request: Request, entry: Entry) -> float:
 
 
 def _when_compacted(core: Core, request: Request, entry: Entry, kinds: dict[str, float]) -> float:
-    match, rates = request.match, request.rates
-    only_grows = bool(match and match.unedited and not match.trims)
-    setup = kinds.get("tokens_system", 0) + kinds.get("tokens_tools", 0)
-    return core.compaction_savings.on(entry, only_grows, setup, rates) if rates else 0
+    setup, rates = kinds.get("tokens_system", 0) + kinds.get("tokens_tools", 0), request.rates
+    return core.compaction_savings.on(entry, request.session.role, setup, rates) if rates else 0
 
 
 def _when_eager(core: Core, request: Request, entry: Entry, kinds: dict[str, float]) -> float:

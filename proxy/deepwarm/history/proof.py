@@ -139,20 +139,23 @@ def is_own_context(match: Match, prompt: Prompt, difference: Difference, unedite
 
 def _is_only_a_later_time(difference: Difference) -> bool:
     """The time is no secret, but a time zone may be."""
-    old, new, drift = difference.old, difference.new, difference.drift
-    if not (old and new and drift and drift.is_only_the_time):
+    if not (difference.drift and difference.drift.is_only_the_time):
         return False
-    was, now = ([*map(masked, message.text.splitlines())] for message in (old, new))
+    was, now = ([*map(masked, lines)] for lines in difference.change.lines)
     return was == now
 
 
-def own_notes_end(match: Match) -> int:
-    """The slot of the first note that was written for a reply which the request doesn't have."""
+def own_notes_end(match: Match, found: Iterable[Difference]) -> int:
+    """The slot of a last note that may be another person's, or else the number of slots.
+
+    Such a note was written for a reply that the request lacks, and tells what the request doesn't.
+    """
     slots, end = match.parent.slots, len(match.current)
     if match.reply_returned:
         return end
+    others = {one.slot for one in found if not (one.is_extra or _is_only_a_later_time(one))}
     turn = next((at for at in reversed(range(end)) if slots[at].role == "assistant"), 0)
-    return next((at for at in range(turn, end) if slots[at].client is None), end)
+    return next((at for at in range(turn, end) if others.intersection(slots[at].told or ())), end)
 
 
 def retracted(match: Match, tips: Iterable[Step]) -> frozenset[int]:

@@ -11,7 +11,7 @@ from deepwarm.prompt import Tool
 from deepwarm.text.compare import digest
 
 _SETS = ("required", "enum", "type")  # The order of these lists in a schema means nothing.
-_MAX_READ = 100_000  # To search more changed characters would hold up other requests.
+_MAX_READ = 200_000  # To search more characters of changed tools would hold up other requests.
 # It has "digest name" for each function, so it is small enough to keep with every step.
 Toolset = tuple[str, ...]
 
@@ -107,19 +107,13 @@ def may_lose_a_credential(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
     """Whether a tool that was changed or removed had one. A removed tool needs a sure sign."""
     current = {function.full_name: function for function in functions(new)}
     pairs = [(was, current.get(was.full_name)) for was in functions(old)]
-    changed = [_own_lines(was, now) for was, now in pairs if now and was.meaning != now.meaning]
-    if sum(len(lost + gained) for lost, gained in changed) > _MAX_READ:
+    changed = [(was, now) for was, now in pairs if now and was.meaning != now.meaning]
+    if sum(len(was.definition + now.definition) for was, now in changed) > _MAX_READ:
         return True
     removed = (was for was, now in pairs if now is None)
     return any(loses_an_api_key(_as_lines(was), "") for was in removed) or any(
-        loses_a_credential(*pair) for pair in changed
+        loses_a_credential(*map(_as_lines, pair)) for pair in changed
     )
-
-
-def _own_lines(was: Function, now: Function) -> tuple[str, str]:
-    """The lines that only the old definition has, and those that only the new one has."""
-    old, new = (set(_as_lines(function).splitlines(keepends=True)) for function in (was, now))
-    return "\n" + "".join(sorted(old - new)), "\n" + "".join(sorted(new - old))
 
 
 def _as_lines(function: Function) -> str:

@@ -17,13 +17,12 @@ from deepwarm.text.compare import digest
 from deepwarm.text.tokens import estimate
 
 _MAX_REMEMBERED = 16
-_TWO_TURNS = 4
 
 
 class _Floated(Struct, frozen=True):
     texts: tuple[str, ...] = ()  # These are the hashes of the texts that have moved.
     form: str = ""  # The latest text that was held had this form,
-    held_at: int = 0  # and its request had this many messages.
+    held_at: int = 0  # and its request had this many user messages.
 
 
 class HoldFloating(Feature):
@@ -33,11 +32,11 @@ class HoldFloating(Feature):
 
     def hold(self, draft: Draft, differences: Sequence[Difference]) -> Iterator[Claim]:
         drifts = {one: one.drift for one in differences if one.drift and one.drift.floating}
-        if has_too_many_copies(drifts, self.settings.rewrites):
+        if not drifts or has_too_many_copies(drifts, self.settings.rewrites):
             return
         known = self._floated(draft)
         proven = {one for one, drift in drifts.items() if digest(drift.floating) in known.texts}
-        has_just_gone = not proven and 0 < len(draft.client.messages) - known.held_at <= _TWO_TURNS
+        has_just_gone = not proven and _turns(draft) - known.held_at in (1, 2)
         for difference, drift in drifts.items():
             is_alike = _form(difference) == known.form and estimate(drift.floating) <= SHORT_TOKENS
             if difference in proven or (has_just_gone and is_alike):
@@ -55,12 +54,16 @@ class HoldFloating(Feature):
                 known, texts=(*dict.fromkeys([*moved, *known.texts]),)[:_MAX_REMEMBERED]
             )
             if held := [one.difference for one in draft.holds.claims if one.feature == self.name]:
-                known = replace(known, form=_form(held[0]), held_at=len(draft.client.messages))
+                known = replace(known, form=_form(held[0]), held_at=_turns(draft))
             draft.remember(self.name, known)
         return draft.model.hoists_system and _leave_out_second_copies(draft)
 
     def _floated(self, draft: Draft) -> _Floated:
         return self.recall(draft.request.inherited.memory, _Floated) or _Floated()
+
+
+def _turns(draft: Draft) -> int:
+    return sum(message.role == "user" for message in draft.client.messages)
 
 
 def _form(move: Difference) -> str:

@@ -93,9 +93,9 @@ def _next(last: _Value | None, reading: str, goes_on: bool, drift: Drift) -> _Va
         return _Value(reading, 1)
     if last.reading == reading:  # An old copy of a reminder differs in every request.
         return last
-    is_in_a_row = last.requests_ago <= 1 or last.turns_ago == 1
-    # A reminder that moves keeps its count over a pause. Letting go of all its old copies would
-    # cost more than having no proxy, and the model reads its newest copy in place anyway.
+    is_in_a_row = (last.requests_ago <= 1 or last.turns_ago == 1) and reading != last.before
+    # A reminder that moves always keeps its count. Letting go of all its old copies would cost
+    # more than having no proxy, and the model reads its newest copy in place anyway.
     keeps_its_count = is_in_a_row or (drift.moved and last.changes >= _HELD_FROM)
-    changes = last.changes + goes_on if keeps_its_count and reading != last.before else 1
+    changes = last.changes + goes_on if keeps_its_count else 1
     return _Value(reading, changes, before=last.reading)

@@ -9,7 +9,7 @@ import re
 
 from deepwarm.ledger.breaks import advice
 from deepwarm.ledger.levers import breaks, prompts
-from deepwarm.ledger.parts import LEVERS, MOST_TOOLS
+from deepwarm.ledger.parts import LEVERS
 from deepwarm.ledger.reports.schema import Lever
 from deepwarm.ledger.selection import under
 from deepwarm.ledger.totals import Accounts
@@ -27,8 +27,8 @@ def levers(
     found = [*prompts.levers(accounts, noted), *breaks.levers(accounts, noted)]
     for one in found:
         one.saves, one.advice = round(one.saves, 10), one.advice or advice(one.lever, agent)
-        if others := one.names[MOST_TOOLS:]:
-            one.advice += f" The others are {', '.join(others)}."
+        if others := one.names[prompts.IN_A_TITLE :]:
+            one.advice += f" The rest of the list: {', '.join(others)}."
     # A mark that does nearly as much as `--eager` is the safer step, and takes its place.
     marked = max((one.saves for one in found if one.lever == "mark"), default=0)
     if most and marked >= _NEARLY * noted.get("eager", 0):

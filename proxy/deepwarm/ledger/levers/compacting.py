@@ -5,31 +5,42 @@ At 100,000 the agent would have paid for a summary of 2,000 tokens. Each later r
 have been shorter by 88,000 tokens.
 """
 
+from typing import NamedTuple
+
 from cachetools import LRUCache
 
 from deepwarm.ledger.entries import Entry
+from deepwarm.ledger.sessions import Role
 from deepwarm.providers.tariffs import MILLION
 from deepwarm.settings import Rates
 
 LIMIT, SUMMARY_TOKENS = 100_000, 2000
 
 
+class _Sizes(NamedTuple):
+    real: float = 0
+    removed: float = 0  # This is negative after the agent's own, later compaction.
+
+
 class CompactionSavings:
     def __init__(self) -> None:
-        self._removed = LRUCache[str, float](4000)  # A summary would stand for these, by the step.
+        self._by_step = LRUCache[str, _Sizes](4000)
 
-    def on(self, entry: Entry, only_grows: bool, setup: float, rates: Rates) -> float:
+    def on(self, entry: Entry, role: Role, setup: float, rates: Rates) -> float:
         """The amount may be negative. `setup` is the tokens of the system prompt and the tools."""
         if (usage := entry.outcome.usage) is None or not entry.step or setup > LIMIT / 2:
             return 0
-        removed = self._removed.get(entry.parent, 0) if only_grows else 0
-        hits = min(max(usage.hit - setup, 0), removed)
-        saved = hits * rates.hit + (removed - hits) * rates.miss
-        if usage.input - removed > LIMIT and only_grows:
+        (before, removed), saved = self._by_step.get(entry.parent, _Sizes()), 0.0
+        summary = SUMMARY_TOKENS * (rates.output + rates.miss)
+        if removed and role == "compacts":  # The agent would not have needed this compaction.
+            saved, removed = summary + before * rates.hit, removed - (before - usage.input)
+        removed = min(removed, max(usage.input - setup, 0))
+        missed = max(min(removed, setup + removed - usage.hit), 0)
+        saved += (removed - missed) * rates.hit + missed * rates.miss
+        if usage.input - removed > LIMIT and entry.continues:
             # The first summary also makes the setup miss, as no cached prompt has ended there.
-            saved -= setup * (rates.hit if removed else rates.miss)
-            saved -= SUMMARY_TOKENS * (rates.output + rates.miss)
+            saved -= summary + setup * (rates.hit if removed else rates.miss)
             removed = usage.input - setup - SUMMARY_TOKENS
         if removed:
-            self._removed[entry.step] = removed
+            self._by_step[entry.step] = _Sizes(usage.input, removed)
         return saved / MILLION

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 
 from deepwarm.ledger.levers.compacting import LIMIT
-from deepwarm.ledger.parts import CALLED, EXCESS, HUGE, IN_THE_WAY, MCP, MOST_TOOLS, Share, named
+from deepwarm.ledger.parts import EXCESS, HUGE, IN_THE_WAY, MCP, MOST_TOOLS, Share, named
 from deepwarm.ledger.parts.sections import family
 from deepwarm.ledger.reports.schema import Lever
 from deepwarm.ledger.totals import Accounts
 from deepwarm.text.display import first_few
 
+IN_A_TITLE = 8  # A title has up to this many of a lever's names, and its advice has the rest.
+_SURE_SHARE = 0.15  # Where a compaction falls can move a bill by a few percent, so less is unsure.
 _MIN_REQUESTS = 10  # Fewer requests say little about which tools are needed.
 # An agent needs these, even after a day on which it only read, or in order to end its work.
 _ESSENTIAL = re.compile(
@@ -25,16 +27,17 @@ _OPT_INS = {
 
 def levers(accounts: Accounts, noted: dict[str, float]) -> Iterator[Lever]:
     yield from _unused(accounts)
-    yield from _mostly_unused(accounts)
     tools = ", ".join(list(filter(None, named(EXCESS, accounts.names)))[:MOST_TOOLS])
     results = f"Results of {tools}" if tools else "Tool results"
     titles = {
         "huge_results": f"{results} cut to {HUGE:,} tokens, if the model didn't need the rest",
         "shared_text": "Text that the requests share stands after text that varies",
-        "compact_earlier": f"Compacting at {LIMIT:,} tokens, if the model works as well with less",
         "flash": "The same work on Flash. Quality is not measured",
     }
     yield from (Lever(name, noted.get(name, 0), title) for name, title in titles.items())
+    if (saves := noted.get("compact_earlier", 0)) >= _SURE_SHARE * accounts.totals.cost:
+        title = f"Compacting at {LIMIT:,} tokens, if the model works as well with less"
+        yield Lever("compact_earlier", saves, title)
     yield Lever("off_peak", accounts.totals.peak_extra, "The same work off-peak")
     for feature, title in _OPT_INS.items():
         yield Lever(feature, accounts.amounts.get(f"{feature}_would_save", 0), title)
@@ -58,27 +61,8 @@ def _unused(accounts: Accounts) -> Iterator[Lever]:
         # Some of the tokens that would have hit are those of the tools that are left out.
         freed *= 1 - sum(tools[name].tokens for name in names) / (read or 1)
         shown = [name.removesuffix(MCP) for name in names]
-        title = f"{what} that were sent and never called: {_listed(shown)}"
+        title = f"{what} that were sent and never called: {first_few(shown, IN_A_TITLE)}"
         yield Lever(lever, sum(tools[name].cost for name in names) + freed, title, names=shown)
-
-
-def _mostly_unused(accounts: Accounts) -> Iterator[Lever]:
-    """The costliest server or family of which only some tools were called."""
-    sizes: dict[str, dict[str, float]] = {}
-    for key, share in named(CALLED, accounts.names).items():
-        group, _, tool = key.partition("\n")
-        sizes.setdefault(group, {})[tool] = share.tokens / share.requests
-    found = []
-    for group, share in named("tools", accounts.names).items():
-        if (called := sizes.get(group)) and _may_be_left_out(group, share):
-            idle = 1 - sum(called.values()) * share.requests / (share.tokens or 1)
-            title = f"Tools of {group} that were never called: all but {_listed([*called])}"
-            found.append(Lever("unused_members", share.cost * idle, title, names=[*called]))
-    yield from sorted(found, key=lambda one: -one.saves)[:1]
-
-
-def _listed(names: list[str]) -> str:
-    return first_few(names, MOST_TOOLS)
 
 
 def _may_be_left_out(name: str, share: Share) -> bool:

@@ -27,10 +27,9 @@ KINDS = {
     "undivided": "not divided",
 }
 MCP = " (MCP)"  # This ends the name of an MCP server.
-# Four more kinds are kept with the names, for the levers. They are what a suggested mark would have
-# saved, what the excess of a tool's huge results cost, what some tools kept from hitting, and the
-# size of each called tool that is listed as part of a server or a family.
-MARK, EXCESS, IN_THE_WAY, CALLED = "mark", "excess", "in the way", "called"
+# Three more kinds are kept with the names, for the levers. They are what a suggested mark would
+# have saved, what the excess of a tool's huge results cost, and what some tools kept from hitting.
+MARK, EXCESS, IN_THE_WAY = "mark", "excess", "in the way"
 HUGE = 5000  # A result of more tokens than this is huge.
 MOST_TOOLS = 5  # A lever names up to this many.
 _MAX_NAMES = 300

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.parts import CALLED, EXCESS, IN_THE_WAY, Share, Shares
+from deepwarm.ledger.parts import EXCESS, IN_THE_WAY, Share, Shares
 from deepwarm.ledger.parts.sizes import Count, Measurer, called, keys_of
 from deepwarm.ledger.parts.templates import Templates
 from deepwarm.ledger.parts.tool_lists import ToolLists
@@ -79,8 +79,6 @@ class Divider:
             for_levers[f"{IN_THE_WAY}/{tools}"] = Share(cost=premium * more)
 
         calls = (*reply.calls, *reply.as_written.calls) if reply else ()
-        for key, size in self._measurer.members(done.upstream, calls, sizes).items():
-            for_levers[f"{CALLED}/{key}"] = Share(size, used=1)
         kinds, names = _shares(tokens, costs, sizes.in_use | keys_of(map(called, calls)))
         kinds["counted" if self._has_a_tokenizer and paid and rates else "estimated"] = 1
         if rates is None:  # No saving is promised on the strength of guessed prices.

@@ -5,6 +5,7 @@ Those are scaled to what the prompt has really grown by, which corrects each est
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -22,9 +23,8 @@ from deepwarm.ledger.savings.cache_model import CALL_TOKENS, MESSAGE_TOKENS, TOO
 from deepwarm.prompt import INSTRUCTING, Call, Message, Prompt, Tool
 from deepwarm.providers.models import Model
 from deepwarm.text.compare import common_length
-from deepwarm.text.display import printable
 from deepwarm.text.tokens import estimate
-from deepwarm.tools.toolsets import full_name, functions
+from deepwarm.tools.toolsets import functions
 
 Count = Callable[[str], int]
 _SEEN = attrgetter("role", "text", "reasoning", "calls")
@@ -32,6 +32,8 @@ _TOOL = attrgetter("definition")
 _MAX_PIECES = 100_000  # Each of the two caches has room for about this many.
 _MAX_PICTURE_TOKENS = 5000
 _MAX_ERROR = 2  # No estimate is corrected by more than this factor.
+# A family with such a tool, as in `fs_write`, is the agent's own, and counts as in use.
+_CORE = re.compile(r"[^\W_]+[_.-](?:read|write|edit|bash|shell|submit|final)")
 _LONG_LIST, _FAMILY = 24, 4  # In a longer list, this many tools with one prefix are one part.
 
 
@@ -121,20 +123,10 @@ class Measurer:
             sums[key] = sums.get(key, 0) + tokens
         last_first = chain.from_iterable(map(reversed, chain(reversed(history.pieces), [setup])))
         in_use = {_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP))}
-        in_use |= keys_of({*history.tools.values()})
+        in_use |= keys_of(
+            {*history.tools.values(), *(t.name for t in tools if _CORE.match(t.name))}
+        )
         return Sizes(sums, last_first, in_use, opening, listed, correction)
-
-    def members(self, prompt: Prompt, calls: Sequence[Call], sizes: Sizes) -> dict[str, int]:
-        """The size of each called tool that has no part of its own, by its group and its name."""
-        found = {}
-        for call in calls:
-            name, own = full_name(call.name, call.namespace), f"tools/{called(call)}"
-            group = own if own.endswith(MCP) else family(own)
-            if group in sizes.sums and group != f"tools/{name}":
-                listed = (one for one in functions(prompt.tools) if one.full_name == name)
-                size = sum(self.count(one.definition) for one in listed) * sizes.correction
-                found[f"{group.removeprefix('tools/')}\n{printable(name[:128])}"] = round(size)
-        return found
 
     def turn(self, kind: str, message: Message, with_reasoning: bool = True) -> list[Piece]:
         calls = sum(CALL_TOKENS + self.count(call.arguments) for call in message.calls)

@@ -3,19 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import dropwhile, groupby
+from itertools import dropwhile
 
 from deepwarm.ledger.savings import Exchanged
 
 _PHRASE = re.compile(r"[^\n.。,，]+[\n.。,，]*")
+_WINDOW = 200  # Shorter text recurs by chance, as the fields of records do.
 _MAX_CHARACTERS = 500_000
 _MIN_TOKENS = 128  # The cache stores nothing much shorter.
 _MAX_TOOLS = 3  # With more, the caller is an agent, whose user can't put its prompt in order.
+_MOSTLY = 0.85
 _REMEMBERED = 100_000
 
 
 class Templates:
-    """Counts the opening requests that each phrase has been in, by the phrase's hash."""
+    """Counts the opening requests that each *window* has been in. One starts at each phrase."""
 
     def __init__(self) -> None:
         self._seen = Counter[int]()
@@ -29,11 +31,22 @@ class Templates:
             return 0
         if len(self._seen) > _REMEMBERED:
             self._seen.clear()
-        phrases = [one for message in prompt.messages for one in _PHRASE.findall(message.text)]
-        keys = {phrase: hash((done.scope, done.model.name, phrase)) for phrase in phrases}
-        self._seen.update(keys.values())
-        shared = {phrase for phrase, key in keys.items() if self._seen[key] > 2}
-        # Short runs, such as the equal fields of two records, are data and can't be moved.
-        runs = groupby(dropwhile(shared.__contains__, phrases), shared.__contains__)
-        texts = {"".join(run) for is_shared, run in runs if is_shared}
+        text = "\n".join(message.text for message in prompt.messages)
+        starts = [0, *(found.end() for found in _PHRASE.finditer(text))]
+        keys = [hash((done.scope, done.model.name, text[at : at + _WINDOW])) for at in starts]
+        self._seen.update(set(keys))
+        # The windows at the start hit already.
+        seen = zip(starts, map(self._seen.__getitem__, keys), strict=True)
+        late = [pair for pair in dropwhile(lambda pair: pair[1] > 2, seen) if pair[1] > 2]
+        # The windows of one text have been seen equally often. Only one text can come first, so
+        # nothing is promised for several that come and go, such as retrieved passages.
+        usual, windows = next(iter(Counter(times for _, times in late).most_common(1)), (0, 0))
+        if windows < _MOSTLY * len(late):
+            return 0
+        runs: list[list[int]] = []  # Each has where some shared text starts and ends.
+        for start in (start for start, times in late if times == usual):
+            if not runs or runs[-1][1] < start:
+                runs.append([start, start])
+            runs[-1][1] = start + _WINDOW
+        texts = {text[start:end] for start, end in runs}
         return sum(tokens for tokens in map(count, texts) if tokens >= _MIN_TOKENS)
