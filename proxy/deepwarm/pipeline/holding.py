@@ -49,7 +49,8 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
     breaks = (*unclaimed, *differences.end)
     losses = [difference for difference in breaks if difference.kind in WITHDRAWING]
     unedited = _break_point(draft, features, losses, kept)
-    limit, because = min(unedited, own_notes_end(match, found)), ""
+    limit = unedited if draft.is_a_retry else min(unedited, own_notes_end(match, found))
+    because = ""
     has_the_same_rules = match.parent.state.memory.get(RULES) == rules_of(settings)
     if not has_the_same_rules:
         unfit = _held_by_other_rules(draft, features, differences)
