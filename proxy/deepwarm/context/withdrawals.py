@@ -45,10 +45,9 @@ def only_grows(old: Outline, new: Outline, edit: Edit) -> bool:
 
 def _goes_on(line: str, now: str) -> bool:
     # A full stop may give way to a comma. Any other word in its place could be a "not".
-    goes_on = line.endswith((".", "。")) and now.startswith(tuple(line[:-1] + s for s in _COMMAS))
-    return (
-        goes_on or now == line or bool(now.startswith(line) and _MORE_WORDS.match(now, len(line)))
-    )
+    if line.endswith((".", "。")) and now.startswith(tuple(line[:-1] + s for s in _COMMAS)):
+        return True
+    return now == line or bool(now.startswith(line) and _MORE_WORDS.match(now, len(line)))
 
 
 def loses_a_secret(old: Outline, new: Outline, edit: Edit) -> bool:

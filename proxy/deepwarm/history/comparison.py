@@ -102,7 +102,7 @@ class Differences:
                 )
                 yield Difference("tools", TOOLS, tools=None if is_barred else change)
 
-    @property
+    @cached_property
     def _tools(self) -> list[Sequence[Tool]]:
         return [
             self.model.listed(p.callable_tools) for p in (self.match.parent.client, self.prompt)

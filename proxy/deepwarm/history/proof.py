@@ -121,9 +121,10 @@ def is_own_context(match: Match, prompt: Prompt, difference: Difference, unedite
     go on from one cloned chat. Bob's request is a break, so his step has his own folder listing.
     That step may still fit Ann's next request best, but she doesn't have the reply that Bob got.
     """
-    parent, shared = match.parent, match.parent.slots[:unedited]
+    parent = match.parent
     if match.reply_returned and unedited == len(parent.slots):
         return True
+    shared = parent.slots[:unedited]
     if _is_only_a_later_time(difference) and any(slot.role == "assistant" for slot in shared):
         return True
     # Without a reply that deepwarm relayed, the two may have no more in common than a call's id.
