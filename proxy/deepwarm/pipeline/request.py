@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 from hashlib import blake2b
-from secrets import token_hex
-from typing import Any, NamedTuple, Self
+from os import urandom
+from typing import NamedTuple, Self
 
 from msgspec import Struct, field, structs
 
@@ -54,11 +54,11 @@ class Request(Struct, frozen=True):
     differences: Differences | None = None  # They are against that match.
     left: Left | None = None  # If that match is a return, `session.match` has the step it leaves.
     session: Session = Session()
-    new_id: str = field(default_factory=lambda: token_hex(8))  # If it starts a tree or a session.
+    # If it starts a tree or a session, that gets this id.
+    new_id: str = field(default_factory=lambda: urandom(8).hex())
     lessons: Lessons = field(default_factory=Lessons)
     skipped_because: str = ""  # Why nothing is rewritten: such as "observe" or "fallback".
     holds_tools: bool = True
-    scratch: dict[str, Any] = {}  # This is for what one hook works out for a later one, by feature.
 
     def against(self, match: Match | None) -> Self:
         """This request with another parent."""
