@@ -75,7 +75,7 @@ class Delivery:
     def __init__(self, edits: Sequence[ReplyEdit], copy: Copy) -> None:
         is_editable = copy.status == 200 and copy.encoding.lower() in ("", *READABLE)
         self._editors = [ReplyEditor(edit, copy.streamed) for edit in edits if is_editable]
-        self._copy, self._decoder = copy, Decoder(copy.encoding)
+        self.copy, self._decoder = copy, Decoder(copy.encoding)
         self._end = b""  # These are the last bytes that have passed without an editor.
 
     @property
@@ -85,11 +85,11 @@ class Delivery:
 
     @property
     def plain(self) -> bool:
-        return bool(self._editors) or not self._copy.encoding
+        return bool(self._editors) or not self.copy.encoding
 
     def headers(self, headers: Headers, actions: str) -> Headers:
         # A stream goes without its length, so that it can still be cut or given an error.
-        dropped = [b"content-length"] if self._copy.streamed or self._editors else []
+        dropped = [b"content-length"] if self.copy.streamed or self._editors else []
         dropped += [b"content-encoding"] if self._editors else []
         kept = [pair for pair in end_to_end(headers) if pair[0].lower() not in dropped]
         return [*kept, (b"x-deepwarm", actions.encode())]
@@ -98,10 +98,10 @@ class Delivery:
         """Return the bytes to send to the client. This may raise `Undecodable`."""
         if not self._editors:
             # If an error is about to follow, a client couldn't read it after half an event.
-            chunk = whole_events(chunk) if self._copy.watch.ending and self.plain else chunk
+            chunk = whole_events(chunk) if self.copy.watch.ending and self.plain else chunk
             self._end = (self._end + chunk[-4:])[-4:]
             return chunk
-        if not self._copy.encoding:
+        if not self.copy.encoding:
             return edited(self._editors, chunk)
         return b"".join(edited(self._editors, piece) for piece in self._decoder.feed(chunk))
 

@@ -14,7 +14,7 @@ from deepwarm.dialects import Dialect
 from deepwarm.ledger import faults
 from deepwarm.pipeline.effects import Ask, Booked, Effect, Exchange, Relay, Response, Send
 from deepwarm.pipeline.feature import Answer
-from deepwarm.pipeline.watching import unwatched
+from deepwarm.pipeline.watching import Watching, unwatched
 from deepwarm.prompt import Reply
 from deepwarm.server.client import Header, Headers, HttpRequest, Refused
 from deepwarm.server.compression import Undecodable
@@ -47,7 +47,7 @@ class Driver:
     as_received: bytes
 
     def __post_init__(self) -> None:
-        self._copy = Copy(self.dialect)  # This reads the latest response from upstream.
+        self._copy: Copy | None = None  # This is reading the latest response from upstream.
         self._open: list[UpstreamResponse] = []
         self._streaming_early = False  # The client has a 200 already, to keep it waiting.
         self._error: Refused | None = None  # The client gets this instead of a response.
@@ -95,10 +95,10 @@ class Driver:
         for response in self._open:
             response.close()
         if pending:
-            gone = "shutdown" if self._copy.status else "no_answer"
-            reply = self._copy.reply("client_closed" if self.request.gone else gone)
-            reply = self._copy.watch.reviewed(reply)
-            result = reply if isinstance(pending, Relay) else Response(self._copy.status, reply)
+            copy = self._copy or Copy(self.dialect)
+            gone = "shutdown" if copy.status else "no_answer"
+            reply = copy.watch.reviewed(copy.reply("client_closed" if self.request.gone else gone))
+            result = reply if isinstance(pending, Relay) else Response(copy.status, reply)
             if isinstance(then := self._advance(exchange, result), Relay):
                 self._advance(exchange, then.response.reply)
 
@@ -120,7 +120,7 @@ class Driver:
             body, encoding = self.as_received, b"content-encoding"
             headers = [pair for pair in headers if pair[0] != encoding]
             headers += [pair for pair in self.request.headers if pair[0] == encoding]
-        self._copy = Copy(self.dialect)
+        self._copy = None
         try:
             if send.body is not None:  # Another vendor's model may well have this dialect there.
                 self.upstream.check_serves(self.dialect.NAME)
@@ -128,27 +128,30 @@ class Driver:
         except Refused as refusal:
             return Response(None, Reply(fault=refusal.code, detail=str(refusal)), refusal)
         self._open.append(response)
-        is_held_back = send.hold_back and response.status == 200
-        watching = send.watching if is_held_back else unwatched
-        self._copy = Copy(self.dialect, response.status, response.headers, watching)
-        if is_held_back:
+        if send.hold_back and response.status == 200:
+            copy = self._start_reading(response, send.watching)
             return await self._keep_alive_during(
-                self._hold_back(response), send.hold_back if self._copy.streamed else ""
+                self._hold_back(response, copy), send.hold_back if copy.streamed else ""
             )
         if response.status not in send.read_if:
             return Response(response.status, source=response)
-        self._copy.feed(await response.peek(_MAX_ERROR))
-        return Response(response.status, self._copy.reply(), response)
+        copy = self._start_reading(response)
+        copy.feed(await response.peek(_MAX_ERROR))
+        return Response(response.status, copy.reply(), response)
 
-    async def _hold_back(self, response: UpstreamResponse) -> Response:
-        def is_enough(chunk: bytes) -> bool:
-            self._copy.feed(chunk)
-            return self._copy.watch.ends_after(chunk)
-
+    def _start_reading(self, response: UpstreamResponse, watching: Watching = unwatched) -> Copy:
+        self._copy = Copy(self.dialect, response.status, response.headers, watching)
         response.gives_up = self._copy.watch.ends
+        return self._copy
+
+    async def _hold_back(self, response: UpstreamResponse, copy: Copy) -> Response:
+        def is_enough(chunk: bytes) -> bool:
+            copy.feed(chunk)
+            return copy.watch.ends_after(chunk)
+
         body = await response.peek(_MAX_HELD_BACK, is_enough)
-        reply = self._copy.reply()
-        if self._copy.watch.ending and not reply.message:  # Its last half event is no damage.
+        reply = copy.reply()
+        if copy.watch.ending and not reply.message:  # Its last half event is no damage.
             return Response(200, source=response)
         is_damaged = reply.damaged or len(body) > _MAX_HELD_BACK
         return Response(200, replace(reply, damaged=is_damaged), response)
@@ -158,12 +161,13 @@ class Driver:
         if response.status is None:
             return response
         with closing(response.source) as source:
+            copy = self._start_reading(source)
             try:
                 while chunk := await source.read():
-                    self._copy.feed(chunk)
+                    copy.feed(chunk)
             except Broken as error:
                 fault = str(error)
-        return Response(response.status, self._copy.reply(fault))
+        return Response(response.status, copy.reply(fault))
 
     async def _keep_alive_during(
         self, waiting: Coroutine[None, None, Response], by: str
@@ -197,8 +201,8 @@ class Driver:
         if status is None:
             self._error = response
             return reply
-        self._copy = copy = Copy(self.dialect, status, response.headers, relay.watching)
-        response.gives_up, edits = copy.watch.ends, [*copy.watch.edits, *relay.edits]
+        copy = self._start_reading(response, relay.watching)
+        edits = [*copy.watch.edits, *relay.edits]
         # A body of known length is here at once. If no edit wants it, it keeps its headers.
         is_here = edits and copy.has_a_length and not copy.streamed
         if is_here and len(body := await response.peek(_MAX_ERROR)) <= _MAX_ERROR:
@@ -222,7 +226,7 @@ class Driver:
     async def _pump(
         self, response: UpstreamResponse, delivery: Delivery, until_the_reply_ends: bool
     ) -> None:
-        copy, held_since = self._copy, inf
+        copy, held_since = delivery.copy, inf
         try:
             while chunk := await response.read():
                 if until_the_reply_ends:
@@ -249,8 +253,8 @@ class Driver:
                 raise self._error
             return await self._end_with_error(self._error.code, str(self._error))
         assert self._relaying
-        (response, delivery), copy = self._relaying, self._copy
-        if ending := copy.watch.ending:
+        response, delivery = self._relaying
+        if ending := (copy := delivery.copy).watch.ending:
             response.close()
             if is_clean := delivery.is_between_events:
                 await self.request.write(self.dialect.retry_event(ending.message))
