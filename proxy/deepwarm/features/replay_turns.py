@@ -51,7 +51,7 @@ class ReplayTurns(Feature):
 
 def _restores(written: Message, returned: Message, draft: Draft) -> bool:
     """Restore missing reasoning always, and shortened reasoning if that is cheaper than a miss."""
-    if returned.reasoning is None:
+    if returned.reasoning in (None, written.reasoning or ""):
         return True
     return _worth_carrying(_cut(written, returned), _size(written), draft)
 

@@ -34,11 +34,13 @@ class _Move(NamedTuple):
 
 def extra_texts(match: Match, prompt: Prompt, model: Model, kept: int) -> Iterator[Difference]:
     slots = match.parent.slots
-    entries = (
+    entries = [
         (at, entry.partition(" "))
         for at in match.absent
         for entry in ((slots[at].told or {}).get(EXTRA, ()) if at < kept else ())
-    )
+    ]
+    if not (entries or match.floating or match.extra):
+        return
     notes = [(at, place, text) for at, (place, _, text) in entries]
     yield from _no_longer_true([(at, text) for at, _, text in notes], match, prompt)
     told = {text: place for _, place, text in notes}  # The latest note on each text counts.

@@ -58,13 +58,15 @@ class Store:
             reply = prompt.messages[position]
             if age < _RECALLED:
                 recall(scope, prompt, position)
-            if (scope, hash(fingerprint(reply))) not in self._index:
+            if not (trees := self._index.get((scope, hash(fingerprint(reply))))):
                 continue
-            candidates = self._candidates(scope, prompt, position)
+            # Mostly only one tree has a call with this id, and then the request has no twins.
+            is_unique = reply.calls and len(trees) == 1
+            candidates = [trees] if is_unique else self._candidates(scope, prompt, position)
             match = self._best(candidates, prompt, received, position)
             if match and _is_related(match, reply, prompt):
                 match = _before_the_fork(match, prompt, position)
-                twins = self._twins(match, candidates, prompt, position)
+                twins = [] if is_unique else self._twins(match, candidates, prompt, position)
                 match = only_on_proof(match, twins, prompt)
                 match = match and self._with_retractions(match)
                 return match and _before_a_repeated_question(match, prompt, received)

@@ -96,6 +96,8 @@ def tool_change(
 
 def same_tools(old: Sequence[Tool], new: Sequence[Tool]) -> bool:
     """Whether two lists have the same tools, in any order."""
+    if old == new:
+        return True
     before, after = ({tool.definition: tool for tool in tools} for tools in (old, new))
     lost, gained = before.keys() - after, after.keys() - before
     return toolset(functions(map(before.__getitem__, lost))) == toolset(
