@@ -125,7 +125,7 @@ def _send(core: Core, attempt: Attempt) -> _Tried:
     refusals = core.provider.refusals
     response: Response = yield attempt.sending(core.runner, refusals if attempt.rewritten else ())
     if attempt.rewritten and _may_be_our_fault(attempt, response):
-        fallback = attempt.fallback(response.status)
+        fallback = attempt.fallback(core.runner, response.status)
         second: Response = yield fallback.sending(core.runner)
         if second.reply.fault in INTERRUPTIONS:
             return Attempt(attempt.request, fallback.body), second

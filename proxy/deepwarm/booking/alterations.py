@@ -108,8 +108,8 @@ def _edited(edit: Rewrite) -> Iterator[Alteration]:
         yield Alteration(feature, "tools", clipped(_tools(before.tools, after.tools), _MAX_TEXT))
     if before.malformed != after.malformed:
         yield Alteration(feature, "the request's fields", "Respelled as the API reads them.")
-    if before.asks_for_usage != after.asks_for_usage:
-        yield Alteration(feature, "the request's fields", "Asked for the stream's usage.")
+    for one in after.field_edits[len(before.field_edits) :]:
+        yield Alteration(feature, "the request's fields", one.description)
     calls = dict[str, tuple[int, str]]()
     for old, new in zip(before.tail, after.tail, strict=True):
         if old.upstream == new.upstream or old.client is None:

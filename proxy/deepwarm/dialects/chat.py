@@ -127,18 +127,6 @@ def write(prompt: Prompt, reuse: Reuse | None = None) -> Json:
     return _mend_request(request)
 
 
-def asking_for_usage(request: Json) -> Json:
-    return {**request, "stream_options": {**_stream_options(request), "include_usage": True}}
-
-
-def streams_without_usage(prompt: Prompt) -> bool:
-    return prompt.stream and not _stream_options(prompt.wire.value).get("include_usage")
-
-
-def _stream_options(request: Json) -> Json:
-    return options if isinstance(options := request.get("stream_options"), dict) else {}
-
-
 def headers_for(prompt: Prompt) -> tuple[tuple[bytes, bytes], ...]:
     return ()
 

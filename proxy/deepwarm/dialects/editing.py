@@ -42,13 +42,6 @@ class ReplyEdit:
         return []
 
 
-class WithoutUsage(ReplyEdit):
-    """A client that didn't ask for a Chat stream's usage may fail on an event without choices."""
-
-    def in_event(self, event: Json) -> list[Json] | None:
-        return [] if event.get("usage") and not event.get("choices") else None
-
-
 class ReplyEditor:
     """Cuts a reply's bytes into events, and puts each through an edit."""
 

@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from deepwarm.dialects import chat
-from deepwarm.dialects.editing import ReplyEdit, WithoutUsage
+from deepwarm.dialects.editing import ReplyEdit
 from deepwarm.dialects.swap import swapping
 from deepwarm.dialects.wire import Joined
 from deepwarm.pipeline import outgoing
@@ -30,10 +29,11 @@ class Attempt(NamedTuple):
     def of(cls, draft: Draft) -> Self:
         request, prompt = draft.request, draft.upstream()
         is_the_same, reuse = prompt == request.as_received, request.reuse
-        if is_the_same and not draft.asks_for_usage:
+        if is_the_same and not draft.field_edits:
             return cls(request, request.incoming.body, draft, prompt)
         fields = prompt.wire.value if is_the_same else outgoing.written(request, prompt, reuse)
-        fields = chat.asking_for_usage(fields) if draft.asks_for_usage else fields
+        for edit in draft.field_edits:
+            fields = edit.apply(fields)
         return cls(request, reuse.encode(fields, request.incoming.dialect.HISTORY), draft, prompt)
 
     @classmethod
@@ -43,16 +43,15 @@ class Attempt(NamedTuple):
         draft = Draft.of(request).open_tail() if request.prompt else None
         return cls(request, request.incoming.body if request.model else None, draft, request.prompt)
 
-    def fallback(self, status: int | None) -> Self:
+    def fallback(self, runner: Runner, status: int | None) -> Self:
         """The second try. If it passes, the conversation goes on without this one's rewrites."""
         second = self.unchanged(self.request, because="fallback")
         assert self.draft and second.draft
         if status and status >= 500:  # The fault may have had nothing to do with them.
             return second
-        # A budget depends on the usage, so asking for that is given up only if nothing else acted.
-        edits, applied = self.draft.rewrites, set(self.draft.applied)
-        asking = {e.feature for e in edits if e.before.asks_for_usage != e.after.asks_for_usage}
-        refused = self.draft.state.refused.union(applied - asking or applied)
+        applied = set(self.draft.applied)
+        last = {feature.name for feature in runner.features if feature.is_given_up_last}
+        refused = self.draft.state.refused.union(applied - last or applied)
         second.draft.state = replace(second.draft.state, refused=refused)
         return second
 
@@ -75,8 +74,7 @@ class Attempt(NamedTuple):
     def edits(self) -> list[ReplyEdit]:
         """What the reply needs, to be the one that the client asked for."""
         dialect, translator = self.request.incoming.dialect, self.translator
-        swaps = [swapping(dialect, translator)] if translator else []
-        return [*swaps, WithoutUsage()] if self.draft and self.draft.asks_for_usage else swaps
+        return [swapping(dialect, translator)] if translator else []
 
     @property
     def screened_for(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from msgspec import Struct, json, structs
 
 from deepwarm.context.notes import place_for_a_note
+from deepwarm.dialects.wire import Json
 from deepwarm.history.difference import WITHDRAWING, Difference
 from deepwarm.history.lessons import Key
 from deepwarm.history.step import FeatureState, Slot, as_sent
@@ -27,13 +28,20 @@ class Held(NamedTuple):
     news: Sequence[str]
 
 
+class FieldEdit(NamedTuple):
+    """A change to fields of the request that are no part of its prompt."""
+
+    description: str
+    apply: Callable[[Json], Json]
+
+
 class Snapshot(NamedTuple):
     """All that a rewrite can change."""
 
     tail: tuple[Slot, ...]
     tools: tuple[Tool, ...]
     malformed: bool
-    asks_for_usage: bool
+    field_edits: tuple[FieldEdit, ...]
 
 
 class Rewrite(NamedTuple):
@@ -81,7 +89,7 @@ class Draft(Struct, dict=True):
     failed: frozenset[str] = frozenset()  # These raised in a hook that changes nothing.
     warned_by: str | None = None
     translator: Translator | None = None
-    asks_for_usage: bool = False  # The client didn't ask for a stream's usage, and won't get it.
+    field_edits: tuple[FieldEdit, ...] = ()
     expected: Expected | None = None  # A feature has broken the prefix on purpose.
     lessons: tuple[tuple[Key, bytes], ...] = ()
     scratch: dict[str, Any] = {}  # For this request only, by feature.
@@ -99,7 +107,7 @@ class Draft(Struct, dict=True):
         return structs.replace(self, tail=list(self.tail), scratch=dict(self.scratch))
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(tuple(self.tail), self.tools, self.malformed, self.asks_for_usage)
+        return Snapshot(tuple(self.tail), self.tools, self.malformed, self.field_edits)
 
     def open_tail(self) -> Self:
         """Make a slot for each message past the kept ones.

@@ -19,7 +19,7 @@ from deepwarm.ledger.breaks import Expected
 from deepwarm.ledger.entries import Figures
 from deepwarm.ledger.ledger import Ledger
 from deepwarm.ledger.selection import FeatureTotals
-from deepwarm.pipeline.draft import Draft
+from deepwarm.pipeline.draft import Draft, FieldEdit
 from deepwarm.pipeline.request import Request
 from deepwarm.pipeline.translator import Translation
 from deepwarm.pipeline.watching import Ending, Watcher
@@ -29,7 +29,7 @@ from deepwarm.settings import Currency, Settings
 # A feature can import all the types of its hooks from here.
 __all__ = ["Answer", "Claim", "Currency", "Difference", "Draft", "Expected", "Feature", "Ledger"]
 __all__ += ["FeatureTotals", "Figures", "Offer", "Offering", "Request", "Section", "Translation"]
-__all__ += ["Ending", "Transcript", "Watcher"]
+__all__ += ["Ending", "FieldEdit", "Transcript", "Watcher"]
 _T = TypeVar("_T")
 
 
@@ -90,6 +90,8 @@ class Feature:
     switch: ClassVar[str] = ""  # The setting that turns it off, such as "rewrites.mend".
     positions: ClassVar[tuple[str, ...]] = ()  # If there are any, it is on only at these.
     needs_state_file = ""  # If it can't work without a state file, this tells the user why.
+    # After upstream has refused a request, it is turned off only if no other feature had acted.
+    is_given_up_last: ClassVar[bool] = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -129,7 +131,7 @@ class Feature:
         return False
 
     def rewrite(self, draft: Draft) -> bool:
-        """Edit the tail or the tools, and say whether anything changed."""
+        """Edit the tail, the tools or the other fields, and say whether anything changed."""
         return False
 
     def watch(self, draft: Draft, transcript: Transcript) -> Watcher | None:

@@ -23,24 +23,19 @@ from deepwarm.pipeline.draft import Draft, Held, Holds
 from deepwarm.pipeline.feature import Claim, Feature
 from deepwarm.prompt import Message, Prompt
 from deepwarm.settings import Rewrites
-from deepwarm.text.compare import digest
 from deepwarm.text.tokens import estimate
 from deepwarm.tools.calls import pair_calls
 
 # These are keys of a note's memory: whether it counts toward the cap, and which feature held each
 # slot that it tells of.
 _CAPPED, _TOLD_BY = "capped", "told_by"
-RULES = "holding"  # This key of a step's memory has the `rules_of` the settings of its time.
 _Claims = dict[str, list[Claim]]  # By feature.
 
 
-def rules_of(settings: Rewrites) -> str:
-    """A hash of the settings that decide what may be held."""
-    marks = ([mark.pattern for mark in kind] for kind in (settings.volatile, settings.never_hold))
-    return digest(repr((settings.hold, settings.freeze_timestamps, *marks)))
-
-
-def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds:
+def hold(
+    draft: Draft, features: Sequence[Feature], settings: Rewrites, has_the_same_rules: bool
+) -> Holds:
+    """Without the same rules, the parent's holds were made by another release or other settings."""
     match, differences = draft.request.match, draft.request.differences
     assert match and differences
     kept = len(match.current)
@@ -51,7 +46,6 @@ def hold(draft: Draft, features: Sequence[Feature], settings: Rewrites) -> Holds
     unedited = _break_point(draft, features, losses, kept)
     limit = unedited if draft.is_a_retry else min(unedited, own_notes_end(match, found))
     because = ""
-    has_the_same_rules = match.parent.state.memory.get(RULES) == rules_of(settings)
     if not has_the_same_rules:
         unfit = _held_by_other_rules(draft, features, differences)
         if unfit and min(unfit) < limit:

@@ -13,7 +13,7 @@ from deepwarm.ledger.entries import Figures
 from deepwarm.ledger.ledger import Ledger
 from deepwarm.pipeline.draft import Draft, Holds, Rewrite, Snapshot
 from deepwarm.pipeline.feature import Answer, Feature, Offering
-from deepwarm.pipeline.holding import RULES, hold, rules_of
+from deepwarm.pipeline.holding import hold
 from deepwarm.pipeline.request import Request
 from deepwarm.pipeline.translator import Translator
 from deepwarm.pipeline.watching import Watch
@@ -22,12 +22,13 @@ from deepwarm.settings import Settings
 from deepwarm.text.tracebacks import log_exception
 
 Question = tuple[str, Prompt]  # A feature's name, and what it wants to ask upstream.
+_RULES = "holding"  # This key of a step's memory has the `Rewrites.hold_rules` of its time.
 
 
 class Runner:
     def __init__(self, settings: Settings, features: Sequence[Feature]) -> None:
         self.features, self._settings = features, settings
-        self._rules = rules_of(settings.rewrites)
+        self._rules = settings.rewrites.hold_rules
         self._by_hook: dict[str, list[Feature]] = {}
 
     def _with(self, hook: str, refused: frozenset[str] = frozenset()) -> list[Feature]:
@@ -36,7 +37,8 @@ class Runner:
             has_dry_runs = hook in ("prepare", "rewrite", "finish")
             found = (f for f in self.features if f.enabled and f.has(hook))
             self._by_hook[hook] = [f for f in found if has_dry_runs or not f.dry_run]
-        return [feature for feature in self._by_hook[hook] if feature.name not in refused]
+        features = self._by_hook[hook]
+        return [one for one in features if one.name not in refused] if refused else features
 
     def recast(self, request: Request, ending_in: Callable[[Prompt], list[Step]]) -> Request:
         for feature in self._with("recast", request.refused):
@@ -54,8 +56,8 @@ class Runner:
         offerings = _offerings(self._with("offer", refused), draft)
         draft.state = replace(draft.state, offers={n: o.offer for n, o in offerings.items()})
         if request.match and request.match.proven:
-            draft.holds = hold(draft, self._with("hold", refused), self._settings.rewrites)
-        draft.remember(RULES, self._rules)
+            draft.holds = self._hold(draft, refused)
+        draft.remember(_RULES, self._rules)
         prepared = []
         for feature in self._with("prepare", refused):
             if (yield from self._prepare(feature, draft)):
@@ -77,15 +79,22 @@ class Runner:
         parent = replace(match.parent, state=replace(match.parent.state, offers=offers))
         draft = Draft.of(replace(request, match=dataclasses.replace(match, parent=parent)))
         draft.state = replace(draft.state, offers=offers)
-        return hold(draft, self._with("hold", refused), self._settings.rewrites)
+        return self._hold(draft, refused)
+
+    def _hold(self, draft: Draft, refused: frozenset[str]) -> Holds:
+        has_the_same_rules = draft.request.inherited.memory.get(_RULES) == self._rules
+        return hold(draft, self._with("hold", refused), self._settings.rewrites, has_the_same_rules)
 
     def holding(self, position: str) -> "Runner":
         """This runner with another setting of `rewrites.hold`, to rehearse with."""
         rewrites = self._settings.rewrites.model_copy(update={"hold": position})
         settings = self._settings.model_copy(update={"rewrites": rewrites})
-        # The other features are kept, since making one may read a file.
-        remade = (type(f)(settings) if "rewrites" in f.switch else f for f in self.features)
-        return Runner(settings, list(remade))
+        # Making a feature may read a file, so only those that depend on this setting are made anew.
+        features = [
+            type(one)(settings) if one.has("hold") or one.switch == "rewrites.hold" else one
+            for one in self.features
+        ]
+        return Runner(settings, features)
 
     def _prepare(self, feature: Feature, draft: Draft) -> Generator[Question, Reply, bool]:
         target = draft.copy() if feature.dry_run else draft

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from deepwarm.settings import DEFAULT_CURRENCY, DEFAULT_HOST, DEFAULT_PORT, Currency, SetupError
+from deepwarm.text.compare import digest
 
 Price = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -130,6 +131,12 @@ class Rewrites(Table):
     system_in_place: bool = True
     mend: bool = True
     error_hints: bool = True
+
+    @property
+    def hold_rules(self) -> str:
+        """A hash of the settings that decide what may be held. Each step stores it."""
+        marks = ([mark.pattern for mark in kind] for kind in (self.volatile, self.never_hold))
+        return digest(repr((self.hold, self.freeze_timestamps, *marks)))
 
 
 class Guard(Table):
