@@ -34,6 +34,12 @@ def too_large() -> Refused:
     return Refused(413, "request_too_large", f"the request body is over {MAX_BODY >> 20} MiB.")
 
 
+def _key_in(headers: Headers) -> bytes:
+    """Return the API key from any header. Several keys are joined with spaces."""
+    values = (value.split() for name, value in headers if name in _CREDENTIALS)
+    return b" ".join(sorted({words[-1] for words in values if words}))
+
+
 class HttpRequest:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
@@ -45,17 +51,12 @@ class HttpRequest:
             self.path, raw_path = "/chat/completions", b"/chat/completions"
         self.target: bytes = raw_path + (b"?" + query if query else b"")
         self.by_name: dict[bytes, bytes] = dict(self.headers)
+        self.key = _key_in(self.headers)
         self._receive, self._send = receive, send
         self.started = self.gone = False
 
     def header(self, name: bytes) -> str:
         return self.by_name.get(name, b"").decode("latin-1").strip()
-
-    @property
-    def key(self) -> bytes:
-        """Return the API key from any header. Several keys are joined with spaces."""
-        values = (value.split() for name, value in self.headers if name in _CREDENTIALS)
-        return b" ".join(sorted({words[-1] for words in values if words}))
 
     def replace_keys(self, keys: dict[bytes, bytes]) -> None:
         """Give each header that has a key its replacement, or drop it if there is none."""
@@ -66,6 +67,7 @@ class HttpRequest:
             for name, words in given
             if words and words[-1] in keys
         ]
+        self.key = _key_in(self.headers)
 
     async def body(self) -> bytes:
         declared = self.header(b"content-length")

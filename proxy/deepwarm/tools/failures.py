@@ -16,7 +16,7 @@ from deepwarm.tools.remarks import split_ending, without_remarks
 
 _SHORT = 3000  # A result with more characters is output, even if it begins like an error.
 _EDGE = 400  # Agents report an exit code or a status within this many characters of either end.
-_MAX_JSON = 256_000
+_JSON, _MAX_JSON = ("{", "["), 256_000
 
 _EXIT_WORDS = (
     r"(?:exit[ _]?(?:code|status)|return[ _]?code"
@@ -141,7 +141,7 @@ def failed(call: Call, result: Message, settings: Guard = _DEFAULTS) -> bool:
     if result.flagged is False or _NOTHING_FOUND.match(text) or _DECLINED.match(text):
         return False
     value = _parse(text)
-    if value is None:
+    if value is None and text.startswith(_JSON):
         value = _parse(split_ending(without_remarks(text))[0])
     code = None if is_reader(call) else _exit_code(text, value)
     if code == 1 and _SEARCH_COMMAND.search(_QUOTED.sub("", command_of(call))):
@@ -204,7 +204,7 @@ def command_of(call: Call) -> str:
 
 
 def _parse(text: str) -> Any:
-    if text.startswith(("{", "[")) and len(text) < _MAX_JSON:
+    if text.startswith(_JSON) and len(text) < _MAX_JSON:
         try:
             return msgspec.json.decode(text)
         except (ValueError, RecursionError):
