@@ -1,6 +1,9 @@
 import pytest
 
 from deepwarm.context.clocks import has_hardly_moved, moves_like_a_clock
+from deepwarm.context.drift import Drift, drift
+from deepwarm.context.fact_changes import has_only_ticked
+from deepwarm.context.fact_kinds import TIME
 from deepwarm.context.facts import outline
 
 
@@ -99,3 +102,34 @@ def test_only_a_few_minutes_of_the_same_day_can_wait(earlier, later, can_wait):
 )
 def test_a_bare_label_is_a_clock_only_if_it_moves_like_one(earlier, later, hours, is_a_clock):
     assert moves_like_a_clock(earlier, later, hours * 3600) is is_a_clock
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Be brief.\nCurrent time: 10:00", "Be brief.\nCurrent time: 10:04"),
+        ("Be brief. It is now 09:59:58. Use tabs.", "Be brief. It is now 10:00:03. Use tabs."),
+        ("当前时间：2026年8月8日 14时03分\n请简短。", "当前时间：2026年8月8日 14时05分\n请简短。"),
+        ("# Current time\n10:00\n\n# Rules", "# Current time\n10:01\n\n# Rules"),
+    ],
+)
+def test_the_quick_test_for_a_tick_agrees_with_reading_the_whole_block(old, new):
+    assert has_only_ticked(outline(old), new)
+    assert drift([old], [new], list) == Drift({TIME}, told=[old])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Current time: 10:00", "Current time: 10:00"),
+        ("Current time: 10:00", "Current time: 10:05"),
+        ("Current time: 2026-03-01 23:59", "Current time: 2026-03-02 00:00"),
+        ("Current time: 10:00 UTC+1", "Current time: 10:01 UTC+2"),
+        ("Current time: 10:00\nLimit: 5", "Current time: 10:01\nLimit: 9"),
+        ("Limit: 5\nCurrent time: 10:00", "Limit: 9\nCurrent time: 10:01"),
+        ("Stop at 10:00.\nCurrent time: 10:00", "Stop at 10:01.\nCurrent time: 10:00"),
+        ("Stop if it is now 10:00; it is now 10:00", "Stop if it is now 10:01; it is now 10:00"),
+    ],
+)
+def test_any_other_change_is_more_than_a_tick(old, new):
+    assert not has_only_ticked(outline(old), new)

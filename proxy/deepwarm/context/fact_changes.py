@@ -9,6 +9,7 @@ from typing import NamedTuple
 from deepwarm.context.clocks import has_hardly_moved
 from deepwarm.context.fact_kinds import TIME
 from deepwarm.context.facts import Fact, Outline
+from deepwarm.text.values import masked
 
 # These are the old and the new facts, by their kind, label and place.
 _Versions = dict[tuple[str, str, int], tuple[list[Fact], list[Fact]]]
@@ -41,6 +42,19 @@ def fact_changes(old: Side, new: Side) -> list[FactChange] | None:
         for fact in facts:
             versions[fact.kind, fact.label, bisect_left(rules, fact.first)][index].append(fact)
     return None if _a_fact_has_moved(versions) else list(_differing(versions))
+
+
+def has_only_ticked(old: Outline, new: str) -> bool:
+    """Whether a block is as it was, but for the digits of one clock that can wait.
+
+    That is true of most requests with a clock, and this tells it without outlining the new block.
+    """
+    for start, end, kind in old.fact_spans if len(old.block) == len(new) else ():
+        if kind == TIME and (was := old.block[start:end]) != (now := new[start:end]):
+            # A rule may have the same words as the clock, and then the span could be the rule's.
+            is_all = old.block.count(was) == 1 and new == old.block[:start] + now + old.block[end:]
+            return is_all and masked(was) == masked(now) and has_hardly_moved(was, now)
+    return False
 
 
 def _differing(versions: _Versions) -> Iterator[FactChange]:

@@ -90,6 +90,7 @@ class Outline:
             line = self.rule_lines[at]
         return ""
 
+    @cached_property
     def fact_spans(self) -> list[tuple[int, int, str]]:
         """Where in the block each stretch of a fact starts and ends, without any rule beside it."""
         starts, rules, spans = self.starts, set(self.rule_lines), []

@@ -13,6 +13,8 @@ from operator import attrgetter
 
 from deepwarm.context.changes import Changes
 from deepwarm.context.drift import Drift, drift
+from deepwarm.context.fact_changes import has_only_ticked
+from deepwarm.context.fact_kinds import TIME
 from deepwarm.context.facts import Outline, outline
 from deepwarm.context.floating import without
 from deepwarm.context.redactions import loses_a_labelled_credential, loses_a_stated_credential
@@ -150,6 +152,10 @@ class Differences:
             return None
         known = self._blocks(old) if told is None else told
         known = match.datelines[index].among(known) if index in match.datelines else known
+        is_a_prompt = old.role in INSTRUCTING and len(known) == 1 and not match.marks.never_held
+        if is_a_prompt and new and has_only_ticked(outline(known[0]), new.text):
+            ticked = Drift({TIME}, told=list(known))
+            return Difference("context", index, old, new, known, ticked, changes=self.changes)
         edit = Difference("edit", index, old, new, known, changes=self.changes)
         found = None if edit.change.is_too_large else self._drift(index, old, new, known)
         if told is not None and found == Drift(told=list(known)):

@@ -132,7 +132,7 @@ def _parts(draft: Draft, volatile: Marked) -> list[_Part]:
 def _parts_of(text: str, message: int, volatile: Marked) -> Iterator[_Part]:
     varying = [(start, end, _MARKED) for start, end in volatile.spans(text)]
     done = 0
-    for start, end, kind in sorted(varying + outline(text).fact_spans()):
+    for start, end, kind in sorted(varying + outline(text).fact_spans):
         if start >= done:
             yield from map(_Part, text[done:start].splitlines(keepends=True))
             yield _Part(text[start:end], kind, message, start)
