@@ -11,6 +11,7 @@
 from itertools import islice
 
 from deepwarm.features.guard.moves import reader_for
+from deepwarm.features.guard.repeats import Runaways
 from deepwarm.features.guard.retries import Retries
 from deepwarm.features.guard.rules import Judge
 from deepwarm.features.guard.speakers import ends_in_new_words
@@ -79,10 +80,9 @@ class Guard(_Watcher):
         settings, prompt = self.settings.guard, request.prompt
         if prompt is None or request.skipped_because or settings.mode == "warn":
             return None
-        # Without a stream a runaway can't be ended, and is paid in full. So it gets one try less.
         times = self._retries.runaways(request)
-        if times and times + (not prompt.stream) >= settings.stop_after:
-            return answer_to_runaways(self.name, request, times)
+        if times and (loop := self._judge.among_retries(Runaways(times, prompt.stream))):
+            return answer_to_runaways(self.name, request, loop)
         if self._is_all_news(request, len(prompt.messages), self._judge.reach):
             return None
         if not (moves := self._reader.latest(prompt, self._judge.reach)):

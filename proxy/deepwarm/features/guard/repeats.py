@@ -99,6 +99,26 @@ class Window:
         return Loop(count, length, what, advice, stale=True)
 
 
+class Resumption(NamedTuple):
+    """The moves since a stop, which all belong to the loop that was stopped."""
+
+    keys: list[int]
+    has_failed: bool  # The newest of them has.
+    is_automatic: bool  # A program, and not a person, seems to have told the model to go on.
+
+    @property
+    def loop(self) -> Loop:
+        what = "The loop that was stopped has resumed."
+        return Loop(self.keys.count(self.keys[-1]), len(self.keys), what, resumed=True)
+
+
+class Runaways(NamedTuple):
+    """The replies to one request that have run away in a row."""
+
+    times: int
+    is_streamed: bool
+
+
 def different_failures(window: Window) -> Loop | None:
     count = window.fruitless
     what = f"The last {count} rounds of tool calls all failed."
@@ -202,6 +222,27 @@ def searches_with_one_result(window: Window) -> Loop | None:
     count = len({gist.calls for gist in run if gist.found == found})
     what = f"The last {count} searches all gave the same result."
     return Loop(count, len(run), what, _ON_PURPOSE)
+
+
+def resumed_for_a_program(again: Resumption) -> Loop | None:
+    return again.loop if again.is_automatic else None
+
+
+def resumed_failure(again: Resumption) -> Loop | None:
+    return again.loop if again.has_failed else None
+
+
+def resumed_success(again: Resumption) -> Loop | None:
+    return None if again.has_failed else again.loop
+
+
+def runaways(found: Runaways) -> Loop:
+    what = f"The model's reasoning ran away {found.times} times in a row on this request."
+    return Loop(found.times, 0, what)
+
+
+def runaways_without_a_stream(found: Runaways) -> Loop | None:
+    return None if found.is_streamed else runaways(found)
 
 
 def stale_run(items: Sequence[_T]) -> Sequence[_T]:

@@ -16,30 +16,30 @@ from deepwarm.prompt import Reply
 _QUIET_SECONDS = 1800  # A try that comes this long after the last one is no automatic retry.
 
 
-class _Runaways(NamedTuple):
+class _Streak(NamedTuple):
     times: int = 0
     at: float = 0
 
 
 class Retries:
     def __init__(self) -> None:
-        self._runaways: LRUCache[int, _Runaways] = LRUCache(1024)
+        self._streaks: LRUCache[int, _Streak] = LRUCache(1024)
         self._latest_at = 0.0
 
     def runaways(self, request: Request) -> int:
         """How many replies to this request have run away in a row."""
         if request.incoming.at - self._latest_at >= _QUIET_SECONDS:
             return 0  # This spares nearly all requests the work of making a key.
-        known = self._runaways.get(_key(request))
+        known = self._streaks.get(_key(request))
         return known.times if known and request.incoming.at - known.at < _QUIET_SECONDS else 0
 
     def record(self, request: Request, reply: Reply) -> None:
         if reply.fault == RUNAWAY:
             times = self.runaways(request) + 1
-            self._runaways[_key(request)] = _Runaways(times, request.incoming.at)
+            self._streaks[_key(request)] = _Streak(times, request.incoming.at)
             self._latest_at = request.incoming.at
         elif reply.message and self.runaways(request):
-            self._runaways.pop(_key(request), None)
+            self._streaks.pop(_key(request), None)
 
 
 def _key(request: Request) -> int:

@@ -4,38 +4,49 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf as never
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
 from deepwarm.features.guard import repeats
 from deepwarm.features.guard.moves import Gist, Move
-from deepwarm.features.guard.repeats import Loop, Window
+from deepwarm.features.guard.repeats import Loop, Resumption, Runaways, Window
 from deepwarm.features.guard.trail import Trail
 from deepwarm.features.guard.waits import PAUSE_SECONDS, replied_at
 from deepwarm.pipeline.feature import Request
 from deepwarm.settings import Guard
 
+_Evidence = TypeVar("_Evidence")
 _LEAST_REACH = 256
 _STOPS_CHECKED = 4  # An earlier stop is looked for at this many of the latest user messages.
 
 
-class Rule(NamedTuple):
-    counts: Callable[[Window], Loop | None]
+class Rule(NamedTuple, Generic[_Evidence]):
+    counts: Callable[[_Evidence], Loop | None]
     warn_at: float
     stop_at: float
-    unless: Callable[[Window], bool] | None = None
+    unless: Callable[[_Evidence], bool] | None = None
 
 
-def rules(settings: Guard) -> list[Rule]:
-    """Return the table. The first rule that stops wins, or else the first rule that warns."""
+class Rules(NamedTuple):
+    """In each part, the first rule that stops wins, or else the first rule that warns."""
+
+    for_moves: list[Rule[Window]]
+    after_a_stop: list[Rule[Resumption]]
+    for_retries: list[Rule[Runaways]]
+
+
+def rules(settings: Guard) -> Rules:
     warn, stop, stop_varied = settings.warn_after, settings.stop_after, settings.stop_after_varied
     warn_rounds, stop_rounds = settings.repeat_warn_after, settings.repeat_stop_after
     patience = 2 * warn_rounds  # A call that may be waiting for something gets this many tries.
     # A long cycle gets about as many moves as a short one, and so fewer rounds.
     warn_moves, stop_moves = (repeats.SHORT_CYCLE * (n - 1) for n in (warn_rounds, stop_rounds))
+    stop_again, stop_rounds_again = (max(limit // 2, 2) for limit in (stop, stop_rounds))
+    # Without a stream a runaway can't be ended, and is paid in full. So it gets one try less.
+    stop_sooner = max(stop - 1, 1)
     # fmt: off
-    return [
+    return Rules([
         #    What repeats                            Warn at          Stop at          Defaults
         Rule(repeats.different_failures,             warn,            never),        # 3
         Rule(repeats.same_failure,                   warn,            stop),         # 3, 4
@@ -50,8 +61,29 @@ def rules(settings: Guard) -> list[Rule]:
         Rule(repeats.one_call_with_any_errors,       patience + warn, patience + stop_rounds,
              unless=repeats.tries_show_progress),                                    # 13, 40
         Rule(repeats.searches_with_one_result,       3 * warn_rounds, never),        # 15
-    ]
+    ], after_a_stop=[
+        Rule(repeats.resumed_for_a_program,          never,           1),
+        Rule(repeats.resumed_failure,                never,           stop_again),   # 2
+        Rule(repeats.resumed_success,                never,           stop_rounds_again),  # 15
+    ], for_retries=[
+        Rule(repeats.runaways,                       never,           stop),         # 4
+        Rule(repeats.runaways_without_a_stream,      never,           stop_sooner),  # 3
+    ])
     # fmt: on
+
+
+def _apply(table: list[Rule[_Evidence]], evidence: _Evidence) -> Loop | None:
+    loops = [
+        loop._replace(stop=loop.times >= rule.stop_at)
+        for rule in table
+        if (loop := rule.counts(evidence)) and loop.times >= min(rule.warn_at, rule.stop_at)
+        if not (rule.unless and rule.unless(evidence))
+    ]
+    winner = max(loops, key=lambda loop: loop.stop, default=None)
+    if winner and winner.stale:
+        # The rules for stale moves all count one run, and the first describes that run best.
+        return next(loop for loop in loops if loop.stale)._replace(stop=winner.stop)
+    return winner
 
 
 class Judge:
@@ -89,18 +121,8 @@ class Judge:
                 if (loop := self._verdicts[key]) and not move.ends_in_a_message:
                     yield move, loop
 
-    def _apply(self, window: Window) -> Loop | None:
-        loops = [
-            loop._replace(stop=loop.times >= rule.stop_at)
-            for rule in self._rules
-            if (loop := rule.counts(window)) and loop.times >= min(rule.warn_at, rule.stop_at)
-            if not (rule.unless and rule.unless(window))
-        ]
-        winner = max(loops, key=lambda loop: loop.stop, default=None)
-        if winner and winner.stale:
-            # The rules for stale moves all count one run, and the first describes that run best.
-            return next(loop for loop in loops if loop.stale)._replace(stop=winner.stop)
-        return winner
+    def among_retries(self, runaways: Runaways) -> Loop | None:
+        return _apply(self._rules.for_retries, runaways)
 
     def _since_a_person(self, moves: Sequence[Move]) -> Loop | None:
         """Apply the rules to the moves since a person last said something new.
@@ -114,7 +136,8 @@ class Judge:
             moves = moves[max(first_said.values()) :]
         elif spoken:
             moves = moves[spoken[-1][1] + 1 :]
-        return self._apply(Window([move.gist for move in moves], moves, self._most_failures))
+        window = Window([move.gist for move in moves], moves, self._most_failures)
+        return _apply(self._rules.for_moves, window)
 
     def _in_the_history(self, moves: Sequence[Move]) -> Loop | None:
         newest = moves[-1].gist
@@ -133,7 +156,7 @@ class Judge:
         if newest.words or trail.compacted or not is_longer:
             return None
         gists = [Gist(p.key, calls=p.key, failed=p.failed, waits=p.waits) for p in prints]
-        loop = self._apply(Window(gists, compacted=[p.compacted for p in prints]))
+        loop = _apply(self._rules.for_moves, Window(gists, compacted=[p.compacted for p in prints]))
         resumed = any(gist.key == trail.stopped for gist in repeats.stale_run(gists))
         return loop and loop._replace(resumed=resumed)
 
@@ -143,7 +166,7 @@ class Judge:
         For example, `read a.py` fails four times and is stopped. After a program's "Validation
         failed", the next such failure is stopped. After a person's "Try again", the second one is.
         """
-        newest, settings = moves[-1].gist, self._settings
+        newest = moves[-1].gist
         if newest.waits or (newest.words and all(m.gist.words != newest.words for m in moves[:-1])):
             return None
         spoken = [at for at, move in enumerate(moves[:-1]) if move.gist.words][-_STOPS_CHECKED:]
@@ -157,10 +180,9 @@ class Judge:
                 return loop._replace(resumed=automatic or newest.key in keys)
             since = [move.gist.key for move in moves[at + 1 :]]
             if keys.issuperset(since) and (not newest.words or moves[-1].sounds_automatic):
-                limit = settings.stop_after if newest.failed else settings.repeat_stop_after
-                if (tries := since.count(newest.key)) >= max(limit // 2, 2) or automatic:
-                    what = "The loop that was stopped has resumed."
-                    return Loop(tries, len(since), what, stop=True, resumed=True)
+                again = Resumption(since, newest.failed, automatic)
+                if resumed := _apply(self._rules.after_a_stop, again):
+                    return resumed
         return None
 
     def _stopped_keys(self, moves: Sequence[Move]) -> set[int]:

@@ -41,11 +41,10 @@ def answer(by: str, request: Request, loop: Loop, move: Move, as_error: bool) ->
     return Answer(by, 200, content_type, body, explanation, evidence)
 
 
-def answer_to_runaways(by: str, request: Request, times: int) -> Answer:
-    what = f"The model's reasoning ran away {times} times in a row on this request."
+def answer_to_runaways(by: str, request: Request, loop: Loop) -> Answer:
     way_on = "To go on, send a new message, or choose another model or effort."
-    text = f"{STOP_OPENING} this turn without asking the model. {what} {way_on}"
-    return Answer.error(by, request, text)._replace(explanation=f"{what} {way_on}")
+    text = f"{STOP_OPENING} this turn without asking the model. {loop.what} {way_on}"
+    return Answer.error(by, request, text)._replace(explanation=f"{loop.what} {way_on}")
 
 
 def _as_a_block(text: str) -> str:
