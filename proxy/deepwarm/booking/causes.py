@@ -6,7 +6,7 @@ changed line may be a harmless date, or one of deepwarm's notes. So a cause is r
 own prompts, and off the differences that nothing held.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec import structs
 
@@ -14,33 +14,29 @@ from deepwarm.context.changes import quotes
 from deepwarm.history.difference import Difference
 from deepwarm.history.layout import Overlap, place_of, rendered_calls
 from deepwarm.ledger.breaks import Cause, Class
-from deepwarm.prompt import INSTRUCTING, Message, Prompt, Tool
+from deepwarm.prompt import INSTRUCTING, Prompt, Tool
 from deepwarm.text.display import first_few
 from deepwarm.tools.toolsets import same_tools
 
-Parted = Mapping[Class, Sequence[Cause] | Difference]
 _MAX_NAMED = 12
 
 
-def parted(compared: Overlap, old_model: str, new_model: str) -> Parted:
-    """Where two prompts part in each class, in the order of rendering. Appending is no change."""
-    old, new, was, now, *_ = compared
-    found: dict[Class, Sequence[Cause] | Difference] = {}
-    if old_model != new_model:
-        found["model"] = [Cause("model", "model-switch", "model", old_model, new_model)]
-    found["settings"] = _of_settings(old, new)
-    if not compared.same_system:
-        found["system-prompt"] = first = _messages_at(was.system, now.system, compared.system)
-        if compared.system >= max(len(was.system), new.lead):  # The model moved it to the top.
-            cause = cause_of("system-prompt", first)
-            found["system-prompt"] = [structs.replace(cause, cause="system-message-added")]
-    found["tool-schema"] = _of_tools(was.tools, now.tools)
-    if compared.history < len(was.history):
-        found["conversation-history"] = _messages_at(was.history, now.history, compared.history)
-    return {kind: how for kind, how in found.items() if how}
+def parted(compared: Overlap) -> list[Class]:
+    """The classes in which two prompts part, in the order of rendering. Appending is no change."""
+    was, now = ([tool.definition for tool in side.tools] for side in (compared.was, compared.now))
+    differs: dict[Class, bool] = {
+        "model": len(set(compared.models)) > 1,
+        "settings": compared.old.options != compared.new.options,
+        "system-prompt": not compared.same_system,
+        "tool-schema": was != now,
+        "conversation-history": compared.history < len(compared.was.history),
+    }
+    return [kind for kind in differs if differs[kind]]
 
 
-def clients_causes(upstream: Parted, client: Parted, unheld: Sequence[Difference]) -> list[Cause]:
+def clients_causes(
+    upstream: Sequence[Class], client: Overlap, unheld: Sequence[Difference]
+) -> list[Cause]:
     """It is empty if the upstream prompts part only where deepwarm has changed or released text."""
     first: dict[Class, Difference] = {}
     for one in unheld:
@@ -49,23 +45,22 @@ def clients_causes(upstream: Parted, client: Parted, unheld: Sequence[Difference
             first.setdefault("system-prompt" if is_a_prompt else "conversation-history", one)
     # Editing a message drops the notes after it. A change of the system prompt that such a note had
     # told then looks new, but is not the cause.
-    is_old_news = "system-prompt" not in client and "conversation-history" in first
+    is_old_news = client.same_system and "conversation-history" in first
     if is_old_news and (opening := first.get("system-prompt")) and opening.slot == 0:
         del first["system-prompt"]
     found: list[Cause] = []
     for kind in ("model", "settings", "system-prompt", "tool-schema", "conversation-history"):
         # A line that a note had added breaks at that note, which is in the history.
-        has_parted = kind in upstream or (kind == "system-prompt" and kind in first)
-        if kind in first and has_parted:
+        if kind in first and (kind in upstream or kind == "system-prompt"):
             found.append(cause_of(kind, first[kind]))
-        elif has_parted and not isinstance(how := client.get(kind, ()), Difference):
-            found += how
+        elif kind in upstream and kind in parted(client):
+            found += _of_the_setup(kind, client)
     return found
 
 
-def first_cause(found: Parted) -> Cause:
-    kind, how = next(iter(found.items()))
-    return cause_of(kind, how) if isinstance(how, Difference) else how[0]
+def first_cause(kind: Class, openings: Overlap) -> Cause:
+    """Why two conversations don't share an opening. Neither continues the other."""
+    return next(iter(_of_the_setup(kind, openings)), None) or _of_the_system_prompt(openings)
 
 
 def cause_of(kind: Class, how: Difference) -> Cause:
@@ -91,9 +86,24 @@ def cause_of(kind: Class, how: Difference) -> Cause:
     return Cause(kind, how.cause, f"{place}, {part}", *quotes(*parts.get(part, ("", ""))))
 
 
-def _messages_at(old: Sequence[Message], new: Sequence[Message], index: int) -> Difference:
-    was, now = (side[index] if index < len(side) else None for side in (old, new))
-    return Difference("history", old=was, new=now)
+def _of_the_setup(kind: Class, compared: Overlap) -> list[Cause]:
+    """The causes that lie in how a whole prompt is rendered, and not in one message's text."""
+    if kind == "model":
+        return [Cause(kind, "model-switch", "model", *compared.models)]
+    if kind == "settings":
+        return _of_settings(compared.old, compared.new)
+    if kind == "tool-schema":
+        return _of_tools(compared.was.tools, compared.now.tools)
+    is_hoisted = compared.system >= max(len(compared.was.system), compared.new.lead)
+    if kind == "system-prompt" and is_hoisted:
+        return [structs.replace(_of_the_system_prompt(compared), cause="system-message-added")]
+    return []
+
+
+def _of_the_system_prompt(compared: Overlap) -> Cause:
+    sides, at = (compared.was.system, compared.now.system), compared.system
+    was, now = (side[at] if at < len(side) else None for side in sides)
+    return cause_of("system-prompt", Difference("history", old=was, new=now))
 
 
 def _of_settings(old: Prompt, new: Prompt) -> list[Cause]:
@@ -111,8 +121,6 @@ def _of_settings(old: Prompt, new: Prompt) -> list[Cause]:
 
 def _of_tools(old: Sequence[Tool], new: Sequence[Tool]) -> list[Cause]:
     """One cause each for the tools that were added, removed and changed. It quotes the first."""
-    if [tool.definition for tool in old] == [tool.definition for tool in new]:
-        return []
     was, now = ({tool.name: tool for tool in tools} for tools in (old, new))
     differing: dict[str, list[str]] = {}
     for name in now | was:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from deepwarm.booking.causes import Parted, cause_of, clients_causes, first_cause, parted
+from deepwarm.booking.causes import cause_of, clients_causes, first_cause, parted
 from deepwarm.booking.suggested_marks import suggest
 from deepwarm.context.redactions import loses_a_credential
 from deepwarm.history.comparison import Differences
@@ -19,6 +19,7 @@ from deepwarm.ledger.breaks import (
     OWN_CAUSES,
     Break,
     Cause,
+    Class,
     HeldBy,
     advice,
     beyond_hits,
@@ -71,11 +72,12 @@ class Diagnosis:
 
     def _of_a_continuation(self, match: Match) -> CacheEffect:
         draft, parent = self.draft, match.parent
-        compared = lined_up = compare(parent.upstream, self.sent, draft.model)
+        compared = lined_up = compare(parent.upstream, parent.model, self.sent, draft.model)
         if match.unedited and not match.whole:  # The turns that a rewind has dropped are no cause.
             messages = assemble(parent.slots[: len(match.current)], parent.state.summary)
-            lined_up = compare(replace(parent.upstream, messages=messages), self.sent, draft.model)
-        upstream = parted(lined_up, parent.model, draft.model.name)
+            rewound = replace(parent.upstream, messages=messages)
+            lined_up = compare(rewound, parent.model, self.sent, draft.model)
+        upstream = parted(lined_up)
         found = self._causes(match, upstream) if upstream else []
         churn = tuple(dict.fromkeys(cause.kind for cause in found))
         if compared.old.options.rendered == compared.new.options.rendered:
@@ -88,16 +90,14 @@ class Diagnosis:
             return CacheEffect((), expected.prefix_changed, expected.instead_of(broke))
         return CacheEffect(churn, bool(churn), broke)
 
-    def _causes(self, match: Match, upstream: Parted) -> list[Cause]:
+    def _causes(self, match: Match, upstream: Sequence[Class]) -> list[Cause]:
         """What the client changed or, if that explains nothing, what deepwarm did."""
         draft, parent = self.draft, match.parent
-        client = parted(
-            compare(parent.client, draft.client, draft.model), parent.model, draft.model.name
-        )
+        client = compare(parent.client, parent.model, draft.client, draft.model)
         own = self._own_doing(match)
         if found := clients_causes(upstream, client, self._unheld):
             return [replace(found[0], cause=own), *found[1:]] if own else found
-        kind = next(iter(upstream))
+        kind = upstream[0]
         return [Cause(kind, own or draft.holds.released_because or _OWN, _PLACES[kind])]
 
     def _own_doing(self, match: Match) -> str:
@@ -226,13 +226,13 @@ class Diagnosis:
             return None
         if earlier.lineage.has_key:
             return None
-        pairs = (earlier.upstream, self.sent), (earlier.client, self.draft.client)
-        ours, theirs = (parted(compare(*pair, model), earlier.model, model.name) for pair in pairs)
-        if (kind := next(iter(ours), None)) is None or kind == "conversation-history":
+        kind = next(iter(parted(compare(earlier.upstream, earlier.model, self.sent, model))), None)
+        if kind is None or kind == "conversation-history":
             return None
-        if kind not in theirs:
+        client = compare(earlier.client, earlier.model, self.draft.client, model)
+        if kind not in parted(client):
             return Cause(kind, _OWN, _PLACES[kind])
-        return first_cause({kind: theirs[kind]})
+        return first_cause(kind, client)
 
     def _held_by(self, cause: str, is_the_only_change: bool) -> HeldBy | None:
         """The lowest setting under which the holds would have kept the whole prefix."""

@@ -36,6 +36,7 @@ class Overlap(NamedTuple):
 
     old: Prompt
     new: Prompt
+    models: tuple[str, str]  # These are the ids that the two were billed under.
     was: Layout
     now: Layout
     system: int  # This many of the system messages render the same.
@@ -46,10 +47,11 @@ class Overlap(NamedTuple):
         return self.system == len(self.was.system) == len(self.now.system)
 
 
-def compare(old: Prompt, new: Prompt, model: Model) -> Overlap:
+def compare(old: Prompt, old_model: str, new: Prompt, model: Model) -> Overlap:
     was, now = lay_out(old, model), lay_out(new, model)
     history = alike(was.history, now.history, was.shows_reasoning and now.shows_reasoning)
-    return Overlap(old, new, was, now, alike(was.system, now.system, False), history)
+    system = alike(was.system, now.system, False)
+    return Overlap(old, new, (old_model, model.name), was, now, system, history)
 
 
 def lay_out(prompt: Prompt, model: Model) -> Layout:
