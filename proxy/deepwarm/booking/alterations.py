@@ -7,7 +7,7 @@ from deepwarm.context.changes import Change
 from deepwarm.history.difference import Difference
 from deepwarm.history.layout import place_of, rendered_calls
 from deepwarm.ledger.entries import Alteration
-from deepwarm.pipeline.draft import Draft, Held, Rewrite, Snapshot
+from deepwarm.pipeline.draft import Draft, Editable, Held, Rewrite
 from deepwarm.prompt import Message, Tool
 from deepwarm.text.compare import Run, common_ends, common_length
 from deepwarm.text.display import clipped
@@ -132,9 +132,9 @@ def _edited(edit: Rewrite) -> Iterator[Alteration]:
                 yield Alteration(feature, place, _message(was, now))
 
 
-def _calls_in(snapshot: Snapshot) -> dict[str, tuple[int, str]]:
+def _calls_in(editable: Editable) -> dict[str, tuple[int, str]]:
     """By its id, each call's number within its turn, and its tool."""
-    turns = (message for slot in snapshot.tail for message in slot.upstream)
+    turns = (message for slot in editable.tail for message in slot.upstream)
     return {call.id: (at, call.name) for turn in turns for at, call in enumerate(turn.calls, 1)}
 
 

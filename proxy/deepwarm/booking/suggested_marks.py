@@ -39,7 +39,7 @@ def suggest(request: Request, unheld: Sequence[Difference], runner: Runner) -> S
         """How many of the client's messages would have hit with these marks."""
         volatile = match.marks.volatile.plus(combined(parts)) if parts else match.marks.volatile
         marked = align(match.parent, prompt, anchor, match.marks._replace(volatile=volatile))
-        marked = dataclasses.replace(marked, latest=match.latest, retracted=match.retracted)
+        marked = replace(marked, latest=match.latest, retracted=match.retracted)
         found = dataclasses.replace(differences, match=marked)
         kept = runner.rehearse(replace(request, match=marked, differences=found)).kept
         return marked.consumed if kept == len(marked.current) else marked.start_of(kept)

@@ -12,7 +12,7 @@ from deepwarm.context.clocks import VALUE, WHAT
 TIME, GIT, FILES, USAGE = "date and time", "git status", "file list", "usage"
 
 
-class Kind(NamedTuple):
+class FactKind(NamedTuple):
     name: str
     heading: str  # This pattern opens a section of this kind.
     item: str  # This pattern matches a whole line of such a section.
@@ -43,8 +43,8 @@ _GIT = (
 _STATUS = r"pending|in[ _-]progress|completed|done|cancell?ed"
 
 KINDS = (
-    Kind(TIME, rf"^\W*(?:current|today's)[ _-]{WHAT}\W*$", VALUE),
-    Kind(
+    FactKind(TIME, rf"^\W*(?:current|today's)[ _-]{WHAT}\W*$", VALUE),
+    FactKind(
         GIT,
         r"git[ _-]?(?:status|snapshot|state|context|info)|recent commits|git ?状态"
         r"|(?:state|status) of (?:the |this |your )?git\b",
@@ -52,20 +52,20 @@ KINDS = (
         rf"git: +(?:{_GIT})"
         r"|(?:current|git|current git) branch: \S+|git status: \(?(?:clean|dirty)\)?",
     ),
-    Kind(
+    FactKind(
         FILES,
         r"(?:folder|directory|project|file|workspace|repo\w*)[ _-](?:structure|tree|layout|listing)"
         r"|open tabs|(?:visible|open|recently modified|workspace) files|\) files$"
         r"|(?:项目|目录|文件夹?)(?:结构|树)",
         rf"{_BRANCH}{_ENTRY}|(?:[-*] )?(?:{_PATH})|\(no .{{1,30}}\)|│[│\s]*",
     ),
-    Kind(
+    FactKind(
         USAGE,
         rf"^\W*(?:{_COUNTER}|current cost)[\w ()]{{0,12}}\W*$",
         _AMOUNT,
         rf"[-*<\s]*(?:{_COUNTER})\**[:=>][\s*]*{_AMOUNT}(?:</\w+>)?",
     ),
-    Kind(
+    FactKind(
         "todo list",
         r"^[#<*\s]*(?:\w+[ _]){0,2}(?:to-?dos?|task[ _](?:list|progress))\b[\w ()]{0,20}\W*$"
         r"|(?:to-?do|task)[ _](?:list|state)[^.]{0,40}[:>]$",

@@ -133,7 +133,7 @@ def _paired(group: Sequence[Message], _: int) -> Sequence[Message]:
     return group if is_in_order else call_ids.paired(list(group))
 
 
-class Run(NamedTuple):
+class _Run(NamedTuple):
     """These items of an earlier body are in a new one byte for byte, moved by `shift`."""
 
     items: range
@@ -160,7 +160,7 @@ class Spans(NamedTuple):
         is_near = body.find(sought, max(start - _MAX_SHIFT, 0), start + _MAX_SHIFT) >= 0
         return is_near and len(body) - len(self.body) < 4 * _MAX_SHIFT
 
-    def run_in(self, body: bytes) -> Run | None:
+    def run_in(self, body: bytes) -> _Run | None:
         """Find a run with most of the items. `_around` checks that it lies in the history."""
         for first, start in enumerate(self.starts[:_FIRST_ITEMS]):
             opening = self.body[start : min(start + _SOUGHT, self.ends[first])]
@@ -168,7 +168,7 @@ class Spans(NamedTuple):
             at = start if is_in_place else body.find(opening, 0, start + _MAX_SHIFT)
             stop = self._end_of_run(body, first, at - start) if at >= 0 else first
             if 2 * (stop - first) > len(self.ends):
-                return Run(range(first, stop), at - start)
+                return _Run(range(first, stop), at - start)
         return None
 
     def _end_of_run(self, body: bytes, first: int, shift: int) -> int:
@@ -270,7 +270,7 @@ class Memo:
             self._latest_keys = [key, *others][:_GUESSES]
 
 
-def _around(run: Run, last: _Parsed, body: bytes, field: str) -> _Parsed:
+def _around(run: _Run, last: _Parsed, body: bytes, field: str) -> _Parsed:
     """Parse a body with a placeholder for the run. Raise if that is no item of the history."""
     kept = slice(run.items.start, run.items.stop)
     starts, ends = (_moved(old[kept], run.shift) for old in (last.spans.starts, last.spans.ends))

@@ -8,8 +8,8 @@ later.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, count, islice
-from operator import attrgetter, ne
+from itertools import islice
+from operator import attrgetter
 
 from deepwarm.context.datelines import Dateline, changed_dateline, lost_dateline
 from deepwarm.context.floating import end_lines, floats, form
@@ -19,6 +19,7 @@ from deepwarm.history.match import Match, Trim, likeness
 from deepwarm.history.step import Slot, Step
 from deepwarm.history.turns import same_turn
 from deepwarm.prompt import INSTRUCTING, Message, Prompt, Tool
+from deepwarm.text.compare import common_length
 from deepwarm.tools.clearing import is_cleared, lost_its_pictures
 
 _STRIDE = 256  # At most this many messages are compared in one call.
@@ -86,7 +87,7 @@ class _Walk:
                 self._take(())
             elif not ahead:
                 return
-            elif same := _equal_start(ahead, clients[index : index + _STRIDE]):
+            elif same := common_length(ahead, clients[index : index + _STRIDE]):
                 self._take(ahead[:same])
             elif self._is_extra(first, ahead[0]):
                 self._take_extra()
@@ -224,8 +225,3 @@ class _Walk:
             or self._is_cleared(first, message)
             or self._dateline(first, message)
         )
-
-
-def _equal_start(one: Sequence[object], other: Sequence[object]) -> int:
-    """Count the equal items at the start. Written so, the loop runs in C."""
-    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))

@@ -8,8 +8,10 @@ request has that system prompt with a new date, the same three messages, and the
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from deepwarm.context.datelines import Dateline
 from deepwarm.context.marks import Marks
@@ -22,8 +24,7 @@ _LIKENESS_CHARACTERS = 300_000  # Two system prompts are judged by this much of 
 Trim = Literal["window", "cleared"]  # An agent shortens its history in these ways.
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(Struct, frozen=True):
     parent: Step
     # This holds the client's message for each slot, up to the first edit. It is None for a note,
     # for a message of pure context that the client has since left out, and for a dropped turn.

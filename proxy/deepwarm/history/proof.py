@@ -11,10 +11,9 @@ may be one that deepwarm has never seen, so finding none proves nothing about a 
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from deepwarm.context.changes import Change
 from deepwarm.context.fact_kinds import TIME
@@ -173,7 +172,7 @@ def _retracted_by(tip: Step, match: Match) -> Iterator[int]:
     latest = match.latest
     # The later step's slots are read in place of its request, which may have been trimmed.
     messages = tuple(slot.client for slot in tip.slots if slot.client)
-    prompt = structs.replace(tip.client, messages=messages)
+    prompt = replace(tip.client, messages=messages)
     theirs = align(latest, prompt, next(prompt.latest_turns(), -1), match.marks)
     if not theirs.whole and theirs.consumed < len(messages):
         edited = len(theirs.current)

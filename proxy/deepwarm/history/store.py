@@ -5,13 +5,13 @@ may run in another thread than `add`, so all that it iterates over is kept in tu
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import chain
 from math import inf
 from operator import attrgetter
 from threading import Lock
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from deepwarm.context.marks import Marks
 from deepwarm.context.notes import place_for_a_note
@@ -30,7 +30,7 @@ _RECALLED = 8  # The state file is searched for this many of a request's latest 
 _LATEST = 12  # A request without a parent is compared with this many recent trees.
 _DISTINCTIVE = 32  # A reply of this many characters is unlikely to recur by chance.
 
-Key = tuple[str, int]
+_Key = tuple[str, int]
 _Candidates = list[tuple[Tree, ...]]  # The trees under each of a reply's anchors, the exact first.
 # This loads any stored steps for the reply at a position in a prompt.
 Recall = Callable[[str, Prompt, int], None]
@@ -42,7 +42,7 @@ class Store:
         # `add` does the forgetting, since a tree must leave the index too.
         self._trees = LRUCache[str, Tree](inf, attrgetter("size"))
         self._latest: list[Tree] = []  # The tree that was added to last comes first.
-        self._index: dict[Key, tuple[Tree, ...]] = {}
+        self._index: dict[_Key, tuple[Tree, ...]] = {}
 
     @property
     def size(self) -> float:
@@ -167,7 +167,7 @@ class Store:
             self._register((step.lineage.scope, hash(anchor)), tree)
         return tree
 
-    def _register(self, key: Key, tree: Tree) -> None:
+    def _register(self, key: _Key, tree: Tree) -> None:
         others = (c for c in self._index.get(key, ()) if c is not tree)
         self._index[key] = (tree, *others)[:MAX_TWINS]
         tree.keys.pop(key, None)
@@ -175,7 +175,7 @@ class Store:
         if len(tree.keys) > _MAX_KEYS:
             self._unregister(next(iter(tree.keys)), tree)
 
-    def _unregister(self, key: Key, tree: Tree) -> None:
+    def _unregister(self, key: _Key, tree: Tree) -> None:
         del tree.keys[key]
         if others := tuple(c for c in self._index.get(key, ()) if c is not tree):
             self._index[key] = others

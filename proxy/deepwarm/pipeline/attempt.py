@@ -5,8 +5,6 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from deepwarm.dialects.editing import ReplyEdit
-from deepwarm.dialects.swap import swapping
 from deepwarm.dialects.wire import Joined
 from deepwarm.pipeline import outgoing
 from deepwarm.pipeline.draft import Draft
@@ -61,7 +59,7 @@ class Attempt(NamedTuple):
 
     def relaying(self, runner: Runner, response: Response) -> Relay:
         watching = self._watching(runner) if response.status == 200 else unwatched
-        return Relay(response, self.actions, self.edits, watching)
+        return Relay(response, self.actions, watching)
 
     def _watching(self, runner: Runner) -> Watching:
         return partial(runner.watch, self.draft) if self.draft else unwatched
@@ -69,12 +67,6 @@ class Attempt(NamedTuple):
     @property
     def translator(self) -> Translator | None:
         return self.draft.translator if self.draft else None
-
-    @property
-    def edits(self) -> list[ReplyEdit]:
-        """What the reply needs, to be the one that the client asked for."""
-        dialect, translator = self.request.incoming.dialect, self.translator
-        return [swapping(dialect, translator)] if translator else []
 
     @property
     def screened_for(self) -> str:

@@ -35,7 +35,7 @@ class FieldEdit(NamedTuple):
     apply: Callable[[Json], Json]
 
 
-class Snapshot(NamedTuple):
+class Editable(NamedTuple):
     """All that a rewrite can change."""
 
     tail: tuple[Slot, ...]
@@ -46,8 +46,8 @@ class Snapshot(NamedTuple):
 
 class Rewrite(NamedTuple):
     feature: str
-    before: Snapshot
-    after: Snapshot
+    before: Editable
+    after: Editable
 
 
 class Holds(NamedTuple):
@@ -85,7 +85,7 @@ class Draft(Struct, dict=True):
     applied: tuple[str, ...] = ()  # The features that have changed this request.
     rewrites: tuple[Rewrite, ...] = ()
     # A dry run waits for the reply, and then sees the request as it stood at its turn.
-    dry_runs: tuple[tuple[str, Snapshot], ...] = ()
+    dry_runs: tuple[tuple[str, Editable], ...] = ()
     failed: frozenset[str] = frozenset()  # These raised in a hook that changes nothing.
     warned_by: str | None = None
     translator: Translator | None = None
@@ -106,8 +106,8 @@ class Draft(Struct, dict=True):
     def copy(self) -> Self:
         return structs.replace(self, tail=list(self.tail), scratch=dict(self.scratch))
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(tuple(self.tail), self.tools, self.malformed, self.field_edits)
+    def editable(self) -> Editable:
+        return Editable(tuple(self.tail), self.tools, self.malformed, self.field_edits)
 
     def open_tail(self) -> Self:
         """Make a slot for each message past the kept ones.

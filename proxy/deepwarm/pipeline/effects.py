@@ -1,9 +1,8 @@
 """What `exchange` asks its driver to do. The server does it on sockets, and replay in memory."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
-from deepwarm.dialects.editing import ReplyEdit
 from deepwarm.dialects.wire import Joined
 from deepwarm.ledger.entries import Entry
 from deepwarm.pipeline.feature import Answer
@@ -13,7 +12,7 @@ from deepwarm.prompt import Reply
 
 # With one of these faults, the client or the proxy has gone, and nothing more may be sent.
 INTERRUPTIONS = ("client_closed", "shutdown")
-Headers = tuple[tuple[bytes, bytes], ...]
+ExtraHeaders = tuple[tuple[bytes, bytes], ...]  # These go beside the client's.
 
 
 class Response(NamedTuple):
@@ -28,7 +27,7 @@ class Ask(NamedTuple):
     body: bytes
     by: str
     keep_alive: bool  # The client waits for a stream, and can be kept waiting with comments.
-    headers: Headers = ()
+    headers: ExtraHeaders = ()
 
 
 class Send(NamedTuple):
@@ -36,7 +35,7 @@ class Send(NamedTuple):
 
     body: bytes | Joined | None  # None stands for the body as it was received, still compressed.
     read_if: tuple[int, ...] = ()  # With one of these statuses, read the error too.
-    headers: Headers = ()  # These go beside the client's.
+    headers: ExtraHeaders = ()
     hold_back: str = ""  # For this feature, read the whole reply before the client gets any of it.
     watching: Watching = unwatched  # If the watch ends a reply that is held back, stop reading it.
 
@@ -46,7 +45,6 @@ class Relay(NamedTuple):
 
     response: Response
     actions: str  # The value of the `x-deepwarm` header.
-    edits: Sequence[ReplyEdit]  # These follow the watch's own.
     watching: Watching
 
 

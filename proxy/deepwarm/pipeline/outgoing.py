@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from deepwarm.dialects.memo import Reuse
 from deepwarm.dialects.wire import Json
-from deepwarm.pipeline.effects import Headers
+from deepwarm.pipeline.effects import ExtraHeaders
 from deepwarm.pipeline.request import Request
 from deepwarm.prompt import Prompt
 
@@ -18,13 +18,13 @@ def written(request: Request, prompt: Prompt, reuse: Reuse | None = None) -> Jso
     return request.incoming.dialect.write(prompt, reuse)
 
 
-def headers(request: Request, rewritten: Prompt | None = None) -> Headers:
+def headers(request: Request, rewritten: Prompt | None = None) -> ExtraHeaders:
     """The headers that go beside the client's."""
     needed = request.incoming.dialect.headers_for(rewritten) if rewritten else ()
     return (*needed, *_session_key(request))
 
 
-def _session_key(request: Request) -> Headers:
+def _session_key(request: Request) -> ExtraHeaders:
     """A host may route by a key, so that a session stays on one cache. A session's id is random."""
     provider, prompt = request.provider, request.prompt
     name = provider.session_header.lower().encode()

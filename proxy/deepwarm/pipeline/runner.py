@@ -1,6 +1,5 @@
 """Calls the features' hooks. It checks their switches, and keeps a dry run from having effects."""
 
-import dataclasses
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -8,10 +7,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from deepwarm.dialects.replies import Transcript
+from deepwarm.dialects.swap import swapping
 from deepwarm.history.step import Step
 from deepwarm.ledger.entries import Figures
 from deepwarm.ledger.ledger import Ledger
-from deepwarm.pipeline.draft import Draft, Holds, Rewrite, Snapshot
+from deepwarm.pipeline.draft import Draft, Editable, Holds, Rewrite
 from deepwarm.pipeline.feature import Answer, Feature, Offering
 from deepwarm.pipeline.holding import hold
 from deepwarm.pipeline.request import Request
@@ -77,7 +77,7 @@ class Runner:
         offerings = _offerings(self._with("offer", refused), Draft.of(request))
         offers = {name: o.offer for name, o in offerings.items()} | match.parent.state.offers
         parent = replace(match.parent, state=replace(match.parent.state, offers=offers))
-        draft = Draft.of(replace(request, match=dataclasses.replace(match, parent=parent)))
+        draft = Draft.of(replace(request, match=replace(match, parent=parent)))
         draft.state = replace(draft.state, offers=offers)
         return self._hold(draft, refused)
 
@@ -124,13 +124,13 @@ class Runner:
             *filter(None, [draft.request.recast_by]),
             *draft.holds.features,
         )
-        before = draft.snapshot()
+        before = draft.editable()
         for feature in self._with("rewrite", draft.state.refused):
             if feature.dry_run:
                 draft.dry_runs += ((feature.name, before),)
             elif feature.rewrite(draft):
                 draft.applied += (feature.name,)
-                draft.rewrites += (Rewrite(feature.name, before, after := draft.snapshot()),)
+                draft.rewrites += (Rewrite(feature.name, before, after := draft.editable()),)
                 before = after
         return draft
 
@@ -140,7 +140,10 @@ class Runner:
             with _contained(feature, draft):
                 if watcher := feature.watch(draft, transcript):
                     watchers[feature.name] = watcher
-        return Watch(transcript, watchers)
+        watch = Watch(transcript, watchers)
+        if draft.translator:
+            watch.edits.append(swapping(draft.request.incoming.dialect, draft.translator))
+        return watch
 
     def finish(self, draft: Draft, reply: Reply) -> dict[str, Figures]:
         """Do the dry runs that have waited for the reply, and collect each feature's figures."""
@@ -160,7 +163,7 @@ def _offerings(features: list[Feature], draft: Draft) -> dict[str, Offering]:
     return {name: offering for name, offering in made.items() if offering.offer.exclusive} or made
 
 
-def _dry_run(feature: Feature, draft: Draft, seen: Snapshot) -> None:
+def _dry_run(feature: Feature, draft: Draft, seen: Editable) -> None:
     """Let a feature rewrite a copy, and keep only what it remembers."""
     with _contained(feature, draft):
         copy = draft.copy()

@@ -202,7 +202,7 @@ class Driver:
             self._error = response
             return reply
         copy = self._start_reading(response, relay.watching)
-        edits = [*copy.watch.edits, *relay.edits]
+        edits = copy.watch.edits
         # A body of known length is here at once. If no edit wants it, it keeps its headers.
         is_here = edits and copy.has_a_length and not copy.streamed
         if is_here and len(body := await response.peek(_MAX_ERROR)) <= _MAX_ERROR:

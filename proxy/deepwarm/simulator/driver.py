@@ -57,11 +57,10 @@ def play(core: Core, incoming: Incoming, complete: Complete) -> Played:
 
 def _relay(dialect: Dialect, relay: Relay) -> tuple[Reply, Reply]:
     """Give the reply as the proxy books it, and as the client reads it."""
-    status, streamed, chunks = relay.response.source
+    _, streamed, chunks = relay.response.source
     reader = ReplyReader(dialect, streamed)
     watch, delivered = relay.watching(reader.transcript), []
-    edits = [*watch.edits, *relay.edits] if status == 200 else []
-    editors = [ReplyEditor(edit, streamed) for edit in edits]
+    editors = [ReplyEditor(edit, streamed) for edit in watch.edits]
     for chunk in chunks:
         reader.feed(chunk)
         delivered.append(edited(editors, chunk))

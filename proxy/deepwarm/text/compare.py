@@ -95,7 +95,7 @@ def digest(text: str) -> str:
 
 
 def common_length(one: Sequence[object], other: Sequence[object]) -> int:
-    """The length of two texts' common start, found by halving so that the scan runs in C."""
+    """The length of two sequences' common start, found by halving so that the scan runs in C."""
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2

@@ -35,7 +35,7 @@ from deepwarm.text.display import counts
 _MAX_REWARNED = 768  # After a break, warnings are put back for this many more moves.
 
 
-class _Watcher(Feature):
+class _GuardPart(Feature):
     """The guard's two features read a request in the same way."""
 
     switch = "guard.mode"
@@ -68,7 +68,7 @@ class GuardSection(Section):
         return {"Loop guard": counts({"warned": self.warned, "stopped": self.stopped})}
 
 
-class Guard(_Watcher):
+class Guard(_GuardPart):
     name = "guard"
     description = "Stopped a loop."
 
@@ -106,7 +106,7 @@ class Guard(_Watcher):
         return GuardSection(totals.events.get("warned", 0), totals.events.get("stopped", 0))
 
 
-class GuardWarning(_Watcher):
+class GuardWarning(_GuardPart):
     """This feature appends a warning to each move that is part of a loop, and keeps the trail."""
 
     name = "guard_warning"

@@ -41,7 +41,7 @@ class Gist(NamedTuple):
     key: int  # The hash of what the model said or called, and of what came back.
     words: int = 0  # The hash of what a person may have said afterwards, or 0 if nobody spoke.
     calls: int = 0  # The hash of the calls alone, or 0 for a plain reply.
-    outline: int = 0  # The hash of the calls and any bad news, without anything like an id.
+    skeleton: int = 0  # The hash of the calls and any bad news, without anything like an id.
     failed: bool = False  # The batch failed, and was no wait.
     waits: bool = False
     erred: bool = False  # The batch failed, even if its calls say that they wait.
@@ -175,7 +175,7 @@ class MoveReader:
         """Tell whether a reply's calls repeat none that were made before, and are no search."""
         if all(map(is_a_search, counted := _counted(calls, self._settings))):
             return False
-        return digest(map(_spelled, counted)) not in {*self._made(prompt, reach), *on_the_trail}
+        return checksum(map(_spelled, counted)) not in {*self._made(prompt, reach), *on_the_trail}
 
     def _made(self, prompt: Prompt, reach: int) -> list[int]:
         """The hash of each turn's calls, newest first. Most are known, and are looked up in C."""
@@ -184,7 +184,7 @@ class MoveReader:
         if len(self._calls) > _CACHED:
             self._calls = {}
         for at in compress(count(), map(not_, found)):
-            found[at] = digest(map(_spelled, _counted(turns[at], self._settings)))
+            found[at] = checksum(map(_spelled, _counted(turns[at], self._settings)))
             self._calls[hash(turns[at])] = found[at]
         return found
 
@@ -225,7 +225,7 @@ def reader_for(settings: Guard) -> MoveReader:
     return MoveReader(settings)
 
 
-def digest(texts: Iterable[str]) -> int:
+def checksum(texts: Iterable[str]) -> int:
     """Return a hash that is never 0, and is the same in every process."""
     value = 0
     for text in texts:
@@ -242,12 +242,12 @@ def gist_of(turn: Message, feedback: Sequence[Message], settings: Guard) -> Gist
     words = _words_in(feedback, settings)
     if batch or turn.calls:
         # The calls are exempt or unanswered. The move is kept only to show that a person spoke.
-        key = digest([repr(turn.calls), turn.text, *(message.text for message in feedback)])
-        return Gist(key, words, outline=key) if words else None
+        key = checksum([repr(turn.calls), turn.text, *(message.text for message in feedback)])
+        return Gist(key, words, skeleton=key) if words else None
     # If only wrappers and reminders follow a plain reply, any news must be in those.
     prompts = [] if words else [split(m).words or m.text for m in feedback]
-    key = digest([without_thinking(turn.text), str(words), *map(noise.steady_prompt, prompts)])
-    return Gist(key, words, outline=key)
+    key = checksum([without_thinking(turn.text), str(words), *map(noise.steady_prompt, prompts)])
+    return Gist(key, words, skeleton=key)
 
 
 def _batch_gist(batch: Batch, words: int) -> Gist:
@@ -257,22 +257,22 @@ def _batch_gist(batch: Batch, words: int) -> Gist:
     is_a_wait = any(waits.says_it_waits(c, result.text, batch.failed) for c, result in batch.pairs)
     errors = results if bad_news else [""] * len(calls)
     return Gist(
-        key=digest(spelled + results),
+        key=checksum(spelled + results),
         words=words,
-        calls=digest(spelled),
-        outline=digest(map(noise.outline, calls, spelled, errors)),
+        calls=checksum(spelled),
+        skeleton=checksum(map(noise.skeleton, calls, spelled, errors)),
         failed=batch.failed and not is_a_wait,
         waits=is_a_wait,
         erred=batch.failed,
         bad_news=bad_news,
-        found=digest(map(noise.without_the_query, calls, results)) if batch.searches else 0,
+        found=checksum(map(noise.without_the_query, calls, results)) if batch.searches else 0,
     )
 
 
 def _words_in(messages: Iterable[Message], settings: Guard) -> int:
     spoken = [m for m in messages if m.role == "user" and speakers.may_be_a_person(m, settings)]
     texts = (noise.steady_prompt(split(m).words.strip()) + noise.pictures(m) for m in spoken)
-    return digest(dict.fromkeys(texts)) if spoken else 0
+    return checksum(dict.fromkeys(texts)) if spoken else 0
 
 
 def _read_batch(turn: Message, feedback: Sequence[Message], settings: Guard) -> Batch | None:

@@ -224,7 +224,7 @@ def without_the_query(call: Call, result: str) -> str:
     return result
 
 
-def outline(call: Call, spelled: str, error: str) -> str:
+def skeleton(call: Call, spelled: str, error: str) -> str:
     """Return a call and its error without ids, and without names such as `job7`."""
     for name, value in arguments_of(call).items():
         if _ID_ARGUMENT.search(name):

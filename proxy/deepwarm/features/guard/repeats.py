@@ -182,11 +182,11 @@ def vain_wait(window: Window, alone: bool) -> Loop | None:
     """Count the tries of a wait that keeps getting bad news, in one call `alone` or in several.
 
     One call such as `sleep 5; curl localhost` is the usual way to wait for a server, so the table
-    gives it longer. Outlines are compared, because each try may start a task with another id.
+    gives it longer. Skeletons are compared, because each try may start a task with another id.
     """
     if not window.gists[-1].bad_news:
         return None
-    run = stale_run([gist.outline for gist in window.gists])
+    run = stale_run([gist.skeleton for gist in window.gists])
     has_a_wait = run and any(gist.waits for gist in window.gists[-len(run) :])
     if not has_a_wait or alone != (len(set(run)) == 1):
         return None

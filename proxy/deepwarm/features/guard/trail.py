@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from deepwarm.features.guard.moves import Move, digest
+from deepwarm.features.guard.moves import Move, checksum
 from deepwarm.features.guard.text_calls import text_call
 from deepwarm.features.guard.waits import PAUSE_SECONDS, pause_is_a_wait, replied_at
 from deepwarm.pipeline.feature import Request
@@ -82,7 +82,7 @@ class Trail(Struct, frozen=True, omit_defaults=True):
         newest, compacted, stopped = self.newest, self.compacted or shorter, self.stopped
         if move is None:
             return Trail(prints, messages, newest, False, compacted, stopped)
-        gist, identity = move.gist, digest([move.turn.text, repr(move.turn.calls)])
+        gist, identity = move.gist, checksum([move.turn.text, repr(move.turn.calls)])
         if gist.calls and identity != newest:
             footprint = Footprint(gist.key, gist.calls, gist.failed, gist.waits, compacted)
             prints, newest, compacted = (*prints, footprint)[-_LENGTH:], identity, False

@@ -6,7 +6,7 @@ A *marker* is one sentence that points the model at the original.
 
 from itertools import takewhile
 
-from deepwarm.features.rereads.repeats import Repeat, repeats
+from deepwarm.features.rereads.shortening import Repeat, repeats
 from deepwarm.history.layout import texts
 from deepwarm.history.step import Slot, hidden_by
 from deepwarm.pipeline.feature import Currency, Draft, Feature, FeatureTotals, Figures, Section

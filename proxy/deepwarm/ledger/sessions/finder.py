@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from heapq import nlargest
 from itertools import takewhile
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deepwarm.context.wrappers import is_all_context, words
 from deepwarm.history.lessons import Lessons
