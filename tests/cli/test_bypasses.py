@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from deepwarm.agents.bypasses import check_route
 from deepwarm.agents.recipes import AGENTS, FRAMEWORKS, Agent, agent_named
+from deepwarm.cli.doctor.bypasses import check_route
+from deepwarm.cli.doctor.checking import Doubt
 from deepwarm.settings import SetupError
 from tests.forks import deepwarm
 from tests.sockets import through
@@ -49,10 +50,11 @@ def connected(name):
 def answer(agent, env, is_serving=True):
     agent = agent_named(agent) if isinstance(agent, str) else agent
     try:
-        verdict = check_route(agent, env, URL, is_serving, {"api.deepseek.com"})
+        return "ok " + check_route(agent, env, URL, is_serving, {"api.deepseek.com"})
+    except Doubt as doubt:
+        return f"warn {doubt}"
     except SetupError as error:
         return f"FAIL {error}"
-    return f"{'ok' if verdict.is_sure else 'warn'} {verdict.text}"
 
 
 @pytest.mark.parametrize("name", ["pi", "opencode", "qwen", "aider", "mini", "claude", "codex"])

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from deepwarm.cli.doctor import Doubt, prices
+from deepwarm.cli.doctor import age_of_prices
+from deepwarm.cli.doctor.checking import Doubt
 from deepwarm.prompt import Call
 from deepwarm.providers.tariffs import CHECKED
 from deepwarm.server import hosting
@@ -67,9 +68,9 @@ def test_the_balance_is_shown_if_there_is_a_key(answer, status, line, monkeypatc
 
 
 def test_an_old_price_table_is_a_warning():
-    assert "60 days ago" in prices(CHECKED + timedelta(60))
+    assert "60 days ago" in age_of_prices(CHECKED + timedelta(60))
     with pytest.raises(Doubt):
-        prices(CHECKED + timedelta(61))
+        age_of_prices(CHECKED + timedelta(61))
 
 
 def test_the_live_check_needs_a_key_and_a_yes(monkeypatch):

@@ -7,9 +7,10 @@ from datetime import date
 
 import msgspec
 
-from deepwarm.agents.bypasses import check_route
 from deepwarm.agents.keys import hosts_of
 from deepwarm.agents.recipes import Agent, agent_named
+from deepwarm.cli.doctor.bypasses import check_route
+from deepwarm.cli.doctor.checking import Doubt, run_check
 from deepwarm.cli.proxies.ask_upstream import get
 from deepwarm.cli.proxies.fetch import health, url_of
 from deepwarm.features import FEATURES
@@ -18,7 +19,6 @@ from deepwarm.providers.provider import Provider
 from deepwarm.providers.tariffs import CHECKED, Tariffs
 from deepwarm.server import hosting
 from deepwarm.settings import Settings, SetupError
-from deepwarm.text.display import printable
 
 _STALE_DAYS = 60
 
@@ -33,11 +33,7 @@ class _Balance(msgspec.Struct):
     balance_infos: list[_Amount]
 
 
-class Doubt(Exception):
-    """A check raises this to print a warning without failing."""
-
-
-def doctor(settings: Settings, agent_name: str | None = None) -> set[str]:
+def doctor(settings: Settings, agent_name: str | None) -> set[str]:
     """Run the checks, and name those that failed."""
     provider = Provider.of(settings)
     agent = None if agent_name is None else agent_named(agent_name)
@@ -54,17 +50,6 @@ def doctor(settings: Settings, agent_name: str | None = None) -> set[str]:
     if key and provider.native and "upstream" not in failed:
         run_check("balance", lambda: _balance(settings, key))
     return failed
-
-
-def run_check(name: str, check: Callable[[], str]) -> bool:
-    try:
-        verdict, detail = "ok", check()
-    except Doubt as doubt:
-        verdict, detail = "warn", str(doubt)
-    except SetupError as error:
-        verdict, detail = "FAIL", str(error)
-    print(printable(f"{verdict:<5} {name}: {detail}"))
-    return verdict != "FAIL"
 
 
 def _settings(settings: Settings) -> str:
@@ -86,10 +71,7 @@ def _port(settings: Settings) -> str:
 
 def _agent(agent: Agent, settings: Settings, provider: Provider) -> str:
     is_serving = health(url := url_of(settings)) is not None
-    verdict = check_route(agent, os.environ, url, is_serving, hosts_of(provider, settings))
-    if not verdict.is_sure:
-        raise Doubt(verdict.text)
-    return verdict.text
+    return check_route(agent, os.environ, url, is_serving, hosts_of(provider, settings))
 
 
 def _upstream(settings: Settings, provider: Provider) -> str:
@@ -125,13 +107,13 @@ def _prices(settings: Settings, provider: Provider) -> str:
     if provider.reports_cost_in == currency:
         return f"{provider.title} reports the cost of each request"
     if Tariffs(settings.prices, provider).has_prices:
-        return prices(date.today())
+        return age_of_prices(date.today())
     if provider.self_hosted:
         return "none, so the figures are tokens"
     raise Doubt(f"none in {currency} are known for this address; set [[prices.tariffs]]")
 
 
-def prices(today: date) -> str:
+def age_of_prices(today: date) -> str:
     age = (today - CHECKED).days
     found = f"last checked on {CHECKED}, {age} days ago"
     if age > _STALE_DAYS:

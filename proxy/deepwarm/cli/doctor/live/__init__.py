@@ -13,7 +13,7 @@ from functools import partial
 
 import httpx
 
-from deepwarm.cli.doctor import run_check
+from deepwarm.cli.doctor.checking import run_check
 from deepwarm.cli.doctor.live import cache_checks, trials
 from deepwarm.cli.doctor.live.caller import MAX_OUTPUT, Caller
 from deepwarm.prompt import Usage

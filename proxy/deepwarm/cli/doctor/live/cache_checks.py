@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from deepwarm.cli.doctor import Doubt
+from deepwarm.cli.doctor.checking import Doubt
 from deepwarm.cli.doctor.live.caller import Answered, Caller, Json, shelves, tool
 from deepwarm.ledger.breaks import CACHE_BLOCK
 from deepwarm.prompt import Usage

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable
 from typing import NamedTuple
 
-from deepwarm.cli.doctor import Doubt
+from deepwarm.cli.doctor.checking import Doubt
 from deepwarm.cli.doctor.live.caller import Answered, Caller, Json, shelves, tool
 from deepwarm.settings import SetupError
 
@@ -82,7 +82,12 @@ def run(trial: Trial, caller: Caller, tries: int) -> str:
     if not results:
         raise Doubt("not tried: no opening got a reply after which deepwarm would hold")
     held, direct = map(sum, zip(*results, strict=True))
-    return _verdict(held, direct, len(results))
+    rates = f"{held} of {len(results)} with the hold, {direct} of {len(results)} without"
+    if 2 * held < direct:
+        raise SetupError(rates)
+    if held < direct or not held:
+        raise Doubt(rates)
+    return rates
 
 
 def _try(trial: Trial, caller: Caller, number: int) -> tuple[bool, bool] | None:
@@ -104,12 +109,3 @@ def _try(trial: Trial, caller: Caller, number: int) -> tuple[bool, bool] | None:
     if _HOLDS.isdisjoint(answer.actions.split(", ")):
         return None
     return trial.followed(answer), trial.followed(ask(trial.after, history, bypass=True))
-
-
-def _verdict(held: int, direct: int, tries: int) -> str:
-    rates = f"{held} of {tries} with the hold, {direct} of {tries} without"
-    if 2 * held < direct:
-        raise SetupError(rates)
-    if held < direct or not held:
-        raise Doubt(rates)
-    return rates

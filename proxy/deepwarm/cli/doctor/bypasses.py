@@ -5,7 +5,6 @@ A value may be or hold a key, so nothing of it is shown but an address's host an
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass
 
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from deepwarm.agents.places import Found, found_at
 from deepwarm.agents.recipes import Agent, Environment, Place
 from deepwarm.agents.system_proxy import LOOPBACK
+from deepwarm.cli.doctor.checking import Doubt
 from deepwarm.settings import SetupError
 
 _PLACEHOLDER = re.compile(r"\$|\{(env|file):")
@@ -21,15 +21,10 @@ _SAME_PATHS = ("", "/v1", "/beta")
 _TO_BE_SURE = "send a request, and look for it in `deepwarm stats`"
 
 
-class Verdict(NamedTuple):
-    text: str
-    is_sure: bool = False
-
-
 def check_route(
     agent: Agent, env: Environment, url: str, is_serving: bool, upstream_hosts: set[str]
-) -> Verdict:
-    """Raise `SetupError` if the agent would not reach the proxy at `url`."""
+) -> str:
+    """Raise `SetupError` if the agent would not reach the proxy at `url`, and `Doubt` if unsure."""
     loopback = {f"{name}:{urlsplit(url).port}" for name in LOOPBACK}
     ours = loopback if _host(url) in loopback else {_host(url)}
     connect = f"`deepwarm connect {agent.name}` prints the setting"
@@ -37,10 +32,10 @@ def check_route(
         addresses = _addresses(agent, env, ours | upstream_hosts)
         detours = [*_detours(agent, env, ours)]
     except SetupError as error:
-        return Verdict(f"unknown, since deepwarm {error}")
+        raise Doubt(f"unknown, since deepwarm {error}") from None
     for value, where in addresses:
         if _PLACEHOLDER.search(value):
-            return Verdict(f"unknown, since the agent fills in {where}; {_TO_BE_SURE}")
+            raise Doubt(f"unknown, since the agent fills in {where}; {_TO_BE_SURE}")
         if not (value.startswith("http://") and _host(value) in ours):
             host = _host(value)
             what = f"names {value.partition(':')[0]}://{host}" if host else "is no plain address"
@@ -58,15 +53,15 @@ def check_route(
             "Start it with `deepwarm service install` or `deepwarm serve`"
         )
     if not agent.address:
-        return Verdict(f"unknown, since deepwarm doesn't read its settings; {_TO_BE_SURE}")
+        raise Doubt(f"unknown, since deepwarm doesn't read its settings; {_TO_BE_SURE}")
     if not addresses:
         run = f", or use `deepwarm run -- {agent.name}`" if agent.launch else ""
         raise SetupError(f"nothing points {agent.title} at the proxy at {url}; {connect}{run}")
     if detours:
-        return Verdict(f"{addresses[0].where} names the proxy, but {'; and '.join(detours)}")
+        raise Doubt(f"{addresses[0].where} names the proxy, but {'; and '.join(detours)}")
     if agent.unread:
-        return Verdict(f"{addresses[0].where} names the proxy, but {agent.unread}; {_TO_BE_SURE}")
-    return Verdict(f"{addresses[0].where} sends its DeepSeek requests to the proxy", is_sure=True)
+        raise Doubt(f"{addresses[0].where} names the proxy, but {agent.unread}; {_TO_BE_SURE}")
+    return f"{addresses[0].where} sends its DeepSeek requests to the proxy"
 
 
 def _right_paths(agent: Agent) -> list[str]:
