@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from deepwarm.cli.options.config import load
+from deepwarm.cli.options.config import load, settings_for
 from deepwarm.settings import Settings, SetupError, Table, Vocabulary
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "deepwarm.toml"
@@ -21,7 +21,7 @@ def test_flags_beat_variables_which_beat_the_file(file, monkeypatch):
     monkeypatch.setenv("DEEPWARM_SERVER__HOST", "b")
     monkeypatch.setenv("DEEPWARM_GUARD__EXEMPT_TOOLS", '["poll"]')
     monkeypatch.setenv("DEEPWARM_MODELS", '{"My-Model": "deepseek-flash"}')
-    settings = load(file, server={"port": "3", "host": None})
+    settings = settings_for({"config": file, "port": "3", "host": None})
     assert (settings.server.port, settings.server.host, settings.server.observe) == (3, "b", True)
     assert (settings.guard.exempt_tools, settings.models) == (
         ("poll",),

@@ -263,7 +263,7 @@ def test_the_plan_has_the_way_upstream_and_only_absolute_paths(tmp_path, monkeyp
     kept = {"https_proxy": "http://127.0.0.1:1", "NO_PROXY": "a,b", "TZ": "Asia/Shanghai"}
     for name, value in (kept | {"SSL_CERT_DIR": "a:b", "DEEPWARM_STATE__FILE": "s.db"}).items():
         monkeypatch.setenv(name, value)
-    plan = plan_from_this_shell(Path("my.toml"), {"upstream": {"url": None}})
+    plan = plan_from_this_shell(Path("my.toml"), {})
     monkeypatch.chdir("/")
     assert plan.variables.items() >= kept.items()
     assert plan.variables["SSL_CERT_DIR"] == f"{tmp_path}/a:{tmp_path}/b"
@@ -273,7 +273,7 @@ def test_the_plan_has_the_way_upstream_and_only_absolute_paths(tmp_path, monkeyp
 
 def test_a_user_who_turned_the_state_file_off_gets_none(monkeypatch):
     monkeypatch.setenv("DEEPWARM_STATE__REMEMBER", "false")
-    assert plan_from_this_shell(None, {"upstream": {"url": None}}).settings().state.file is None
+    assert plan_from_this_shell(None, {}).settings().state.file is None
 
 
 def test_the_log_is_bounded(tmp_path, monkeypatch):

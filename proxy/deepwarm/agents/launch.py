@@ -90,8 +90,8 @@ def pointed_at(
     if choice and not (model or provider.native or names_a_model(choice, command.arguments)):
         model = provider.own_id(chosen_model(choice, command.arguments, user))
     with TemporaryDirectory(prefix="deepwarm-") as scratch, ExitStack() as ending:
-        words, hosts = (command.program, list(command.arguments)), hosts_of(provider, settings)
-        start = Start(url, Path(scratch), *words, dict(user), provider, hosts, ending)
+        arguments, env, hosts = list(command.arguments), dict(user), hosts_of(provider, settings)
+        start = Start(url, Path(scratch), command.program, arguments, env, provider, hosts, ending)
         _follow_the_recipe(start, command, user, model)
         if prepare := PREPARATIONS.get(command.name):
             prepare(start)

@@ -10,7 +10,7 @@ from pathlib import Path
 from deepwarm.agents.terminal import cancellable, tell
 from deepwarm.cli.proxies.dashboard_link import link, link_for, page_leading_to, sharing_token
 from deepwarm.cli.proxies.fetch import NO_TOKEN
-from deepwarm.cli.proxies.figures import choose, other_currencies
+from deepwarm.cli.proxies.figures import choose, tell_of_other_currencies
 from deepwarm.ledger.selection import View
 from deepwarm.server import hosting
 from deepwarm.server.app import App
@@ -32,8 +32,7 @@ def open_dashboard(settings: Settings, only_the_file: bool) -> None:
 
 
 def _serve(file: Path, settings: Settings) -> None:
-    if left_out := other_currencies(settings):
-        tell(left_out)
+    tell_of_other_currencies(settings)
     app = App(settings.model_copy(update={"server": Server()}), forwards=False)
     app.access.guards_figures = True
     app.core.ledger = ViewedLedger(file, settings)

@@ -14,9 +14,9 @@ from deepwarm.cli.proxies.fetch import NO_TOKEN, fetch, url_of
 from deepwarm.cli.proxies.figures import (
     Chosen,
     choose,
-    other_currencies,
     report_of_a_file,
     report_of_a_proxy,
+    tell_of_other_currencies,
 )
 from deepwarm.features import FEATURES
 from deepwarm.pipeline.reporting import overview
@@ -29,8 +29,8 @@ _CLEAR = "\x1b[H\x1b[2J"
 
 def stats(settings: Settings, only_the_file: bool, as_json: bool) -> None:
     chosen = choose(settings, only_the_file)
-    if not chosen.page and (left_out := other_currencies(settings)):
-        tell(left_out)
+    if not chosen.page:
+        tell_of_other_currencies(settings)
     print(_render(chosen, settings, as_json))
     if chosen.remark:
         tell(chosen.remark)
@@ -80,7 +80,8 @@ def print_link(settings: Settings) -> None:
 def _render(chosen: Chosen, settings: Settings, as_json: bool, indent: int = 2) -> str:
     page, file, remark = chosen
     if not (page or file.exists()):
-        problem = f"{'no proxy answers, and ' * bool(remark)}there is no state file at {file}"
+        no_proxy = "no proxy answers, and " if remark else ""
+        problem = f"{no_proxy}there is no state file at {file}"
         raise SetupError(f"{problem}; start with `deepwarm run` or `deepwarm serve`")
     report = report_of_a_proxy(page) if page else report_of_a_file(file, settings)
     if as_json:

@@ -31,7 +31,7 @@ def settings_for(flags: Mapping[str, Any]) -> Settings:
 
 
 def load(file: Path | None = None, **flags: Layer) -> Settings:
-    """Each keyword is a section of the settings. A value of None means a flag that wasn't given."""
+    """Each keyword is a section of the settings, as `sections_of` gives them."""
     layers = read_layers(str(expanded(file)) if file else None, flags)
     for name, value in os.environ.items():
         if name.upper().startswith(PREFIX) and value:

@@ -43,13 +43,12 @@ def sections_of(flags: Mapping[str, Any]) -> dict[str, Layer]:
 
 
 def read_layers(file: str | None, flags: dict[str, Layer]) -> dict[str, Layer]:
-    """Return each source by its name, the weakest first. A flag that is None wasn't given."""
+    """Return each source by its name, the weakest first."""
     file = file or os.environ.get(f"{PREFIX}CONFIG") or _default_file()
-    given = {name: {k: v for k, v in keys.items() if v is not None} for name, keys in flags.items()}
     return {
         str(file): _read_file(file) if file else {},
         "the environment": _read_environment(),
-        "the command line": given,
+        "the command line": flags,
     }
 
 

@@ -45,8 +45,7 @@ def sharing_token(url: str, token: str, warn: Callable[[str], None]) -> Iterator
     """Keep the token of the proxy at an address where the same user's commands find it."""
     # This proxy has the port now, so any such file is from a proxy that has stopped.
     _remove(_own_files(url))
-    file = _write(_prefix(url), token) if token else None
-    if token and not file:
+    if token and not _write(url, token):
         warn(_NOT_SHARED)
     try:
         yield
@@ -67,7 +66,7 @@ def page_leading_to(url: str, token: str) -> str | None:
     _remove([file for file in _own_files(url) if file.suffix == _PAGE])
     target = html.escape(link(url, token))
     page = f'<meta http-equiv="refresh" content="0; url={target}"><a href="{target}">deepwarm</a>'
-    file = _write(_prefix(url), f"<!doctype html>{page}", _PAGE)
+    file = _write(url, f"<!doctype html>{page}", _PAGE)
     return file.absolute().as_uri() if file else None
 
 
@@ -78,13 +77,13 @@ def make_private_folder(folder: Path) -> None:
     (folder / ".gitignore").write_text("*\n")
 
 
-def _write(prefix: str, text: str, suffix: str = "") -> Path | None:
+def _write(url: str, text: str, suffix: str = "") -> Path | None:
     for folder in _folders():
         with suppress(OSError):
             if not folder.is_dir():
                 make_private_folder(folder)
             # The name's random end keeps anyone from putting a file or a link there first.
-            descriptor, name = mkstemp(suffix, prefix, folder)
+            descriptor, name = mkstemp(suffix, _prefix(url), folder)
             with os.fdopen(descriptor, "w") as file:
                 file.write(text)
             return Path(name)

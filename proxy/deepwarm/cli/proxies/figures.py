@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from deepwarm.agents.terminal import tell
 from deepwarm.cli.options.config import state_path, state_paths
 from deepwarm.cli.proxies.fetch import NoProxy, Page, fetch, url_of
 from deepwarm.features import FEATURES
@@ -49,10 +50,10 @@ def choose(settings: Settings, only_the_file: bool) -> Chosen:
     return Chosen(page, file, f"these are only the figures of the proxy at {url}; {others}")
 
 
-def other_currencies(settings: Settings) -> str:
-    if not set(state_paths(settings)) - {state_path(settings)}:
-        return ""
-    return f"this is only what was spent in {settings.prices.currency}; `deepwarm report` has all."
+def tell_of_other_currencies(settings: Settings) -> None:
+    if set(state_paths(settings)) - {state_path(settings)}:
+        currency = settings.prices.currency
+        tell(f"this is only what was spent in {currency}; `deepwarm report` has all.")
 
 
 def report_of_a_proxy(page: Page) -> Report:

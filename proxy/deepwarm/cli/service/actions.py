@@ -90,14 +90,16 @@ def _try_out(settings: Settings, folder: Path) -> None:
 
 
 def _is_installed(manager: Manager, folder: Path) -> bool:
-    """Raise an error for a service of this name that the user made, which must stay as it is."""
+    """Whether `install` has set up a service. Refuse to touch one that the user made."""
     with suppress(OSError):
-        if not manager.file.exists():
-            if (is_ours := (folder / "plan.json").exists()) or failure_of(manager.has_service):
-                return is_ours
-        # Without its zero bytes, UTF-16 can be searched like the other formats.
-        elif runner.__name__.encode() in manager.file.read_bytes().replace(b"\0", b""):
+        if manager.file.exists():
+            # Without its zero bytes, UTF-16 can be searched like the other formats.
+            if runner.__name__.encode() in manager.file.read_bytes().replace(b"\0", b""):
+                return True
+        elif (folder / "plan.json").exists():
             return True
+        elif failure_of(manager.has_service):
+            return False
     raise SetupError(f"{manager.title} has a deepwarm service that was set up in another way")
 
 

@@ -57,7 +57,7 @@ def read_plan(folder: Path) -> Plan:
 def plan_from_this_shell(config: Path | None, flags: dict[str, Layer]) -> Plan:
     settings = load(config, **flags)
     variables = {k: v for k, v in sorted(os.environ.items()) if v and VARIABLES.fullmatch(k)}
-    _refuse_secrets({"--upstream": flags.get("upstream", {}).get("url") or "", **variables})
+    _refuse_secrets({"--upstream": flags.get("upstream", {}).get("url", ""), **variables})
     # The service starts in another folder, so no path may be relative.
     for name, value in variables.items():
         if name.startswith(("SSL_", "XDG_")):
