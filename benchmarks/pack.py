@@ -21,9 +21,9 @@ from typing import NamedTuple
 from benchmarks.affected import seconds_to_read
 from benchmarks.recordings import vocabulary
 from deepwarm.settings import Pack
-from deepwarm.tasks.pack import Item, build_pack
+from deepwarm.tasks.pack import build_pack
 from deepwarm.tasks.pack.excerpts import File, fill
-from deepwarm.tasks.pack.items import FRAME_TOKENS, render
+from deepwarm.tasks.pack.items import FRAME_TOKENS, Item, render
 from deepwarm.tasks.pack.ranking import Search, language
 from deepwarm.tasks.pack.words import named_paths, search_words
 from deepwarm.tasks.tree.git import Git

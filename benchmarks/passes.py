@@ -20,7 +20,7 @@ from deepwarm.tasks import prompts
 from deepwarm.tasks.checks import Checks
 from deepwarm.tasks.checks.protected import Protected
 from deepwarm.tasks.progress import Order
-from deepwarm.tasks.starting import Plan, begin
+from deepwarm.tasks.starting import StartingPoint, begin
 from deepwarm.tasks.tree.repository import Repository
 from deepwarm.tasks.work import Work
 
@@ -55,7 +55,9 @@ def main() -> None:
         checks = Checks(["git --version"], root, root, Task(), False, lambda _: None)
 
         def start() -> Work:
-            return begin(root, repository, Plan(Order("", [], [], ".")), Protected(root, [], []))
+            return begin(
+                root, repository, StartingPoint(Order("", [], [], ".")), Protected(root, [], [])
+            )
 
         times: dict[str, list[float]] = {}
         for number in range(ROUNDS):

@@ -29,7 +29,7 @@ from deepwarm.tasks.passes import TaskRun
 from deepwarm.tasks.progress import Order
 from deepwarm.tasks.proxy_client import Client
 from deepwarm.tasks.receipt import Receipt
-from deepwarm.tasks.starting import Plan, begin, plan
+from deepwarm.tasks.starting import StartingPoint, begin, starting_point
 from deepwarm.tasks.tree.git import Git
 from deepwarm.tasks.tree.repository import Repository
 
@@ -114,8 +114,10 @@ def _run(words: list[str], flags: _Flags, options: RunOptions) -> Receipt:
     with ExitStack() as ending, ExitStack() as stack:
         if repository:
             stack.enter_context(repository.locked())
-        planned = _plan(repository, here, flags, options)
-        order, folder = planned.order, root / planned.order.folder
+        patterns = [_from_the_top(pattern, root) for pattern in flags.protect or ()]
+        asked = Order(flags.task, flags.check or [], patterns, os.path.relpath(here, root))
+        point = _starting_point(repository, asked, flags, options)
+        order, folder = point.order, root / point.order.folder
         checks = Checks(order.checks, root, folder, settings.task, flags.fast_checks, tell)
         proxy = stack.enter_context(proxy_for(words, options))
         provider = proxy.app.core.provider  # By now a self-hosted upstream has named its model.
@@ -124,7 +126,7 @@ def _run(words: list[str], flags: _Flags, options: RunOptions) -> Receipt:
         with proxy.launch(proxy.command.arguments):
             pass  # A trial launch reports any bad setting before a snapshot is made.
         protected = _protected(checks, root, folder, order.protect, flags.commit)
-        work = begin(root, repository, planned, protected)
+        work = begin(root, repository, point, protected)
         text = order.task or prompts.REVIEW_TASK
         if repository:
             so_far = f"git diff {work.progress.start.commit[:12]} {work.progress.ref}"
@@ -169,20 +171,19 @@ def _run(words: list[str], flags: _Flags, options: RunOptions) -> Receipt:
     return receipt
 
 
-def _plan(repository: Repository | None, here: Path, flags: _Flags, options: RunOptions) -> Plan:
-    root = repository.root if repository else here
-    patterns = [_from_the_top(pattern, root) for pattern in flags.protect or ()]
-    order = Order(flags.task, flags.check or [], patterns, os.path.relpath(here, root))
+def _starting_point(
+    repository: Repository | None, order: Order, flags: _Flags, options: RunOptions
+) -> StartingPoint:
     if repository is None:
-        return Plan(order)
+        return StartingPoint(order)
     if options.state and repository.has_in_its_tree(file := options.state.path):
         raise SetupError(f"{file} is in the work tree: name another with --state")
     if flags.commit:
         refuse_what_cannot_be_committed(repository)
-    planned = plan(repository, order, flags.base)
-    if planned.earlier:
+    point = starting_point(repository, order, flags.base)
+    if point.earlier:
         tell("going on with the last run, which was not delivered. `review --base` starts afresh.")
-    return planned
+    return point
 
 
 def _from_the_top(pattern: str, root: Path) -> str:

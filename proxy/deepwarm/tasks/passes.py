@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from deepwarm.agents.terminal import quote, say, tell, uninterrupted
@@ -68,8 +67,8 @@ class TaskRun:
 
     def _passes(self) -> Stop:
         prompt = self._first_prompt()
-        for number in count(1):
-            reply, done = self._pass(number, prompt)
+        while True:
+            reply, done = self._pass(prompt)
             # If a budget refused a request, the pass is unfinished, whatever the agent's status.
             if reply.was_stopped or self.spending.was_refused():
                 return "budget"
@@ -77,7 +76,7 @@ class TaskRun:
                 self.receipt.problem = reply.failure
                 return "agent_failed"
             self._check(again=True)  # A check may depend on an ignored file, which no snapshot has.
-            is_last, request = number >= self.limit, self.template
+            is_last, request = len(self.receipt.passes) >= self.limit, self.template
             stop: Stop | None = None
             if self.oracle is None:
                 is_settled = not done.files_changed and self._failures() <= self._told
@@ -92,7 +91,6 @@ class TaskRun:
             if self.spending.is_spent():
                 return "budget"
             prompt = self._later_prompt(request)
-        raise AssertionError
 
     def _first_prompt(self) -> str:
         self.work.save()
@@ -113,7 +111,8 @@ class TaskRun:
             findings.append(prompts.refused_commit(self._refusal))
         return prompts.next_prompt(self.task, self.work, findings, request)
 
-    def _pass(self, number: int, prompt: str) -> tuple[PassEnd, Pass]:
+    def _pass(self, prompt: str) -> tuple[PassEnd, Pass]:
+        number = len(self.receipt.passes) + 1
         say("")
         tell(f"pass {number} of at most {self.limit}")
         quote(prompt, ">")

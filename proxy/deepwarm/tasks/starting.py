@@ -17,40 +17,42 @@ from deepwarm.tasks.work import Work
 _DYING_SECONDS = 1  # An agent may still write for this long after deepwarm is killed.
 
 
-class Plan(NamedTuple):
+class StartingPoint(NamedTuple):
     order: Order
     base: str | None = None  # A new review looks at all that differs from this commit.
     earlier: Progress | None = None  # The run goes on with this one's work.
 
 
-def plan(repository: Repository, order: Order, base: str | None) -> Plan:
+def starting_point(repository: Repository, order: Order, base: str | None) -> StartingPoint:
     """Raise `SetupError` if no run can start from this tree. No file is changed."""
     expire(repository)
     if base is not None:
         if not (commit := repository.commit_of(base)):
             raise SetupError(f"--base {base} names no commit")
-        return Plan(order, repository.git.maybe("merge-base", commit, "HEAD") or commit)
+        return StartingPoint(order, repository.git.maybe("merge-base", commit, "HEAD") or commit)
     earlier, given = Progress.load(repository), order.protect
     if earlier and order.task in (None, earlier.order.task) and _is_open(repository, earlier):
         # Checks that are given now take the place of the earlier ones.
         order = replace(order, task=earlier.order.task) if order.checks else earlier.order
         protect = sorted({*earlier.order.protect, *given})
-        return Plan(replace(order, protect=protect), None, earlier)
-    return Plan(order, None if order.task else _base_of_a_review(repository))
+        return StartingPoint(replace(order, protect=protect), None, earlier)
+    return StartingPoint(order, None if order.task else _base_of_a_review(repository))
 
 
-def begin(root: Path, repository: Repository | None, plan: Plan, protected: Protected) -> Work:
+def begin(
+    root: Path, repository: Repository | None, point: StartingPoint, protected: Protected
+) -> Work:
     """Take the first snapshot."""
     if repository is None:
         start = (take := partial(of_a_folder, root))()
-        return Work(root, None, take, Progress(plan.order, start, start, start), protected)
-    if plan.earlier:
-        return _go_on(repository, replace(plan.earlier, order=plan.order), protected)
+        return Work(root, None, take, Progress(point.order, start, start, start), protected)
+    if point.earlier:
+        return _go_on(repository, replace(point.earlier, order=point.order), protected)
     git, ref, ignored = repository.git, new_ref(), _ignored(repository)
     snapshots = Snapshots(repository, ref, ignored, None)
     start, head = snapshots.take(), repository.head()
-    base = Snapshot(plan.base, start.left_out) if plan.base else start
-    progress = Progress(plan.order, start, base, start, ref, repository.branch(), head)
+    base = Snapshot(point.base, start.left_out) if point.base else start
+    progress = Progress(point.order, start, base, start, ref, repository.branch(), head)
     progress.ignored_at_first, progress.ever_ignored = [*ignored], ignored
     progress.users_files = {*repository.uncommitted(), *git.differing(head, start.commit)}
     return Work(root, repository, snapshots.take, progress, protected)

@@ -7,6 +7,5 @@ The files that the task *names* come first (`words.py`), and then the results of
 """
 
 from deepwarm.tasks.pack.building import ContextPack, Kind, build_pack
-from deepwarm.tasks.pack.items import Item
 
-__all__ = ["ContextPack", "Item", "Kind", "build_pack"]
+__all__ = ["ContextPack", "Kind", "build_pack"]

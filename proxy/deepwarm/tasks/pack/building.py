@@ -1,7 +1,8 @@
 """Build a pack, and learn from what became of it. Neither ever fails a task."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -74,53 +75,47 @@ def build_pack(
     store: Path | None,
 ) -> ContextPack:
     """Choose what goes with a task. The `changed` paths count as if the task named them."""
-    pack = ContextPack(settings.tokens)
-    try:
-        _build(pack, root, task[:_MAX_TASK_CHARACTERS], kind, changed, settings, store)
-    except Exception as error:
-        pack.trouble.append(f"it was cut short ({_one_line(error)})")
-        pack.learned = None
+    pack, task = ContextPack(settings.tokens), task[:_MAX_TASK_CHARACTERS]
+    with _noting_a_failure(pack, "it was cut short"):
+        root = root.resolve(strict=True)
+        tree = WorkTree.tracked(root) if in_a_repository(root) else WorkTree.visible(root)
+        pack.tree_paths = frozenset(tree.paths)
+        lines = named_paths(task, tree.paths)
+        source_first = sorted(changed, key=lambda path: not language(path))
+        named = [path for path in dict.fromkeys([*lines, *source_first]) if path in pack.tree_paths]
+        if store and settings.learn and not store.resolve().is_relative_to(root):
+            pack.learned = LearnedBudget(store, task_class(kind, bool(named), tree.paths), settings)
+            pack.budget = pack.learned.tokens()
+
+        ranked, rarity = [], {}
+        with _noting_a_failure(pack, "the search failed"):
+            words = search_words(" ".join([task, *map(stem, changed)]))
+            search = Search(tree, words, recent_commits(root))
+            ranked, rarity = search.ranked(named), search.rarity
+            if search.ran_out_of_time:
+                pack.trouble.append("there was no time to search every file")
+
+        def focus(path: str) -> Sequence[int]:
+            return lines.get(path) or (last_changed_lines(root, path) if path in changed else [])
+
+        for item in fill(tree, named, ranked, rarity, focus, pack.budget):
+            pack.items.append(item)
+        if left_out := set(named).difference(item.path for item in pack.items):
+            pack.trouble.append(f"{len(left_out)} of the named files didn't fit or may not be read")
+        elif not pack.items and not pack.trouble:
+            reason = "nothing that matches fits" if ranked else "no file matches the task"
+            pack.trouble.append(reason)
     return pack
 
 
-def _build(
-    pack: ContextPack,
-    root: Path,
-    task: str,
-    kind: str,
-    changed: Sequence[str],
-    settings: Pack,
-    store: Path | None,
-) -> None:
-    root = root.resolve(strict=True)
-    tree = WorkTree.tracked(root) if in_a_repository(root) else WorkTree.visible(root)
-    pack.tree_paths = frozenset(tree.paths)
-    lines = named_paths(task, tree.paths)
-    source_first = sorted(changed, key=lambda path: not language(path))
-    named = [path for path in dict.fromkeys([*lines, *source_first]) if path in pack.tree_paths]
-    if store and settings.learn and not store.resolve().is_relative_to(root):
-        pack.learned = LearnedBudget(store, task_class(kind, bool(named), tree.paths), settings)
-        pack.budget = pack.learned.tokens()
-
+@contextmanager
+def _noting_a_failure(pack: ContextPack, what_happened: str) -> Iterator[None]:
+    """If the block fails, the pack keeps what it has so far, and no budget is learned from it."""
     try:
-        words = search_words(" ".join([task, *map(stem, changed)]))
-        search = Search(tree, words, recent_commits(root))
-        ranked, rarity = search.ranked(named), search.rarity
-        if search.ran_out_of_time:
-            pack.trouble.append("there was no time to search every file")
+        yield
     except Exception as error:
-        pack.trouble.append(f"the search failed ({_one_line(error)})")
-        pack.learned, ranked, rarity = None, [], {}
-
-    def focus(path: str) -> Sequence[int]:
-        return lines.get(path) or (last_changed_lines(root, path) if path in changed else [])
-
-    for item in fill(tree, named, ranked, rarity, focus, pack.budget):
-        pack.items.append(item)
-    if left_out := set(named).difference(item.path for item in pack.items):
-        pack.trouble.append(f"{len(left_out)} of the named files didn't fit or may not be read")
-    elif not pack.items and not pack.trouble:
-        pack.trouble.append("nothing that matches fits" if ranked else "no file matches the task")
+        pack.trouble.append(f"{what_happened} ({_one_line(error)})")
+        pack.learned = None
 
 
 def _tokens(items: Sequence[Item]) -> int:
