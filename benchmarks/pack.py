@@ -27,7 +27,7 @@ from deepwarm.tasks.pack.items import FRAME_TOKENS, Item, render
 from deepwarm.tasks.pack.ranking import Search, language
 from deepwarm.tasks.pack.words import named_paths, search_words
 from deepwarm.tasks.tree.git import Git
-from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import UnreadableFile, WorkTree
 
 MAX_CHANGED = 10
 TRAILER = re.compile(r"(?im)^[\w-]+-by:.*$")
@@ -82,7 +82,7 @@ class Result(NamedTuple):
 
 def readable(tree: WorkTree) -> Iterator[tuple[str, str]]:
     for path in tree.paths:
-        with suppress(Unreadable):
+        with suppress(UnreadableFile):
             yield path, tree.text(path)
 
 

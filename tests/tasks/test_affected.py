@@ -6,7 +6,7 @@ import pytest
 
 from deepwarm.tasks import affected
 from deepwarm.tasks.affected import Affected, find_affected
-from deepwarm.tasks.affected.names import is_test
+from deepwarm.tasks.affected.by_name import is_test
 from deepwarm.tasks.tree.git import Git
 
 

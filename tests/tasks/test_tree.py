@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from deepwarm.tasks.tree.readable_files import MAX_FILE_BYTES, Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import MAX_FILE_BYTES, UnreadableFile, WorkTree
 
 # Made-up secrets are joined here, so that no scanner takes this file for a leak.
 RANDOM = "q7Zp2Lx9Vb4Nc8Rt1Ky6Hd3Wf5Gj0MsAeUoI"
@@ -61,7 +61,7 @@ def test_a_file_with_a_secret_name_is_neither_listed_nor_read(root, path):
     write(root, {path: "text"})
     tree = WorkTree.visible(root)
     assert tree.paths == []
-    with pytest.raises(Unreadable, match="looks secret"):
+    with pytest.raises(UnreadableFile, match="looks secret"):
         tree.read(path)
 
 
@@ -89,7 +89,7 @@ def test_source_and_templates_about_secrets_are_listed(root):
 )
 def test_a_file_that_holds_a_secret_is_not_read(root, path, text, kind):
     write(root, {path: text})
-    with pytest.raises(Unreadable, match=f"it holds {kind}"):
+    with pytest.raises(UnreadableFile, match=f"it holds {kind}"):
         WorkTree.visible(root).read(path)
 
 
@@ -117,7 +117,7 @@ def test_a_link_is_followed_only_to_a_file_that_may_be_read(root):
     tree = WorkTree.visible(root)
     assert tree.text("b.md") == "word"
     for name in ("out", "env", "loop", "lost", "../outside", str(root / "a.md")):
-        with pytest.raises(Unreadable):
+        with pytest.raises(UnreadableFile):
             tree.read(name)
     assert dict(tree.mentions([b"word"])) == {"a.md": [b"word"], "b.md": [b"word"]}
 
@@ -128,7 +128,7 @@ def test_a_folder_that_becomes_a_link_out_of_the_tree_is_no_longer_read(root):
     assert tree.text("src/deep/a.py") == "word"
     (root / "src").rename(root.parent / "moved")
     (root / "src").symlink_to(root.parent / "moved")
-    with pytest.raises(Unreadable, match="link"):
+    with pytest.raises(UnreadableFile, match="link"):
         tree.read("src/deep/a.py")
     assert list(tree.mentions([b"word"])) == []
 
@@ -139,7 +139,7 @@ def test_binary_huge_special_and_deleted_files_are_refused_with_the_reason(root)
     reasons = {"image": "binary", "huge": "1 MiB", "pipe": "not a file", "gone": "No such file"}
     tree = WorkTree(root, reasons)
     for path, reason in reasons.items():
-        with pytest.raises(Unreadable, match=reason):
+        with pytest.raises(UnreadableFile, match=reason):
             tree.read(path)
 
 

@@ -12,17 +12,17 @@ from deepwarm.cli.service import definitions
 from deepwarm.cli.service.plan import service_folder
 from deepwarm.settings import SetupError, expanded
 
-Command = Sequence[str | Path]
+Words = Sequence[str | Path]
 
 
 class Manager(NamedTuple):
     title: str
     file: Path
     define: Callable[[list[str]], bytes]
-    is_there: Command
-    has_service: Command
-    start: list[Command]
-    stop: list[Command]
+    is_there: Words
+    has_service: Words
+    start: list[Words]
+    stop: list[Words]
 
 
 def systemd() -> Manager:
@@ -81,7 +81,7 @@ def this_systems_manager() -> Manager:
     return manager
 
 
-def failure_of(command: Command) -> str:
+def failure_of(command: Words) -> str:
     """Run a command. Return what went wrong in one line, or nothing."""
     try:
         done = subprocess.run(command, input="", capture_output=True, errors="replace", timeout=120)

@@ -1,8 +1,8 @@
 """Find the tests that a change can reach. The answer is advice, so trouble only shortens it.
 
-A test is *affected* if it changed, if it is named after a changed file (`names.py`), or if a chain
-of imports leads from it to a changed file (`python.py`, `javascript.py`). Imports are found by
-patterns: that is far faster than parsing, and works on files with syntax errors. No code is run.
+A test is *affected* if it changed, if it is named after a changed file (`by_name.py`), or if a
+chain of imports leads from it to a changed file (`python.py`, `javascript.py`). Imports are found
+by patterns: that is far faster than parsing, and works despite syntax errors. No code is run.
 """
 
 import os
@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deepwarm.tasks.affected import javascript, names, python
+from deepwarm.tasks.affected import by_name, javascript, python
 from deepwarm.tasks.tree.readable_files import MAX_FILE_BYTES, WorkTree
 
 MAX_SOURCES = 100_000
@@ -39,8 +39,8 @@ def find_affected(root: Path, changed: Sequence[str]) -> Affected:
 def _search(tree: WorkTree, changed: list[str]) -> Affected:
     paths = [path for path in tree.paths if not _INSTALLED.search(f"/{path}")]
     importers, gaps = _read_imports(tree, paths, changed)
-    tests = set(filter(names.is_test, paths))
-    closest_first = [*changed, *names.named_after(changed, tests), *_reach(changed, importers)]
+    tests = set(filter(by_name.is_test, paths))
+    closest_first = [*changed, *by_name.named_after(changed, tests), *_reach(changed, importers)]
     found = [path for path in dict.fromkeys(closest_first) if path in tests]
     # Git still lists a deleted file until the deletion is staged.
     found = [path for path in found if os.access(f"{tree.root}/{path}", os.F_OK)]

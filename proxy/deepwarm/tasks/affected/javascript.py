@@ -7,7 +7,7 @@ from functools import cache
 from posixpath import join, normpath
 
 from deepwarm.tasks.affected.folders import inside, parent, upwards
-from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import UnreadableFile, WorkTree
 from deepwarm.text.jsonc import plain_json
 from deepwarm.tools.calls import strings_in
 
@@ -122,7 +122,7 @@ class Imports:
     def _json(self, path: str) -> dict[str, object]:
         try:
             return _table(json.loads(plain_json(self._tree.text(path))))
-        except (Unreadable, ValueError, RecursionError):
+        except (UnreadableFile, ValueError, RecursionError):
             return {}
 
 

@@ -5,8 +5,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Set
 
+from deepwarm.tasks.affected.by_name import is_test
 from deepwarm.tasks.affected.folders import inside, parent, upwards
-from deepwarm.tasks.affected.names import is_test
 
 SUFFIXES = (".py", ".pyi")
 # Each pattern begins with fixed text, which lets `re` skip quickly to the next candidate.

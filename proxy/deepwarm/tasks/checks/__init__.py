@@ -40,12 +40,12 @@ _KEEPS_CHANGING = (
     "ignore them."
 )
 
-Outcome = Literal["passed", "failed", "timed_out", "changed_tree", "skipped"]
+CheckOutcome = Literal["passed", "failed", "timed_out", "changed_tree", "skipped"]
 
 
 class Result(msgspec.Struct, frozen=True):
     command: str
-    outcome: Outcome
+    outcome: CheckOutcome
     status: int | None = None  # A program that never ran, or was stopped, has none.
     seconds: float = 0
     fast: bool = False
@@ -153,7 +153,7 @@ class Checks:
         # Where git does not ignore `__pycache__`, any Python check would change the tree.
         env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **command.env}
         started = time.monotonic()
-        outcome: Outcome
+        outcome: CheckOutcome
         with TemporaryFile() as log:
 
             def too_long() -> bool:

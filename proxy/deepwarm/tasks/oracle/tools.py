@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from deepwarm.tasks.proxy_client import Function
-from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import UnreadableFile, WorkTree
 from deepwarm.text.display import clipped
 
 ACCEPT = "accept"
@@ -79,7 +79,7 @@ class Tools:
             result = self._result(call.name, call.arguments.strip() or "{}")
         except msgspec.DecodeError as error:
             result = f"Error: invalid arguments: {error}"
-        except Unreadable as error:
+        except UnreadableFile as error:
             result = f"Error: that path can't be read, as {error}."
         self._characters_left -= len(result)
         return result
@@ -121,7 +121,7 @@ class Tools:
                 return
             try:
                 lines = _lines(self._tree.text(path))
-            except Unreadable:
+            except UnreadableFile:
                 continue
             for number, line in enumerate(lines, 1):
                 if found := pattern.search(line):
@@ -133,14 +133,14 @@ class Tools:
         for root in self._roots:
             if (full := Path(os.path.normpath(root / path))).is_relative_to(root):
                 return "/".join(full.relative_to(root).parts)
-        raise Unreadable("it is outside the work tree")
+        raise UnreadableFile("it is outside the work tree")
 
     def _under(self, folder: str) -> list[str]:
         if not folder:
             return self._tree.paths
         if paths := [path for path in self._tree.paths if f"{path}/".startswith(f"{folder}/")]:
             return paths
-        raise Unreadable("it holds no file that may be read")
+        raise UnreadableFile("it holds no file that may be read")
 
 
 def _lines(text: str) -> list[str]:

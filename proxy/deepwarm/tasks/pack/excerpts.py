@@ -8,7 +8,7 @@ from functools import cache
 
 from deepwarm.tasks.pack.items import FRAME_TOKENS, HASH_DIGITS, Item, count_tokens
 from deepwarm.tasks.pack.ranking import DEFINITION
-from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import UnreadableFile, WorkTree
 
 _NAMED_SHARE = 0.8  # The excerpts of a named file leave the rest of its room to the search.
 _BEST_TOKENS, _LEAST_TOKENS = 2400, 600  # The room of the best search result, and of the worst.
@@ -36,7 +36,7 @@ def fill(
         share = left / -place if place < 0 else _BEST_TOKENS / math.sqrt(place + 1)
         room = min(max(share, _LEAST_TOKENS), left)
         items: list[Item] = []
-        with suppress(Unreadable):
+        with suppress(UnreadableFile):
             file = File(path, tree.read(path))
             if file.fits(room):
                 items = [file.part(0, len(file.lines))]
@@ -119,7 +119,7 @@ class File:
 
 
 def _size(tree: WorkTree, path: str) -> int:
-    with suppress(Unreadable):
+    with suppress(UnreadableFile):
         return len(tree.read(path))
     return 0
 

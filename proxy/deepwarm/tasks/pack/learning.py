@@ -22,7 +22,7 @@ _FADING = 0.97  # Each sample weighs this much less once another has come.
 _LOCK_SECONDS = 10
 
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Ratio = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Sample(NamedTuple):
@@ -34,8 +34,8 @@ class Sample(NamedTuple):
 class Aggregate(msgspec.Struct):
     samples: Annotated[int, msgspec.Meta(ge=0)]
     budget: Tokens
-    precision: Share
-    coverage: Share
+    precision: Ratio
+    coverage: Ratio
     used_tokens: dict[Tokens, Annotated[float, msgspec.Meta(ge=0, le=100)]]  # This is a histogram.
 
 

@@ -15,7 +15,7 @@ from functools import cache
 from itertools import takewhile
 
 from deepwarm.tasks.pack.git_log import Commit
-from deepwarm.tasks.tree.readable_files import Unreadable, WorkTree
+from deepwarm.tasks.tree.readable_files import UnreadableFile, WorkTree
 
 Scores = Mapping[str, float]
 
@@ -139,7 +139,7 @@ class Search:
         return heapq.nlargest(_SHORTLIST, paths, key=_total(signals))
 
     def _lower_case(self, path: str) -> str:
-        with suppress(Unreadable):
+        with suppress(UnreadableFile):
             return self._tree.text(path)[:_SEARCHED_CHARACTERS].lower()
         return ""
 

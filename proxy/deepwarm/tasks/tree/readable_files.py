@@ -21,7 +21,7 @@ _MAX_DIFFED_FILES, _MAX_PATCH = 50, 20_000
 _NO_FILTER = ("unspecified", "unset")
 
 
-class Unreadable(Exception):
+class UnreadableFile(Exception):
     """A file may not be read, or can't be. The message says why."""
 
 
@@ -46,7 +46,7 @@ class WorkTree:
         """Return a listed text file. A link is followed only to another listed file."""
         file, data = self._load(path, self._is_plain_folder)
         if secret := secret_in(Path(file).name, data):
-            raise Unreadable(f"it holds {secret}")
+            raise UnreadableFile(f"it holds {secret}")
         return data
 
     def text(self, path: str) -> str:
@@ -62,13 +62,13 @@ class WorkTree:
         for path in self.paths:
             try:
                 data = self._load(path, is_plain)[1].lower()
-            except Unreadable:
+            except UnreadableFile:
                 continue
             yield path, [word for word in words if word in data]
 
     def _load(self, path: str, is_plain: Callable[[str], bool]) -> tuple[str, bytes]:
         if path not in self._listed:
-            raise Unreadable("it is not in the work tree, or is ignored, or looks secret")
+            raise UnreadableFile("it is not in the work tree, or is ignored, or looks secret")
         try:
             file = f"{self.root}/{path}"
             status = os.lstat(file)
@@ -76,18 +76,18 @@ class WorkTree:
                 file = self._follow(path)
                 status = os.lstat(file)
             if not stat.S_ISREG(status.st_mode):
-                raise Unreadable("it is not a file")
+                raise UnreadableFile("it is not a file")
             if status.st_size > MAX_FILE_BYTES:
-                raise Unreadable("it is over 1 MiB")
+                raise UnreadableFile("it is over 1 MiB")
             # Without a Path and a buffer, a small file takes half the time.
             with io.FileIO(file) as opened:
                 data = opened.readall()
         except OSError as error:
-            raise Unreadable(error.strerror or str(error)) from None
+            raise UnreadableFile(error.strerror or str(error)) from None
         except RuntimeError:
-            raise Unreadable("it is a link that leads in a circle") from None
+            raise UnreadableFile("it is a link that leads in a circle") from None
         if b"\0" in data:
-            raise Unreadable("it is binary")
+            raise UnreadableFile("it is binary")
         return file, data
 
     def _is_plain_folder(self, folder: str) -> bool:
@@ -105,7 +105,7 @@ class WorkTree:
         target = (self.root / path).resolve()
         inside = target.is_relative_to(self.root)
         if not inside or target.relative_to(self.root).as_posix() not in self._listed:
-            raise Unreadable("it is a link to a file that may not be read")
+            raise UnreadableFile("it is a link to a file that may not be read")
         return str(target)
 
 
@@ -172,7 +172,7 @@ def readable_diff(root: Path, old: str, new: str, paths: Sequence[str]) -> str:
     tree, git = WorkTree.visible(root), Git(root, {"GIT_LITERAL_PATHSPECS": "1"})
     patches = {}
     for path in paths[:_MAX_DIFFED_FILES]:
-        with suppress(Unreadable):
+        with suppress(UnreadableFile):
             tree.read(path)
             patch = git("diff-tree", "-p", old, new, "--", path)
             lines = patch.replace("\n-", "\n")  # A removed line may hold a secret too.
