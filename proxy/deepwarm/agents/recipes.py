@@ -109,8 +109,9 @@ class Launch(Given):
     vendors: tuple[Vendor, ...] = ()
     needs_key: bool = False  # Without the provider's key, the agent could use another login.
     # The agent usually takes variables from `env` in these JSON files, but won't in this launch. So
-    # it is given their key, if that is the host's, and each `_MODEL` that begins with the pattern.
+    # deepwarm passes on an API key from these files, if the key is meant for the provider.
     env_files: tuple[str, ...] = ()
+    # It also passes on each of their `_MODEL` variables whose value begins with this pattern.
     env_files_models: str = ""
     defaults: tuple[Default, ...] = ()
     # These defaults apply only if a tool that is loaded late would break the model's cache.

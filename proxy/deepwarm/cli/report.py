@@ -172,6 +172,7 @@ def _table_of_parts(file: _Figures) -> Table:
         share = f"{cost / total:.0%}" if cost is not None and total else ""
         return [f"{sum(part.tokens for part in some):,}", money(cost, file.currency), share]
 
+    # If only one part would be left for the last row, that part is listed by its name.
     listed = _MOST_PARTS + (len(parts) == _MOST_PARTS + 1)
     rows = [(part.part, cells([part])) for part in parts[:listed]]
     if rest := parts[listed:]:

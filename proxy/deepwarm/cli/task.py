@@ -37,7 +37,7 @@ _NOT_DELIVERED = 1
 
 
 class _Flags(msgspec.Struct):
-    """These flags are no settings, and `run` doesn't have them."""
+    """The flags that only `task` and `review` have, and that don't stand for a setting."""
 
     task: str | None  # A review has none.
     check: list[str] | None
@@ -86,7 +86,7 @@ def _task_and_agent(command: str, words: list[str]) -> tuple[str | None, list[st
 
 
 def _as_a_review(text: str | None, base: str | None) -> str:
-    """Return the command line that goes on with this run. With --base it would start afresh."""
+    """Return the `review` command that resumes this run. It drops --base, which starts afresh."""
     arguments = sys.argv[2:]
     if text in arguments:
         arguments.remove(text)

@@ -30,14 +30,15 @@ class Progress(Struct):
     base: Snapshot  # The agent reviews all that differs from this. For a task it is the start.
     latest: Snapshot
     ref: str = ""
-    branch: str | None = None  # The run last saw this branch, and this commit as HEAD.
-    head: str = ""
+    branch: str | None = None  # The run last saw this branch checked out.
+    head: str = ""  # The run last saw this commit as HEAD.
     ignored_at_first: list[str] = []
     ever_ignored: dict[str, str] = {}  # The stamps of files ignored at the start of any run.
     users_files: set[str] = set()  # These have uncommitted changes that are not the task's.
     agents_files: set[str] = set()
     altered: dict[str, str] = {}  # The original hashes of protected files that were changed.
-    before_the_pass: dict[str, str] | None = None  # In a pass, the protected files' hashes.
+    # These are the protected files' hashes when the current pass began. Between passes it is None.
+    before_the_pass: dict[str, str] | None = None
 
     @classmethod
     def load(cls, repository: Repository) -> Self | None:

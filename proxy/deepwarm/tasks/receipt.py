@@ -68,8 +68,8 @@ class Receipt(Struct):
     next_step: str | None = None
     notes: list[str] = []
     files: list[str] = []  # These are the run's net change.
-    see: str | None = None  # This and the next are commands.
-    undo: str | None = None
+    see: str | None = None  # This command shows the change.
+    undo: str | None = None  # This command takes the change back.
     commit: str | None = None
     failed_checks: dict[str, str] = {}  # Each failed command printed these last lines.
 

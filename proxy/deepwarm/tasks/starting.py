@@ -20,7 +20,7 @@ _DYING_SECONDS = 1  # An agent may still write for this long after deepwarm is k
 class StartingPoint(NamedTuple):
     order: Order
     base: str | None = None  # A new review looks at all that differs from this commit.
-    earlier: Progress | None = None  # The run goes on with this one's work.
+    earlier: Progress | None = None  # This is the unfinished run that is resumed, if any.
 
 
 def starting_point(repository: Repository, order: Order, base: str | None) -> StartingPoint:
@@ -69,7 +69,7 @@ def _go_on(repository: Repository, progress: Progress, protected: Protected) -> 
     progress.branch = repository.branch()
     snapshots = Snapshots(repository, progress.ref, progress.ever_ignored, progress.start)
     work = Work(root, repository, snapshots.take, progress, protected)
-    # A killed pass is ended now. Of its files, those that changed after the kill are the user's.
+    # A killed pass is ended now. Any file that changed after the kill is the user's.
     theirs = {path for path in work.end_the_pass() if _changed_after(ended_at, root / path)}
     theirs.update(work.differences(progress.latest, work.look()))
     progress.users_files |= theirs

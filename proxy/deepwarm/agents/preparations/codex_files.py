@@ -65,7 +65,7 @@ def _locked(file: Path) -> Iterator[sqlite3.Connection]:
 
 def _drop_lock(file: Path) -> None:
     with suppress(OSError):
-        if not file.exists():  # Otherwise a later run needs the record, to try again.
+        if not file.exists():  # While the profile is left, a later run needs this to recover it.
             _lock_of(file).unlink()
 
 

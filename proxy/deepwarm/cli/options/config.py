@@ -70,7 +70,10 @@ def state_path(settings: Settings) -> Path:
 
 
 def state_paths(settings: Settings) -> list[Path]:
-    """The existing state files, the present currency's first. Without any, that currency's path."""
+    """List the state files that exist, with that of the configured currency first.
+
+    If none exists, the list has only the path that this currency's file would have.
+    """
     first, own = _first_file(settings), state_path(settings)
     others = map(Path, [first, *(second_file(first, currency) for currency in get_args(Currency))])
     return [*filter(os.path.exists, dict.fromkeys([own, *others]))] or [own]

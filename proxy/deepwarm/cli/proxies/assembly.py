@@ -61,7 +61,7 @@ def assembled_app(
 
 
 def _check_the_budget(app: App, settings: Settings) -> None:
-    """Refuse a budget that nothing would spend, unless the requests cost nothing."""
+    """Refuse a budget if the cost of requests would be unknown. Self-hosted ones are free."""
     provider, refusal = app.core.provider, "a budget can't be kept, since"
     if provider.self_hosted:
         return

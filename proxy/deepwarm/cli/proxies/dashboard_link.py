@@ -62,7 +62,7 @@ def shared_token(url: str) -> str:
 
 
 def page_leading_to(url: str, token: str) -> str | None:
-    """Return the address of a private page that leads to the link. It goes with the token."""
+    """Return the URL of a private page that leads to the link. It is deleted with the token."""
     _remove([file for file in _own_files(url) if file.suffix == _PAGE])
     target = html.escape(link(url, token))
     page = f'<meta http-equiv="refresh" content="0; url={target}"><a href="{target}">deepwarm</a>'

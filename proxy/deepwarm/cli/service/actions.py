@@ -76,7 +76,7 @@ def status() -> bool:
 
 
 def _try_out(settings: Settings, folder: Path) -> None:
-    """Find what would stop `serve` while nothing has changed, and an earlier service still runs."""
+    """Refuse settings with which `serve` would fail, before any earlier service is removed."""
     host, port = settings.server.host, settings.server.port
     if not port:
         raise SetupError("agents need a fixed address, so the service's port can't be 0")
@@ -118,7 +118,8 @@ def _start(manager: Manager, folder: Path, plan: Plan, definition: bytes) -> Non
 
 
 def _remove(manager: Manager, folder: Path) -> None:
-    # These commands also fail for a service that has stopped, and can return before one has.
+    # The commands' status proves nothing. They fail if the service had already stopped, and they
+    # can succeed while it still runs.
     problems = [failure_of(command) for command in manager.stop]
     if not _wait_until(lambda: not runner.address(folder) and failure_of(manager.has_service)):
         raise SetupError(f"{manager.title} didn't remove the service. {' '.join(problems)}".strip())

@@ -71,7 +71,7 @@ def plan_from_this_shell(config: Path | None, flags: dict[str, Layer]) -> Plan:
 
 
 def _refuse_secrets(values: dict[str, str]) -> None:
-    """The plan stores no secret. Without the value the service would behave differently."""
+    """The plan may hold no secret, and leaving a value out would change what the service does."""
     keys = [v for k, v in os.environ.items() if _NAME_OF_A_KEY.search(k) and len(v) >= 16]
     for name, value in values.items():
         if _SECRET.search(f"{name}={value}") or any(key in value for key in keys):

@@ -23,7 +23,7 @@ _PAUSE_SECONDS = 60
 
 
 class LogFile(io.TextIOBase):
-    """A log of bounded size. It has no descriptor, so `serve` doesn't print its token here."""
+    """A log of bounded size. Since it has no file descriptor, `serve` prints no token to it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -67,7 +67,10 @@ def main() -> None:
 
 
 def address(folder: Path) -> str:
-    """Where the runner serves, or nothing. Another proxy on its port doesn't count."""
+    """Return the service's address, or nothing if the service isn't running.
+
+    It holds a lock while it serves, so another proxy on the same port is not taken for it.
+    """
     with suppress(OSError):
         if (folder / "lock").exists():
             try:

@@ -16,7 +16,8 @@ from deepwarm.tasks.tree.readable_files import UnreadableFile, WorkTree
 from deepwarm.text.display import clipped
 
 ACCEPT = "accept"
-MAX_RESULT = 30_000  # This and the next two count characters.
+# These three limits count characters.
+MAX_RESULT = 30_000
 _MAX_ROUND = 400_000
 _AROUND_A_MATCH = 150
 _MAX_UNFOLDED = 300  # With more files than this, a listing only counts those in each subfolder.

@@ -10,7 +10,7 @@ from deepwarm.tasks.pack.items import FRAME_TOKENS, HASH_DIGITS, Item, count_tok
 from deepwarm.tasks.pack.ranking import DEFINITION
 from deepwarm.tasks.tree.readable_files import UnreadableFile, WorkTree
 
-_NAMED_SHARE = 0.8  # The excerpts of a named file leave the rest of its room to the search.
+_NAMED_SHARE = 0.8  # A named file's excerpts fill this much of its room. Later files get the rest.
 _BEST_TOKENS, _LEAST_TOKENS = 2400, 600  # The room of the best search result, and of the worst.
 _WINDOW_LINES, _BLOCK_LINES = 40, 10
 _MIN_LINES = 10

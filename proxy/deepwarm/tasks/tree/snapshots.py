@@ -33,7 +33,7 @@ _AUTHOR = {
 
 class Snapshot(Struct, frozen=True):
     commit: str
-    left_out: dict[str, str] = {}  # By its path, each such file has a `stamp`.
+    left_out: dict[str, str] = {}  # This maps the path of each left-out file to its `stamp`.
 
     def restamped(self, other: "Snapshot") -> set[str]:
         return {path for path, _ in self.left_out.items() ^ other.left_out.items()}

@@ -41,7 +41,7 @@ def live(settings: Settings, accepted: bool, tries: int) -> bool:
     if not accepted and not _agrees():
         raise SetupError("nothing was sent; --accept-cost agrees without being asked")
     passed = []
-    # The trials' prompts are short, so there even a cheap break is held.
+    # The trials' prompts are short, so their proxy must hold even where a break would be cheap.
     eager = Rewrites(hold="eager", hold_min_tokens=1)
     with _proxy(settings, Rewrites(), key) as plain, _proxy(settings, eager, key) as holding:
         for model in _MODELS:
@@ -77,7 +77,7 @@ def _proxy(settings: Settings, rewrites: Rewrites, key: str) -> Iterator[httpx.C
 
 
 def _maximum_spend(settings: Settings, tries: int) -> float:
-    """At peak prices, with no hit, and with a token for each byte."""
+    """Assume the worst: peak prices, no cache hit, and one token for each byte."""
     tariffs, now = Tariffs(settings.prices), time.time()
     checks, asked = cache_checks.REQUESTS, trials.most_requests(tries)
     sent = checks * cache_checks.MAX_BYTES + asked * trials.MAX_BYTES
