@@ -76,7 +76,7 @@ def status() -> bool:
 
 
 def _try_out(settings: Settings, folder: Path) -> None:
-    """Find what would stop `serve` while nothing has changed, and an earlier service still runs."""
+    """Refuse settings with which `serve` would fail, before any earlier service is removed."""
     host, port = settings.server.host, settings.server.port
     if not port:
         raise SetupError("agents need a fixed address, so the service's port can't be 0")
@@ -90,14 +90,16 @@ def _try_out(settings: Settings, folder: Path) -> None:
 
 
 def _is_installed(manager: Manager, folder: Path) -> bool:
-    """Raise an error for a service of this name that the user made, which must stay as it is."""
+    """Whether `install` has set up a service. Refuse to touch one that the user made."""
     with suppress(OSError):
-        if not manager.file.exists():
-            if (is_ours := (folder / "plan.json").exists()) or failure_of(manager.has_service):
-                return is_ours
-        # Without its zero bytes, UTF-16 can be searched like the other formats.
-        elif runner.__name__.encode() in manager.file.read_bytes().replace(b"\0", b""):
+        if manager.file.exists():
+            # Without its zero bytes, UTF-16 can be searched like the other formats.
+            if runner.__name__.encode() in manager.file.read_bytes().replace(b"\0", b""):
+                return True
+        elif (folder / "plan.json").exists():
             return True
+        elif failure_of(manager.has_service):
+            return False
     raise SetupError(f"{manager.title} has a deepwarm service that was set up in another way")
 
 
@@ -116,7 +118,8 @@ def _start(manager: Manager, folder: Path, plan: Plan, definition: bytes) -> Non
 
 
 def _remove(manager: Manager, folder: Path) -> None:
-    # These commands also fail for a service that has stopped, and can return before one has.
+    # The commands' status proves nothing. They fail if the service had already stopped, and they
+    # can succeed while it still runs.
     problems = [failure_of(command) for command in manager.stop]
     if not _wait_until(lambda: not runner.address(folder) and failure_of(manager.has_service)):
         raise SetupError(f"{manager.title} didn't remove the service. {' '.join(problems)}".strip())

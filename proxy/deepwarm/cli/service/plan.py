@@ -57,7 +57,7 @@ def read_plan(folder: Path) -> Plan:
 def plan_from_this_shell(config: Path | None, flags: dict[str, Layer]) -> Plan:
     settings = load(config, **flags)
     variables = {k: v for k, v in sorted(os.environ.items()) if v and VARIABLES.fullmatch(k)}
-    _refuse_secrets({"--upstream": flags.get("upstream", {}).get("url") or "", **variables})
+    _refuse_secrets({"--upstream": flags.get("upstream", {}).get("url", ""), **variables})
     # The service starts in another folder, so no path may be relative.
     for name, value in variables.items():
         if name.startswith(("SSL_", "XDG_")):
@@ -71,7 +71,7 @@ def plan_from_this_shell(config: Path | None, flags: dict[str, Layer]) -> Plan:
 
 
 def _refuse_secrets(values: dict[str, str]) -> None:
-    """The plan stores no secret. Without the value the service would behave differently."""
+    """The plan may hold no secret, and leaving a value out would change what the service does."""
     keys = [v for k, v in os.environ.items() if _NAME_OF_A_KEY.search(k) and len(v) >= 16]
     for name, value in values.items():
         if _SECRET.search(f"{name}={value}") or any(key in value for key in keys):
