@@ -10,7 +10,7 @@ from benchmarks import levers as pulling
 from benchmarks.recordings import vocabulary
 from deepwarm.dialects import recording
 from deepwarm.ledger.levers import levers
-from deepwarm.ledger.reports.parts import part_rows
+from deepwarm.ledger.reports.bill import part_rows
 from deepwarm.settings import Settings
 from deepwarm.simulator.replay import compare
 

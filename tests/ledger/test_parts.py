@@ -177,7 +177,7 @@ def test_a_state_file_gives_what_memory_does_for_any_span(tmp_path):
 
 
 def test_only_the_latest_requests_keep_their_own_names_and_the_sums_keep_all(tmp_path, monkeypatch):
-    monkeypatch.setattr("deepwarm.storage.names._LATEST", 2)
+    monkeypatch.setattr("deepwarm.storage.part_names._LATEST", 2)
     with started(tmp_path / "state.db") as proxy:
         conversation = work(proxy).last.entry.conversation
     with started(tmp_path / "state.db") as proxy:

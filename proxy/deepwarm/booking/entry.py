@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from deepwarm.booking.alterations import changes_in, holds_in
 from deepwarm.booking.diagnosis import Diagnosis
 from deepwarm.booking.losses import with_losses
-from deepwarm.booking.parts import with_parts
+from deepwarm.booking.parts_and_levers import with_parts
 from deepwarm.booking.step import next_step
 from deepwarm.history.returns import SETUPS, setups_left
 from deepwarm.history.step import Lineage

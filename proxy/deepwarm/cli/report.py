@@ -19,8 +19,8 @@ from rich.table import Table
 from rich.text import Text
 
 from deepwarm.ledger.levers import levers
+from deepwarm.ledger.reports.bill import are_estimated, part_rows
 from deepwarm.ledger.reports.groups import CALENDAR, UNKNOWN, Grouping, Row, row_of
-from deepwarm.ledger.reports.parts import are_estimated, part_rows
 from deepwarm.ledger.reports.schema import Part
 from deepwarm.ledger.reports.sentences import lever_lines
 from deepwarm.ledger.totals import Accounts
@@ -28,7 +28,7 @@ from deepwarm.settings import Currency, SetupError
 from deepwarm.storage import format2
 from deepwarm.storage.file import reading
 from deepwarm.storage.glance import meta
-from deepwarm.storage.queries import Share, Span
+from deepwarm.storage.queries import PeriodSums, Span
 from deepwarm.storage.sums import accounts_of
 from deepwarm.text.display import counts, money, percent, printable
 
@@ -84,8 +84,8 @@ def _read(path: Path, by: Grouping, start: float | None, end: float | None) -> _
     groups: defaultdict[str, format2.Sums] = defaultdict(dict)
     with reading(path) as database:
         span = Span(database, start, end)
-        for share in span.shares():
-            format2.add(groups[_group(share, by)], share.sums)
+        for period in span.periods():
+            format2.add(groups[_group(period, by)], period.sums)
         complete, total = span.complete, accounts_of(*groups.values())
         total.names = span.names()
         currency: Currency = "CNY" if meta(database, "currency") == "CNY" else "USD"
@@ -122,10 +122,10 @@ def _print_tables(by: Grouping, files: list[_Figures]) -> None:
             print("\nNo change that deepwarm can price would have saved much.")
 
 
-def _group(share: Share, by: Grouping) -> str:
+def _group(period: PeriodSums, by: Grouping) -> str:
     if by in CALENDAR:
-        return UNKNOWN if share.at is None else CALENDAR[by](date.fromtimestamp(share.at))
-    return by if by == "part" else getattr(share, by) or UNKNOWN
+        return UNKNOWN if period.at is None else CALENDAR[by](date.fromtimestamp(period.at))
+    return by if by == "part" else getattr(period, by) or UNKNOWN
 
 
 def _moment(flag: str, text: str | None, at_its_end: bool = False) -> float | None:

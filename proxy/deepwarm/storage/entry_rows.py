@@ -25,7 +25,7 @@ from deepwarm.prompt import Usage
 from deepwarm.providers.tariffs import Cost
 from deepwarm.storage import format2
 from deepwarm.storage.format2 import PERIOD_SECONDS, Excerpts, More, add_sums, insert
-from deepwarm.storage.names import OF_A_REQUEST, added_up, write_names
+from deepwarm.storage.part_names import OF_A_REQUEST, shares_in, write_names
 from deepwarm.storage.sums import MODELS, session_sums, sums_of
 
 # These fields of an entry, its break and its handling have the same names in `More`.
@@ -198,5 +198,5 @@ def _entry(row: sqlite3.Row) -> Entry:
             )
             for name in {*more.events, *more.amounts, *more.details}
         },
-        names=added_up([row] if row[0] else []),
+        names=shares_in([row] if row[0] else []),
     )

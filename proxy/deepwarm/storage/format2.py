@@ -2,7 +2,7 @@
 
 It has room to grow without a migration. Readers ignore keys that they don't know, a new key has a
 default, and sums and feature memory are open maps. The table `learned` has the hashes that
-features and the ledger carry from one conversation to the next, and the rows of `names.py`.
+features and the ledger carry from one conversation to the next, and the rows of `part_names.py`.
 """
 
 import json

@@ -23,7 +23,7 @@ from deepwarm.storage import format2
 from deepwarm.storage.entry_rows import read_entries
 from deepwarm.storage.file import meta_number
 from deepwarm.storage.format2 import PERIOD_SECONDS, UNKNOWN_PERIOD, Sums, read_sums
-from deepwarm.storage.names import read_names
+from deepwarm.storage.part_names import read_names
 from deepwarm.storage.sums import MODELS, TROUBLE, accounts_of, sums_of, totals_of
 
 _END_OF_TIME = 1e15
@@ -39,7 +39,7 @@ _MAY_BE_TROUBLE = (
 )
 
 
-class Share(NamedTuple):
+class PeriodSums(NamedTuple):
     """The sums of one period's requests with the same project, agent, model and cause."""
 
     at: float | None  # None if their time is unknown.
@@ -58,15 +58,15 @@ class Span:
         self.since, self.until = since or 0, _END_OF_TIME if until is None else until
         self.rows_since = meta_number(database, "rows_since")  # Older rows are gone.
 
-    def shares(self) -> Iterator[Share]:
+    def periods(self) -> Iterator[PeriodSums]:
         since, until = self.since, self.until
         query = "SELECT * FROM periods WHERE start >= ?1 AND start < ?2 AND start + seconds <= ?2"
         for start, _, *alike, sums in self._database.execute(query, (since, until)):
             at = None if start == UNKNOWN_PERIOD else start
-            yield Share._make((at, *alike, read_sums(sums)))
+            yield PeriodSums._make((at, *alike, read_sums(sums)))
         for entry in self._edges:
             origin, sums = entry.origin, sums_of(Accounts.of([entry]))
-            yield Share(
+            yield PeriodSums(
                 entry.at, origin.project, origin.agent, entry.model, entry.break_label, sums
             )
 
@@ -109,8 +109,8 @@ def select(database: sqlite3.Connection, view: View) -> Selection:
         rows = database.execute("SELECT * FROM models")
         by_model.update((model, read_sums(sums)) for model, sums in rows)
     else:
-        for share in span.shares():
-            format2.add(by_model[share.model], share.sums)
+        for period in span.periods():
+            format2.add(by_model[period.model], period.sums)
     accounts = accounts_of(*by_model.values())
     accounts.names = span.names()
     accounts.models = {model: totals_of(sums) for model, sums in by_model.items() if model}
@@ -156,9 +156,9 @@ def spending(database: sqlite3.Connection, since: float) -> Spending:
     breaks = list(read_entries(database, costliest, since, COSTLIEST).values())
     rows: defaultdict[tuple[str, str], Sums] = defaultdict(dict)
     amounts: defaultdict[str, Sums] = defaultdict(dict)
-    for share in Span(database, since, None).shares():
-        format2.add(rows[day := day_of(share.at or 0), share.project], share.sums)
-        format2.add(amounts[day], under("amounts", share.sums, "/"))
+    for period in Span(database, since, None).periods():
+        format2.add(rows[day := day_of(period.at or 0), period.project], period.sums)
+        format2.add(amounts[day], under("amounts", period.sums, "/"))
     query = "SELECT conversation, title FROM titles WHERE conversation = ?"
     titles = dict(row for e in breaks for row in database.execute(query, (e.conversation,)))
     return Spending({key: totals_of(sums) for key, sums in rows.items()}, breaks, titles, amounts)

@@ -1,14 +1,17 @@
 """A *lever* is one change that would have saved money on the requests in some accounts.
 
-Each is priced as if it were the only one, so two of them must never be added up. `prompts.py` has
-those that send less or pay less, and `breaks.py` those that miss less. They read what booking has
-noted in each entry's figures. The step that pulls each is in `advice.toml`.
+Each is priced as if it were the only one, so two of them must never be added up.
+
+Booking *notes* among each entry's figures what a lever would have saved on that request. `eager.py`
+and `compacting.py` work out the two amounts that depend on earlier requests. A report then makes
+levers from the sums: `cheaper_prompts.py` has those that send less or pay less, and
+`fewer_breaks.py` those that miss less. `advice.toml` tells the user how to make each change.
 """
 
 import re
 
 from deepwarm.ledger.breaks import advice
-from deepwarm.ledger.levers import breaks, prompts
+from deepwarm.ledger.levers import cheaper_prompts, fewer_breaks
 from deepwarm.ledger.parts import LEVERS
 from deepwarm.ledger.reports.schema import Lever
 from deepwarm.ledger.selection import under
@@ -24,10 +27,10 @@ def levers(
     """The few that would have saved most. They quote only those names that the accounts have."""
     noted, cost = under(LEVERS, accounts.amounts), accounts.totals.cost
     agent = next((name for name, spent in under("agent", noted).items() if 2 * spent > cost), "")
-    found = [*prompts.levers(accounts, noted), *breaks.levers(accounts, noted)]
+    found = [*cheaper_prompts.levers(accounts, noted), *fewer_breaks.levers(accounts, noted)]
     for one in found:
         one.saves, one.advice = round(one.saves, 10), one.advice or advice(one.lever, agent)
-        if others := one.names[prompts.IN_A_TITLE :]:
+        if others := one.names[cheaper_prompts.IN_A_TITLE :]:
             one.advice += f" The rest of the list: {', '.join(others)}."
     # A mark that does nearly as much as `--eager` is the safer step, and takes its place.
     marked = max((one.saves for one in found if one.lever == "mark"), default=0)

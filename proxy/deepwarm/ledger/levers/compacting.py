@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.sessions import Role
+from deepwarm.ledger.sessions import SessionRole
 from deepwarm.providers.tariffs import MILLION
 from deepwarm.settings import Rates
 
@@ -26,7 +26,7 @@ class CompactionSavings:
     def __init__(self) -> None:
         self._by_step = LRUCache[str, _Sizes](4000)
 
-    def on(self, entry: Entry, role: Role, setup: float, rates: Rates) -> float:
+    def on(self, entry: Entry, role: SessionRole, setup: float, rates: Rates) -> float:
         """The amount may be negative. `setup` is the tokens of the system prompt and the tools."""
         if (usage := entry.outcome.usage) is None or not entry.step or setup > LIMIT / 2:
             return 0

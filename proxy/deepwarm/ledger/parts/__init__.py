@@ -5,7 +5,8 @@ is both, as in "results/read". A *share* is a part's tokens and cost. Kinds are 
 kept among an entry's figures. Names may come from a prompt, so they are kept like excerpts. What
 no name accounts for is shown under its kind, and what no kind accounts for is *undivided*.
 
-`sections.py` names the pieces of a text, `sizes.py` measures a prompt, and `division.py` prices it.
+A *segment* is a stretch of a prompt that belongs to one part. `sections.py` names the segments,
+`sizes.py` measures them, and `division.py` prices the parts.
 """
 
 from collections.abc import Iterable, Mapping
@@ -43,11 +44,11 @@ class Share(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
 
 Shares = dict[str, Share]  # By key.
-Piece = tuple[str, int]  # A part's key, and a number of tokens.
+Segment = tuple[str, int]  # A part's key, and a number of tokens.
 
 
-def total(pieces: Iterable[Piece]) -> int:
-    return sum(tokens for _, tokens in pieces)
+def total(segments: Iterable[Segment]) -> int:
+    return sum(tokens for _, tokens in segments)
 
 
 def add_shares(sums: Shares, more: Mapping[str, Share]) -> None:

@@ -1,4 +1,4 @@
-"""Names the pieces of a prompt: the files and sections of instructions, and the tools' servers."""
+"""Names a prompt's segments: the files and sections of instructions, and the tools' servers."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _PREFIX = re.compile(r"(?:tools/)?(?:mcp[_-])?[^\W_]+[_.-](?!.* \(MCP\))")
 
 
 def sections(text: str) -> Iterator[tuple[str, str]]:
-    """Cut instructions into pieces, each with the name of its file, heading or tag, if it has one.
+    """Cut instructions into sections, each with the name of its file, heading or tag, if any.
 
     A file's own headings don't divide it, and neither do the tags under a heading.
     """

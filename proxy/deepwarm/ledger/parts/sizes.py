@@ -1,4 +1,4 @@
-"""Measures the pieces of a prompt, in the order that the API renders them.
+"""Measures the segments of a prompt, in the order that the API renders them.
 
 Recent prompts are remembered by their hashes, so that only a request's new messages are read.
 Those are scaled to what the prompt has really grown by, which corrects each estimate as it is made.
@@ -17,7 +17,7 @@ from cachetools import LRUCache
 
 from deepwarm.context import wrappers
 from deepwarm.history.layout import lay_out
-from deepwarm.ledger.parts import EXCESS, HUGE, MCP, Piece, total
+from deepwarm.ledger.parts import EXCESS, HUGE, MCP, Segment, total
 from deepwarm.ledger.parts.sections import family, opens_with_a_file, sections, tool_name
 from deepwarm.ledger.savings.cache_model import CALL_TOKENS, MESSAGE_TOKENS, TOOLS_TOKENS
 from deepwarm.prompt import INSTRUCTING, Call, Message, Prompt, Tool
@@ -29,7 +29,7 @@ from deepwarm.tools.toolsets import functions
 Count = Callable[[str], int]
 _SEEN = attrgetter("role", "text", "reasoning", "calls")
 _TOOL = attrgetter("definition")
-_MAX_PIECES = 100_000  # Each of the two caches has room for about this many.
+_MAX_SEGMENTS = 100_000  # Each of the two caches has room for about this many.
 _MAX_PICTURE_TOKENS = 5000
 _MAX_ERROR = 2  # No estimate is corrected by more than this factor.
 # A family with such a tool, as in `fs_write`, is the agent's own, and counts as in use.
@@ -38,38 +38,38 @@ _LONG_LIST, _FAMILY = 24, 4  # In a longer list, this many tools with one prefix
 
 
 class _History:
-    """One history's pieces, message by message, with their sums."""
+    """One history's segments, message by message, with their sums."""
 
     def __init__(self) -> None:
         self.hashes: list[int] = []
-        self.pieces: list[list[Piece]] = []
+        self.segments: list[list[Segment]] = []
         self.sums = Counter[str]()
         self.tools: dict[str, str] = {}  # The name of each call's tool, by the call's id.
         self.setup = 0, 1.0  # The estimate of all that precedes the history, and its correction.
 
     def keep(self, length: int) -> None:
-        for key, tokens in chain.from_iterable(self.pieces[length:]):
+        for key, tokens in chain.from_iterable(self.segments[length:]):
             self.sums[key] -= tokens
-        del self.pieces[length:]
+        del self.segments[length:]
 
-    def grow(self, setup: int, new: list[list[Piece]], pictures: list[int], real: int) -> None:
+    def grow(self, setup: int, new: list[list[Segment]], pictures: list[int], real: int) -> None:
         """Add messages. They, and the setup if it is new, are scaled to fit the `real` size."""
         is_known = setup == self.setup[0]
         rest = real - self.sums.total() - is_known * setup * self.setup[1]
         texts = sum(map(total, new)) + setup * (not is_known)
         # Nothing is known of a picture's size, so the pictures get what the texts leave over.
         each = min(max((rest - texts) // (sum(pictures) or 1), 0), _MAX_PICTURE_TOKENS)
-        for pieces, count in zip(new, pictures, strict=True):
-            pieces += [(pieces[-1][0], int(each) * count)] if count else []
+        for segments, count in zip(new, pictures, strict=True):
+            segments += [(segments[-1][0], int(each) * count)] if count else []
         scale = rest / (texts + each * sum(pictures) or 1)
         scale = min(max(scale, 1 / _MAX_ERROR), _MAX_ERROR)
         self.setup = self.setup if is_known else (setup, scale)
-        for pieces in (_scaled(one, scale) for one in new):
-            key, tokens = pieces[0] if pieces else ("", 0)
+        for segments in (_scaled(one, scale) for one in new):
+            key, tokens = segments[0] if segments else ("", 0)
             if key.startswith("results/") and tokens > HUGE:
-                pieces[:1] = (key, HUGE), (key.replace("results", EXCESS, 1), tokens - HUGE)
-            self.pieces.append(pieces)
-            for key, tokens in pieces:
+                segments[:1] = (key, HUGE), (key.replace("results", EXCESS, 1), tokens - HUGE)
+            self.segments.append(segments)
+            for key, tokens in segments:
                 self.sums[key] += tokens
 
 
@@ -77,24 +77,26 @@ class Sizes(NamedTuple):
     """It is valid until the next prompt is measured."""
 
     sums: dict[str, int]  # The tokens of each part.
-    last_first: Iterator[Piece]
+    last_first: Iterator[Segment]
     # The keys of the tools that the history has called, or whose calls are hidden.
     in_use: set[str]
-    opening: list[Piece]  # This and the tools are as estimated, and `correction` makes them real.
-    tools: list[Piece]
+    opening: list[Segment]  # This and the tools are as estimated, and `correction` makes them real.
+    tools: list[Segment]
     correction: float
 
 
 class Measurer:
     def __init__(self, count: Count | None = None) -> None:
         self.count: Count = count or partial(estimate, windows=4)
-        self._setups = LRUCache[int, list[Piece]](_MAX_PIECES, lambda pieces: len(pieces) + 20)
-        self._histories = LRUCache[int, _History](_MAX_PIECES, _size)
+        self._setups = LRUCache[int, list[Segment]](
+            _MAX_SEGMENTS, lambda segments: len(segments) + 20
+        )
+        self._histories = LRUCache[int, _History](_MAX_SEGMENTS, _size)
 
     def prompt(self, scope: str, prompt: Prompt, model: Model, real: int) -> Sizes:
         system, _, messages, shows_reasoning = lay_out(prompt, model)
         tools = model.listed(prompt.callable_tools)
-        opening, listed, closing = list[Piece](), self._tools(tools, model), list[Piece]()
+        opening, listed, closing = list[Segment](), self._tools(tools, model), list[Segment]()
         for index, message in enumerate(system):
             is_after_the_tools = message.role != "system" if model.hoists_system else index > 0
             found = self._remembered(message.text, partial(self._sections, message.text, ""))
@@ -110,7 +112,7 @@ class Measurer:
         history = self._histories.pop(name, None) or _History()
         history.keep(common_length(history.hashes, hashes))
         new, pictures = [], []
-        for message in messages[len(history.pieces) :]:
+        for message in messages[len(history.segments) :]:
             history.tools.update((call.id, called(call)) for call in message.calls)
             new.append(self._message(message, history.tools, shows_reasoning))
             pictures.append(len(message.media) * model.reads_media)
@@ -121,14 +123,14 @@ class Measurer:
         sums = {key: tokens for key, tokens in history.sums.items() if tokens}
         for key, tokens in setup:
             sums[key] = sums.get(key, 0) + tokens
-        last_first = chain.from_iterable(map(reversed, chain(reversed(history.pieces), [setup])))
+        last_first = chain.from_iterable(map(reversed, chain(reversed(history.segments), [setup])))
         in_use = {_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP))}
         in_use |= keys_of(
             {*history.tools.values(), *(t.name for t in tools if _CORE.match(t.name))}
         )
         return Sizes(sums, last_first, in_use, opening, listed, correction)
 
-    def turn(self, kind: str, message: Message, with_reasoning: bool = True) -> list[Piece]:
+    def turn(self, kind: str, message: Message, with_reasoning: bool = True) -> list[Segment]:
         calls = sum(CALL_TOKENS + self.count(call.arguments) for call in message.calls)
         return [
             (f"{kind}/reasoning", self.count(message.reasoning or "") if with_reasoning else 0),
@@ -136,18 +138,18 @@ class Measurer:
             (f"{kind}/calls", calls),
         ]
 
-    def _remembered(self, key: object, measure: Callable[[], Iterable[Piece]]) -> list[Piece]:
-        if (pieces := self._setups.get(hash(key))) is None:
-            pieces = list(measure())
-            if len(pieces) < _MAX_PIECES // 2:
-                self._setups[hash(key)] = pieces
-        return pieces
+    def _remembered(self, key: object, measure: Callable[[], Iterable[Segment]]) -> list[Segment]:
+        if (segments := self._setups.get(hash(key))) is None:
+            segments = list(measure())
+            if len(segments) < _MAX_SEGMENTS // 2:
+                self._setups[hash(key)] = segments
+        return segments
 
-    def _sections(self, text: str, unnamed: str) -> list[Piece]:
+    def _sections(self, text: str, unnamed: str) -> list[Segment]:
         return [(f"system/{name or unnamed}", self.count(one)) for name, one in sections(text)]
 
-    def _tools(self, tools: Sequence[Tool], model: Model) -> list[Piece]:
-        def measure() -> Iterator[Piece]:
+    def _tools(self, tools: Sequence[Tool], model: Model) -> list[Segment]:
+        def measure() -> Iterator[Segment]:
             yield "tools/", TOOLS_TOKENS if tools else 0
             keys = list(map(_key, tools))
             sizes = Counter(map(family, keys if len(set(keys)) > _LONG_LIST else ()))
@@ -161,7 +163,7 @@ class Measurer:
 
         return self._remembered((model.name, *map(_TOOL, tools)), measure)
 
-    def _message(self, message: Message, tools: dict[str, str], reasons: bool) -> list[Piece]:
+    def _message(self, message: Message, tools: dict[str, str], reasons: bool) -> list[Segment]:
         text = message.text
         if message.role == "assistant":
             return self.turn("turns", message, reasons)
@@ -186,8 +188,8 @@ def keys_of(names: Iterable[str]) -> set[str]:
     return {key for name in names for key in (f"tools/{name}", family(f"tools/{name}"))}
 
 
-def _scaled(pieces: list[Piece], scale: float) -> list[Piece]:
-    return [(key, round(tokens * scale)) for key, tokens in pieces if tokens * scale > 0.5]
+def _scaled(segments: list[Segment], scale: float) -> list[Segment]:
+    return [(key, round(tokens * scale)) for key, tokens in segments if tokens * scale > 0.5]
 
 
 def _key(tool: Tool) -> str:
@@ -195,4 +197,4 @@ def _key(tool: Tool) -> str:
 
 
 def _size(history: _History) -> int:
-    return min(2 * len(history.pieces) + len(history.tools) + 100, _MAX_PIECES)
+    return min(2 * len(history.segments) + len(history.tools) + 100, _MAX_SEGMENTS)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from cachetools import LRUCache
 
 from deepwarm.ledger.breaks import Break
-from deepwarm.ledger.parts import MOST_TOOLS, Piece, total
+from deepwarm.ledger.parts import MOST_TOOLS, Segment, total
 from deepwarm.ledger.parts.sizes import Sizes
 from deepwarm.text.compare import common_length
 
@@ -21,7 +21,7 @@ class ToolLists:
     """Remembers the latest few lists that have followed each system prompt."""
 
     def __init__(self) -> None:
-        self._latest = LRUCache[int, deque[list[Piece]]](64)
+        self._latest = LRUCache[int, deque[list[Segment]]](64)
 
     def in_the_way(
         self, cache: tuple[str, str], sizes: Sizes, hit: float, broke: Break | None

@@ -8,12 +8,12 @@ from msgspec import structs
 
 from deepwarm.ledger.entries import Alteration, Entry
 from deepwarm.ledger.faults import explain_kind
-from deepwarm.ledger.reports.parts import request_parts
+from deepwarm.ledger.reports.bill import request_parts
 from deepwarm.ledger.reports.schema import (
     BreakReport,
     ChangeReport,
     RequestReport,
-    Role,
+    ShownRole,
     UsageReport,
 )
 from deepwarm.ledger.selection import moment
@@ -39,13 +39,13 @@ def _whose(entry: Entry, titles: Mapping[str, str]) -> dict[str, str | None]:
     }
 
 
-def roles_of(entries: Sequence[Entry]) -> Iterator[Role | None]:
+def roles_of(entries: Sequence[Entry]) -> Iterator[ShownRole | None]:
     """A request has the role that its history was opened in, which its parents lead back to."""
     titled = {entry.conversation for entry in entries if entry.joined_as == "titled"}
-    opened_as: dict[str, Role] = {"delegated": "sub-agent", "aside": "side"}
-    roles: dict[str, Role | None] = {}
+    opened_as: dict[str, ShownRole] = {"delegated": "sub-agent", "aside": "side"}
+    roles: dict[str, ShownRole | None] = {}
     for entry in entries:
-        role: Role | None
+        role: ShownRole | None
         if entry.continues:
             role = roles.get(entry.parent) if entry.parent else None
         elif entry.joined_as:
@@ -57,7 +57,7 @@ def roles_of(entries: Sequence[Entry]) -> Iterator[Role | None]:
 
 
 def request_report(
-    entry: Entry, titles: Mapping[str, str], role: Role | None = None
+    entry: Entry, titles: Mapping[str, str], role: ShownRole | None = None
 ) -> RequestReport:
     outcome, handling = entry.outcome, entry.handling
     # Without the excerpts, the rewrites' names are all that is left.

@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from deepwarm.ledger.breaks import Break
 from deepwarm.settings import Currency
 
-Role = Literal["main", "sub-agent", "side"]
+# A request's `role` in a report. It is coarser than the `SessionRole` that it is derived from.
+ShownRole = Literal["main", "sub-agent", "side"]
 
 
 class TotalsReport(Struct):
@@ -115,7 +116,7 @@ class RequestReport(Struct):
     project: str | None
     step: str | None
     parent: str | None
-    role: Role | None
+    role: ShownRole | None
     provider: str
     model: str
     status: int | None

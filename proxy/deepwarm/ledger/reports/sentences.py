@@ -5,7 +5,7 @@ from itertools import chain
 from deepwarm.ledger.breaks import Break, Cause
 from deepwarm.ledger.entries import Entry
 from deepwarm.ledger.faults import explain_kind
-from deepwarm.ledger.levers.breaks import toml_string
+from deepwarm.ledger.levers.fewer_breaks import toml_string
 from deepwarm.ledger.public import public
 from deepwarm.ledger.reports.schema import Lever, Part, Report
 from deepwarm.providers.provider import Provider

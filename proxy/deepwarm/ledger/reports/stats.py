@@ -16,7 +16,7 @@ from deepwarm.ledger.entries import FAULTS, LOST, Entry
 from deepwarm.ledger.faults import REPAIRED_CALL, explain_kind, explain_loss
 from deepwarm.ledger.levers import levers
 from deepwarm.ledger.public import public
-from deepwarm.ledger.reports.parts import are_estimated, part_rows
+from deepwarm.ledger.reports.bill import are_estimated, part_rows
 from deepwarm.ledger.reports.rows import break_report, request_report, roles_of, trouble_in
 from deepwarm.ledger.reports.schema import (
     BreakFigures,

@@ -17,7 +17,7 @@ from deepwarm.prompt import Prompt
 from deepwarm.text.compare import digest
 from deepwarm.text.values import masked
 
-Role = Literal[
+SessionRole = Literal[
     "opens",  # It starts a session.
     "unknown",  # It can't be read, or has a history that deepwarm doesn't know.
     "turn",  # It goes on with the work.
@@ -33,7 +33,7 @@ _MAX_STEPS_ASIDE = 3  # A side request may call tools, but not for longer than t
 class Session(NamedTuple):
     """A request's session, and its place in that session."""
 
-    role: Role = "unknown"
+    role: SessionRole = "unknown"
     membership: Membership | None = None  # This is the earlier request's, if there is one.
     continues: bool = False  # The request carries the earlier one's history, or a summary of it.
     earlier: Step | None = None  # This is None too if the earlier request has been forgotten.

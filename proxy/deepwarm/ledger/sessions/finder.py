@@ -16,7 +16,7 @@ from deepwarm.history.match import ANOTHER_PROMPT, Match
 from deepwarm.history.step import Membership, Step
 from deepwarm.history.store import Store
 from deepwarm.history.turns import fingerprint
-from deepwarm.ledger.sessions import Role, Session, agent_of, kinship
+from deepwarm.ledger.sessions import Session, SessionRole, agent_of, kinship
 from deepwarm.prompt import Message, Prompt
 from deepwarm.text.compare import digest
 
@@ -71,7 +71,7 @@ class Sessions:
         """Look among the latest steps for the session that an opening has to do with."""
         if any(message.calls for message in prompt.messages):
             return None
-        tests: dict[Role, Callable[[Prompt, Step, float], bool]] = {
+        tests: dict[SessionRole, Callable[[Prompt, Step, float], bool]] = {
             "aside": kinship.is_about,
             "titled": kinship.is_titled_by,
             "delegated": kinship.is_delegated_by,
@@ -151,7 +151,7 @@ class Sessions:
                         return self._after("compacts", seen)
         return None
 
-    def _after(self, role: Role, seen: _Seen) -> Session:
+    def _after(self, role: SessionRole, seen: _Seen) -> Session:
         step = self._store.tree(seen.tree).tip(seen.step) or self._load(seen.step)
         return Session(role, seen.membership, True, step, seen.at)
 
@@ -166,7 +166,7 @@ _Found = _Seen | None
 
 
 def _alone(scope: str, prompt: Prompt | None) -> Session:
-    role: Role = "opens" if prompt and prompt.opens_a_conversation else "unknown"
+    role: SessionRole = "opens" if prompt and prompt.opens_a_conversation else "unknown"
     return Session(role, stand_in=digest(scope + (_opening_words(prompt) if prompt else "")))
 
 
@@ -174,7 +174,7 @@ def _opening_words(prompt: Prompt) -> str:
     return next((message.text for message in prompt.messages if message.role == "user"), "")
 
 
-def _role_after(match: Match, prompt: Prompt) -> Role:
+def _role_after(match: Match, prompt: Prompt) -> SessionRole:
     """The role of a request that carries an earlier one's history."""
     earlier = match.parent.client
     if earlier.callable_tools and not prompt.callable_tools:

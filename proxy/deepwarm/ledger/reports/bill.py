@@ -1,4 +1,4 @@
-"""The parts as the rows of a report. They always add up to the tokens and the cost."""
+"""The bill: a row for each part. The rows always add up to the tokens and the cost."""
 
 from collections.abc import Mapping
 

@@ -39,7 +39,7 @@ def write_names(database: sqlite3.Connection, entries: Mapping[int, Entry]) -> N
     database.execute(f"DELETE {_ROWS} AND key <= ?", (PARTS, "request", oldest))
     for (seconds, start), shares in new.items():
         key = str(seconds), str(start)
-        sums = added_up(database.execute(f"SELECT data {_ROWS} AND key = ?", (PARTS, *key)))
+        sums = shares_in(database.execute(f"SELECT data {_ROWS} AND key = ?", (PARTS, *key)))
         add_shares(sums, shares)
         write(*key, start, sums)
 
@@ -54,10 +54,11 @@ def read_names(database: sqlite3.Connection, since: float, until: float) -> Shar
         f"SELECT data, at {within} UNION ALL SELECT data, at {within} AND {other_days} "
         "ORDER BY at DESC"
     )
-    return added_up(database.execute(query, (*days, *periods, *days)))
+    return shares_in(database.execute(query, (*days, *periods, *days)))
 
 
-def added_up(rows: Iterable[sqlite3.Row]) -> Shares:
+def shares_in(rows: Iterable[sqlite3.Row]) -> Shares:
+    """Add up the shares in the first column of some rows. A damaged row is left out."""
     sums: Shares = {}
     for row in rows:
         with suppress(*format2.DAMAGE):

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from deepwarm.dialects.loading import can_load
 from deepwarm.ledger.entries import Entry, Figures
 from deepwarm.ledger.levers import by_agent
-from deepwarm.ledger.levers.breaks import not_saved
 from deepwarm.ledger.levers.eager import Rescue, rescue
+from deepwarm.ledger.levers.fewer_breaks import not_saved
 from deepwarm.ledger.parts import LEVERS, MARK, PARTS, Share
 from deepwarm.ledger.parts.division import Division, own_request
 from deepwarm.ledger.savings import Exchanged
