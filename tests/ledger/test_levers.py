@@ -5,9 +5,10 @@ from random import Random
 
 import pytest
 
-from deepwarm.features.compaction.older_turns import SUMMARY_TOKENS
+from deepwarm.booking.parts_and_levers import DISPATCHER_TOKENS
 from deepwarm.ledger.entries import Origin
-from deepwarm.ledger.levers import compacting, levers
+from deepwarm.ledger.levers import levers
+from deepwarm.ledger.levers.compacting import LIMIT, SUMMARY_TOKENS
 from deepwarm.ledger.parts import HUGE
 from deepwarm.text.tokens import estimate
 from tests.features.test_compaction import Worker
@@ -124,8 +125,8 @@ def test_an_earlier_compaction(then):
                 agent.system = agent.system.replace("short", "long")
             agent.ask("Read on.", calls(call(path=f"{number}.py")))
             sent = agent.give(f"{number}\n{LONG[number * 100 :][:9000]}")
-            if compacts and sent.entry.outcome.usage.input > compacting.LIMIT:
-                summary = agent.ask("Summarise.", says("Done " * compacting.SUMMARY_TOKENS)).reply
+            if compacts and sent.entry.outcome.usage.input > LIMIT:
+                summary = agent.ask("Summarise.", says("Done " * SUMMARY_TOKENS)).reply
                 agent.history[1:] = [user(summary.text)]
         return agent.proxy
 
@@ -295,6 +296,13 @@ def test_one_changing_line_makes_one_lever():
 
 def test_eager():
     check("eager", reworded(), reworded(rewrites={"hold": "eager"}))
+
+
+def test_eager_is_charged_for_about_as_many_tokens_as_its_dispatcher_adds():
+    default, eager = (
+        Agent(rewrites={"hold": hold}).ask().entry.outcome.usage.input for hold in ("all", "eager")
+    )
+    assert eager - default == pytest.approx(DISPATCHER_TOKENS, rel=0.15)
 
 
 def test_eager_counts_a_hold_that_keeps_only_a_part_of_the_history():

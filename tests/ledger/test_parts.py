@@ -8,6 +8,7 @@ from importlib.resources import files
 import pytest
 
 from deepwarm.cli.proxies.assembly import assembled_app
+from deepwarm.ledger.estimators import Estimators
 from deepwarm.ledger.parts import Share, add_shares
 from deepwarm.ledger.parts.division import Divider
 from deepwarm.ledger.parts.sections import sections
@@ -84,7 +85,7 @@ def test_a_note_is_deepwarms_own_and_a_reminder_is_not_the_persons(dialect):
 def test_only_what_is_new_is_measured_and_an_edit_is_measured_again():
     read = []
     agent = Agent()
-    agent.proxy.core.divider = Divider(lambda text: read.append(text) or estimate(text))
+    agent.proxy.core.estimators = Estimators(lambda text: read.append(text) or estimate(text))
     agent.work(LONG)
     agent.ask(), agent.ask()
     assert (read.count(LONG), read.count(SYSTEM)) == (1, 1)

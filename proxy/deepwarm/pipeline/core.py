@@ -14,10 +14,8 @@ from deepwarm.history.lessons import Key, Lessons
 from deepwarm.history.returns import Left, Returns
 from deepwarm.history.step import Step
 from deepwarm.history.store import Store
+from deepwarm.ledger.estimators import Estimators
 from deepwarm.ledger.ledger import Ledger
-from deepwarm.ledger.levers.compacting import CompactionSavings
-from deepwarm.ledger.levers.eager import EagerSavings
-from deepwarm.ledger.parts.division import Divider
 from deepwarm.ledger.savings import Savings
 from deepwarm.ledger.sessions.finder import Sessions
 from deepwarm.pipeline.draft import Draft
@@ -63,8 +61,7 @@ class Core:
         self.sessions = Sessions(self.store, self._new_lessons(), lambda id: self.archive.load(id))
         self.returns = Returns(self.store, lambda id: self.archive.load(id))
         self.savings = Savings(self._new_lessons())
-        self.divider = Divider()
-        self.eager_savings, self.compaction_savings = EagerSavings(), CompactionSavings()
+        self.estimators = Estimators()
         self.ledger = Ledger()
         self.tariffs = Tariffs(settings.prices, self.provider)
         self.counted: set[str] = set()  # The host has given cache counts in these dialects.

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from deepwarm.cli.options.config import StateFile, state_paths
-from deepwarm.ledger.parts.division import Divider
+from deepwarm.ledger.estimators import Estimators
 from deepwarm.server.app import App
 from deepwarm.settings import Settings, SetupError, expanded
 
@@ -29,7 +29,7 @@ def assembled_app(
     if tokenizer := settings.prices.tokenizer:
         from deepwarm.simulator.counter import Counter
 
-        app.core.divider = Divider(Counter(expanded(tokenizer)).plain)
+        app.core.estimators = Estimators(Counter(expanded(tokenizer)).plain)
     if any(limit for _, limit in settings.budget):
         _check_the_budget(app, settings)
     with ExitStack() as stack:

@@ -13,10 +13,11 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deepwarm.features.compaction.older_turns import SUMMARY_TOKENS, span
+from deepwarm.features.compaction.older_turns import span
 from deepwarm.features.compaction.todos import Todos
 from deepwarm.history.match import Match
 from deepwarm.history.step import Step, Summary
+from deepwarm.ledger.levers.compacting import SUMMARY_TOKENS
 from deepwarm.pipeline.draft import Draft
 from deepwarm.providers.tariffs import MILLION
 from deepwarm.settings import Compaction

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from deepwarm.history.layout import lay_out
 from deepwarm.history.step import Slot, Step, Summary
+from deepwarm.ledger.levers.compacting import SUMMARY_TOKENS
 from deepwarm.providers.models import Model
 from deepwarm.text.tokens import estimate
 from deepwarm.tools.failures import DECLINING
 
-SUMMARY_TOKENS = 2000  # A summary is expected to take this many tokens, with its reasoning.
 # A person's words can arrive in a result: as an answer, a refusal, or a message in mid-turn.
 _ASKS = re.compile(r"ask_?(?:user|followup)|question|user_?input", re.I)
 _QUOTES = re.compile(rf"\buser (?:{DECLINING}|said|sent|(?:has )?answered)", re.I)

@@ -10,29 +10,35 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from deepwarm.ledger.entries import Entry
-from deepwarm.ledger.sessions import SessionRole
+from deepwarm.prompt import Usage
 from deepwarm.providers.tariffs import MILLION
 from deepwarm.settings import Rates
 
-LIMIT, SUMMARY_TOKENS = 100_000, 2000
+LIMIT = 100_000
+SUMMARY_TOKENS = 2000  # A summary is expected to take this many tokens, with its reasoning.
 
 
-class _Sizes(NamedTuple):
-    real: float = 0
-    removed: float = 0  # This is negative after the agent's own, later compaction.
+class _Tokens(NamedTuple):
+    real: float = 0  # A step's prompt had this many.
+    # Compacting would have removed this many. It is negative after the agent's own compaction.
+    removed: float = 0
 
 
 class CompactionSavings:
     def __init__(self) -> None:
-        self._by_step = LRUCache[str, _Sizes](4000)
+        self._by_step = LRUCache[str, _Tokens](4000)
 
-    def on(self, entry: Entry, role: SessionRole, setup: float, rates: Rates) -> float:
-        """The amount may be negative. `setup` is the tokens of the system prompt and the tools."""
-        if (usage := entry.outcome.usage) is None or not entry.step or setup > LIMIT / 2:
+    def on(self, entry: Entry, usage: Usage, rates: Rates, setup: float, compacts: bool) -> float:
+        """The amount may be negative.
+
+        `setup` is the tokens of the system prompt and the tools. `compacts` says that the agent
+        itself has just compacted.
+        """
+        if not entry.step or setup > LIMIT / 2:
             return 0
-        (before, removed), saved = self._by_step.get(entry.parent, _Sizes()), 0.0
+        (before, removed), saved = self._by_step.get(entry.parent, _Tokens()), 0.0
         summary = SUMMARY_TOKENS * (rates.output + rates.miss)
-        if removed and role == "compacts":  # The agent would not have needed this compaction.
+        if removed and compacts:  # The agent would not have needed this compaction.
             saved, removed = summary + before * rates.hit, removed - (before - usage.input)
         removed = min(removed, max(usage.input - setup, 0))
         missed = max(min(removed, setup + removed - usage.hit), 0)
@@ -42,5 +48,5 @@ class CompactionSavings:
             saved -= summary + setup * (rates.hit if removed else rates.miss)
             removed = usage.input - setup - SUMMARY_TOKENS
         if removed:
-            self._by_step[entry.step] = _Sizes(usage.input, removed)
+            self._by_step[entry.step] = _Tokens(usage.input, removed)
         return saved / MILLION

@@ -1,4 +1,8 @@
-"""What `--eager` would have saved on a request, less what its holds would have cost there."""
+"""What `--eager` would have saved on a request, less what its holds would have cost there.
+
+A hold saves the misses of one break. But the held text and its note are then *carried*: each later
+request of the session pays for them as hits, and that is taken off the saving.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,11 +27,13 @@ class Rescue(NamedTuple):
 
     hit: float
     missed: float  # This leaves out the notes.
-    notes: float = 0
+    notes: float
 
 
-def rescue(match: Match, kept: int, model: Model, usage: Usage, rebilled: int) -> Rescue:
-    """Eager holds would have kept the first so many of the parent's slots."""
+def hit_and_missed(
+    match: Match, kept: int, model: Model, usage: Usage, rebilled: int
+) -> tuple[float, float]:
+    """A request's tokens, had the first `kept` of its parent's slots been held."""
     parent, slots, new = match.parent, match.parent.slots, usage.miss - rebilled
     if kept < len(slots):
         # The hit ends where an earlier request did, which is before one of the model's turns.
@@ -35,12 +41,12 @@ def rescue(match: Match, kept: int, model: Model, usage: Usage, rebilled: int) -
         layout = lay_out(parent.upstream, model)
         lost = layout.size(assemble(slots[turn:], None)) / layout.total() if turn else 1
         hit = parent.input_tokens * (1 - lost)
-        return Rescue(hit, max(usage.input - hit, new))
+        return hit, max(usage.input - hit, new)
     reply, sent = parent.reply, parent.upstream
     if match.reply_returned and reply.usage and sent.thinking == sent.shows_reasoning:
-        return Rescue(parent.input_tokens + reply.usage.output, new)
+        return parent.input_tokens + reply.usage.output, new
     # The reply was altered, or it is rendered without its reasoning, so it misses anyway.
-    return Rescue(parent.input_tokens, new + (estimate(reply.message.text) if reply.message else 0))
+    return parent.input_tokens, new + (estimate(reply.message.text) if reply.message else 0)
 
 
 @dataclass
@@ -50,31 +56,36 @@ class _Carried:
     tokens: float = 0
     notes: float = 0  # This many of those tokens are notes.
     paid: float = 0  # Their hits have cost this much so far.
-    release: float = 0  # If they are dropped history, letting go of it is a break of this cost.
+    release: float = 0  # If they are history that the agent dropped, releasing them costs this.
 
 
 class EagerSavings:
     def __init__(self) -> None:
         self._carried = LRUCache[str | None, _Carried](1000)
 
-    def on(self, entry: Entry, held: Rescue | None, rates: Rates, max_notes: int) -> float:
-        """The amount may be negative. Holds are let go of once their notes pass `max_notes`."""
-        (hit, miss), broke, usage = token_prices(rates), entry.cache.broke, entry.outcome.usage
-        if usage is None or not (held or entry.is_a_turn):
+    def on(
+        self, entry: Entry, usage: Usage, rates: Rates | None, held: Rescue | None, max_notes: int
+    ) -> float:
+        """The amount may be negative. Holds are released once their notes pass `max_notes`."""
+        (hit, miss), broke = token_prices(rates), entry.cache.broke
+        if not (held or entry.is_a_turn):
             return 0
+        # It is put back only at the end, so after each earlier return nothing is carried any more.
         carried = self._carried.pop(entry.conversation, None) or _Carried()
-        # After a break that eager holds would have had too, nothing is carried any more.
-        if carried.notes + held.notes > max_notes if held else broke and usage.hit < usage.miss:
+        if held and carried.notes + held.notes > max_notes:
+            return 0
+        if not held and broke and usage.hit < usage.miss:  # Eager holds would have broken too.
             return 0
         saved = -carried.tokens * hit
         if held and broke:
             saved += (usage.hit - held.hit) * hit + (usage.miss - held.missed - held.notes) * miss
             if entry.is_a_turn:
-                carried.tokens += sum(held) - usage.input
+                carried.tokens += held.hit + held.missed + held.notes - usage.input
                 carried.notes += held.notes
-                carried.release = broke.cost or 0 if broke.cause in _DROPS else carried.release
+                if broke.cause in _DROPS:
+                    carried.release = broke.cost or 0
         carried.paid += carried.tokens * hit
-        if 0 < carried.release <= carried.paid:
+        if 0 < carried.release <= carried.paid:  # Carrying has now cost as much as a break would.
             return saved - carried.release
         self._carried[entry.conversation] = carried
         return saved

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from sys import intern
-from threading import Lock
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -31,11 +30,9 @@ class Division(NamedTuple):
 
 
 class Divider:
-    def __init__(self, count: Count | None = None) -> None:
-        """`count` is a tokenizer. Without it, sizes are estimated."""
+    def __init__(self, count: Count | None) -> None:
         self._measurer, self._templates, self._lists = Measurer(count), Templates(), ToolLists()
         self._has_a_tokenizer = count is not None
-        self.lock = Lock()  # A large request is booked in a thread, and the caches are shared.
 
     def divide(
         self, done: Exchanged, entry: Entry, usage: Usage, rates: Rates | None, is_new: bool
