@@ -8,6 +8,6 @@ A *view* says which entries a report covers, and a *selection* is those entries 
 
 `sessions/` finds the *session* of a request. `/stats` and the state file call a session a
 conversation, and so do the fields here that they show. `savings/` estimates what the proxy saved,
-`parts/` divides the cost, and `levers/` ranks what would have lowered it. `reports/` shows all of
-this to people and programs.
+`parts/` divides the cost, and `levers/` ranks what would have lowered it. `estimators.py` holds
+what those two remember between requests. `reports/` shows all of this to people and programs.
 """

@@ -9,7 +9,7 @@ A *segment* is a stretch of a prompt that belongs to one part. `sections.py` nam
 `sizes.py` measures them, and `division.py` prices the parts.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from operator import add
 
 from msgspec import Struct
@@ -28,9 +28,10 @@ KINDS = {
     "undivided": "not divided",
 }
 MCP = " (MCP)"  # This ends the name of an MCP server.
-# Three more kinds are kept with the names, for the levers. They are what a suggested mark would
-# have saved, what the excess of a tool's huge results cost, and what some tools kept from hitting.
-MARK, EXCESS, IN_THE_WAY = "mark", "excess", "in the way"
+# Three more kinds are no parts of the cost. They are kept with the names, for the levers.
+MARK = "mark"  # What a suggested mark would have saved.
+EXCESS = "excess"  # What a tool's results cost beyond their first `HUGE` tokens.
+IN_THE_WAY = "in the way"  # What would have hit without some tools. See `tool_lists.py`.
 HUGE = 5000  # A result of more tokens than this is huge.
 MOST_TOOLS = 5  # A lever names up to this many.
 _MAX_NAMES = 300
@@ -44,15 +45,10 @@ class Share(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
 
 Shares = dict[str, Share]  # By key.
-Segment = tuple[str, int]  # A part's key, and a number of tokens.
-
-
-def total(segments: Iterable[Segment]) -> int:
-    return sum(tokens for _, tokens in segments)
 
 
 def add_shares(sums: Shares, more: Mapping[str, Share]) -> None:
-    """Past a limit, the cheapest names are dropped. A called tool stays, lest it seem unused."""
+    """Past a limit, the cheapest names are dropped. Called tools stay, or they'd seem unused."""
     for key, share in more.items():
         old = sums.get(key)
         sums[key] = Share(*map(add, astuple(old), astuple(share))) if old else share

@@ -16,9 +16,8 @@ from deepwarm.prompt import Usage
 from deepwarm.providers.tariffs import MILLION, Cost, cost
 from deepwarm.settings import Rates
 
-_MAX_NAMES = (
-    40  # A request names this many sections and idle tools. The rest count under their kinds.
-)
+# A request names this many sections and idle tools. The rest count under their kinds.
+_MAX_NAMES = 40
 # A host may report a cost and have no known prices. These usual proportions then divide it.
 _PROPORTIONS = Rates(hit=0.1, miss=1, output=4)
 
@@ -44,6 +43,7 @@ class Divider:
         listed = cost(Usage(usage.hit, missed, usage.output), prices).total
         if paid and paid.total and not listed:
             return Division({}, {}, {})
+        # This turns tokens times their price into a share of what was really paid.
         unit = paid.total / listed / MILLION if paid and listed else 0
         premium = unit * (prices.miss - prices.hit)  # A miss costs this much more than a hit.
 
@@ -59,14 +59,16 @@ class Divider:
 
         reply = done.reply.message
         written = dict(self._measurer.turn("output", reply.as_written)) if reply else {"output/": 1}
-        for key, share in _scaled(written, usage.output).items():
-            tokens[key], costs[key] = share, unit * prices.output * share
+        for key, output in _scaled(written, usage.output).items():
+            tokens[key], costs[key] = output, unit * prices.output * output
 
+        # The excess of a huge result was priced apart for its lever. It now rejoins its result.
         for_levers: Shares = {}
         for key in [key for key in tokens if key.startswith(EXCESS)]:
-            whole, for_levers[key] = key.replace(EXCESS, "results", 1), Share(cost=costs[key])
-            tokens[whole] += tokens.pop(key)
-            costs[whole] += costs.pop(key)
+            result = key.replace(EXCESS, "results", 1)
+            for_levers[key] = Share(cost=costs[key])
+            tokens[result] += tokens.pop(key)
+            costs[result] += costs.pop(key)
         avoidable = {"huge_results": sum(share.cost for share in for_levers.values())}
         if is_new:
             shared = self._templates.shared_too_late(done, self._measurer.count) * sizes.correction

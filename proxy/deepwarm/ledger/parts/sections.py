@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from deepwarm.ledger.parts import MCP
 from deepwarm.text.display import printable
@@ -31,7 +32,7 @@ def sections(text: str) -> Iterator[tuple[str, str]]:
     """
     file = heading = tag = ""
     done = 0
-    for _, found in zip(range(_MAX_LANDMARKS), _LANDMARK.finditer(f"\n{text}\n"), strict=False):
+    for found in islice(_LANDMARK.finditer(f"\n{text}\n"), _MAX_LANDMARKS):
         before, at = file or tag or heading, found.start()
         if found["file"]:
             file = re.split(r"[/\\]", found["file"])[-1]

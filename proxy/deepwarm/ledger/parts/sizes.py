@@ -1,7 +1,8 @@
 """Measures the segments of a prompt, in the order that the API renders them.
 
-Recent prompts are remembered by their hashes, so that only a request's new messages are read.
-Those are scaled to what the prompt has really grown by, which corrects each estimate as it is made.
+The *setup* is the system prompt and the tools, and the *history* is the rest. Recent ones are
+remembered by their hashes, so that only a request's new messages are read. Their estimates are then
+scaled to what the prompt has really grown by, according to its usage.
 """
 
 import json
@@ -13,11 +14,11 @@ from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from deepwarm.context import wrappers
 from deepwarm.history.layout import lay_out
-from deepwarm.ledger.parts import EXCESS, HUGE, MCP, Segment, total
+from deepwarm.ledger.parts import EXCESS, HUGE, MCP
 from deepwarm.ledger.parts.sections import family, opens_with_a_file, sections, tool_name
 from deepwarm.ledger.savings.cache_model import CALL_TOKENS, MESSAGE_TOKENS, TOOLS_TOKENS
 from deepwarm.prompt import INSTRUCTING, Call, Message, Prompt, Tool
@@ -27,8 +28,8 @@ from deepwarm.text.tokens import estimate
 from deepwarm.tools.toolsets import functions
 
 Count = Callable[[str], int]
+Segment = tuple[str, int]  # A part's key, and a number of tokens.
 _SEEN = attrgetter("role", "text", "reasoning", "calls")
-_TOOL = attrgetter("definition")
 _MAX_SEGMENTS = 100_000  # Each of the two caches has room for about this many.
 _MAX_PICTURE_TOKENS = 5000
 _MAX_ERROR = 2  # No estimate is corrected by more than this factor.
@@ -45,7 +46,8 @@ class _History:
         self.segments: list[list[Segment]] = []
         self.sums = Counter[str]()
         self.tools: dict[str, str] = {}  # The name of each call's tool, by the call's id.
-        self.setup = 0, 1.0  # The estimate of all that precedes the history, and its correction.
+        self.setup = 0  # The estimated tokens of the setup.
+        self.correction = 1.0  # This factor turns that estimate into real tokens.
 
     def keep(self, length: int) -> None:
         for key, tokens in chain.from_iterable(self.segments[length:]):
@@ -54,16 +56,18 @@ class _History:
 
     def grow(self, setup: int, new: list[list[Segment]], pictures: list[int], real: int) -> None:
         """Add messages. They, and the setup if it is new, are scaled to fit the `real` size."""
-        is_known = setup == self.setup[0]
-        rest = real - self.sums.total() - is_known * setup * self.setup[1]
-        texts = sum(map(total, new)) + setup * (not is_known)
+        is_new = setup != self.setup
+        rest = real - self.sums.total() - (0 if is_new else setup * self.correction)
+        texts = sum(map(total, new)) + (setup if is_new else 0)
         # Nothing is known of a picture's size, so the pictures get what the texts leave over.
         each = min(max((rest - texts) // (sum(pictures) or 1), 0), _MAX_PICTURE_TOKENS)
         for segments, count in zip(new, pictures, strict=True):
-            segments += [(segments[-1][0], int(each) * count)] if count else []
+            if count:
+                segments.append((segments[-1][0], int(each) * count))
         scale = rest / (texts + each * sum(pictures) or 1)
         scale = min(max(scale, 1 / _MAX_ERROR), _MAX_ERROR)
-        self.setup = self.setup if is_known else (setup, scale)
+        if is_new:
+            self.setup, self.correction = setup, scale
         for segments in (_scaled(one, scale) for one in new):
             key, tokens = segments[0] if segments else ("", 0)
             if key.startswith("results/") and tokens > HUGE:
@@ -74,23 +78,23 @@ class _History:
 
 
 class Sizes(NamedTuple):
-    """It is valid until the next prompt is measured."""
+    """A measured prompt. It is valid only until the next prompt is measured."""
 
     sums: dict[str, int]  # The tokens of each part.
-    last_first: Iterator[Segment]
+    last_first: Iterator[Segment]  # The whole prompt, from its end to its start.
     # The keys of the tools that the history has called, or whose calls are hidden.
     in_use: set[str]
-    opening: list[Segment]  # This and the tools are as estimated, and `correction` makes them real.
-    tools: list[Segment]
-    correction: float
+    opening: list[Segment]  # The system prompt ahead of the tools, as estimated.
+    tools: list[Segment]  # These are as estimated too.
+    correction: float  # This factor turns those two estimates into real tokens.
 
 
 class Measurer:
     def __init__(self, count: Count | None = None) -> None:
         self.count: Count = count or partial(estimate, windows=4)
-        self._setups = LRUCache[int, list[Segment]](
-            _MAX_SEGMENTS, lambda segments: len(segments) + 20
-        )
+        setups = LRUCache[int, list[Segment]](_MAX_SEGMENTS, lambda found: len(found) + 20)
+        self._system = cached(setups, key=hash)(partial(self._sections, unnamed=""))
+        self._tools = cached(setups, key=_hash_of_tools)(self._measure_tools)
         self._histories = LRUCache[int, _History](_MAX_SEGMENTS, _size)
 
     def prompt(self, scope: str, prompt: Prompt, model: Model, real: int) -> Sizes:
@@ -99,8 +103,7 @@ class Measurer:
         opening, listed, closing = list[Segment](), self._tools(tools, model), list[Segment]()
         for index, message in enumerate(system):
             is_after_the_tools = message.role != "system" if model.hoists_system else index > 0
-            found = self._remembered(message.text, partial(self._sections, message.text, ""))
-            (closing if is_after_the_tools else opening).extend(found)
+            (closing if is_after_the_tools else opening).extend(self._system(message.text))
         if wanted := prompt.options.response_format:
             closing.append(("system/response format", self.count(wanted)))
         setup = opening + listed + closing
@@ -119,16 +122,16 @@ class Measurer:
         history.grow(total(setup), new, pictures, real)
         history.hashes, self._histories[name] = hashes, history
 
-        setup = _scaled(setup, correction := history.setup[1])
+        setup = _scaled(setup, history.correction)
         sums = {key: tokens for key, tokens in history.sums.items() if tokens}
         for key, tokens in setup:
             sums[key] = sums.get(key, 0) + tokens
         last_first = chain.from_iterable(map(reversed, chain(reversed(history.segments), [setup])))
-        in_use = {_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP))}
-        in_use |= keys_of(
-            {*history.tools.values(), *(t.name for t in tools if _CORE.match(t.name))}
-        )
-        return Sizes(sums, last_first, in_use, opening, listed, correction)
+        # The calls of a tool that is no function may be hidden, so it counts as in use.
+        hidden = {_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP))}
+        core = (tool.name for tool in tools if _CORE.match(tool.name))
+        in_use = hidden | keys_of({*history.tools.values(), *core})
+        return Sizes(sums, last_first, in_use, opening, listed, history.correction)
 
     def turn(self, kind: str, message: Message, with_reasoning: bool = True) -> list[Segment]:
         calls = sum(CALL_TOKENS + self.count(call.arguments) for call in message.calls)
@@ -138,30 +141,20 @@ class Measurer:
             (f"{kind}/calls", calls),
         ]
 
-    def _remembered(self, key: object, measure: Callable[[], Iterable[Segment]]) -> list[Segment]:
-        if (segments := self._setups.get(hash(key))) is None:
-            segments = list(measure())
-            if len(segments) < _MAX_SEGMENTS // 2:
-                self._setups[hash(key)] = segments
-        return segments
-
     def _sections(self, text: str, unnamed: str) -> list[Segment]:
         return [(f"system/{name or unnamed}", self.count(one)) for name, one in sections(text)]
 
-    def _tools(self, tools: Sequence[Tool], model: Model) -> list[Segment]:
-        def measure() -> Iterator[Segment]:
-            yield "tools/", TOOLS_TOKENS if tools else 0
-            keys = list(map(_key, tools))
-            sizes = Counter(map(family, keys if len(set(keys)) > _LONG_LIST else ()))
-            for key, tool in zip(keys, tools, strict=True):
-                members = functions([tool])
-                tokens = sum(self.count(member.definition) for member in members)
-                if model.repeats_namespaces and members and members[0].namespace:
-                    shared = str(json.loads(tool.definition).get("description") or "")
-                    tokens += len(members) * self.count(shared)
-                yield family(key) if sizes[family(key)] >= _FAMILY else key, tokens
-
-        return self._remembered((model.name, *map(_TOOL, tools)), measure)
+    def _measure_tools(self, tools: Sequence[Tool], model: Model) -> list[Segment]:
+        segments, keys = [("tools/", TOOLS_TOKENS if tools else 0)], list(map(_key, tools))
+        families = Counter(map(family, keys if len(set(keys)) > _LONG_LIST else ()))
+        for key, tool in zip(keys, tools, strict=True):
+            members = functions([tool])
+            tokens = sum(self.count(member.definition) for member in members)
+            if model.repeats_namespaces and members and members[0].namespace:
+                shared = str(json.loads(tool.definition).get("description") or "")
+                tokens += len(members) * self.count(shared)
+            segments.append((family(key) if families[family(key)] >= _FAMILY else key, tokens))
+        return segments
 
     def _message(self, message: Message, tools: dict[str, str], reasons: bool) -> list[Segment]:
         text = message.text
@@ -179,6 +172,10 @@ class Measurer:
         return [*context, ("words/", MESSAGE_TOKENS + self.count(words))]
 
 
+def total(segments: Iterable[Segment]) -> int:
+    return sum(tokens for _, tokens in segments)
+
+
 def called(call: Call) -> str:
     return tool_name(call.namespace or call.name)
 
@@ -194,6 +191,10 @@ def _scaled(segments: list[Segment], scale: float) -> list[Segment]:
 
 def _key(tool: Tool) -> str:
     return "notes/tools" if tool.offered else f"tools/{tool_name(tool.name)}"
+
+
+def _hash_of_tools(tools: Sequence[Tool], model: Model) -> int:
+    return hash((model.name, *(tool.definition for tool in tools)))
 
 
 def _size(history: _History) -> int:

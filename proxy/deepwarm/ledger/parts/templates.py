@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from itertools import dropwhile
 
+from deepwarm.ledger.parts.sizes import Count
 from deepwarm.ledger.savings import Exchanged
 
 _PHRASE = re.compile(r"[^\n.。,，]+[\n.。,，]*")
@@ -17,13 +17,13 @@ _REMEMBERED = 100_000
 
 
 class Templates:
-    """Counts the opening requests that each *window* has been in. One starts at each phrase."""
+    """Counts the opening requests that have had each *window*: the text from a phrase's start."""
 
     def __init__(self) -> None:
         self._seen = Counter[int]()
 
-    def shared_too_late(self, done: Exchanged, count: Callable[[str], int]) -> int:
-        """Count the tokens that would hit if they came first: none before a third request."""
+    def shared_too_late(self, done: Exchanged, count: Count) -> int:
+        """Count the tokens that would hit if they came first. Only a third request can hit them."""
         prompt = done.upstream
         if len(prompt.tools) > _MAX_TOOLS:
             return 0
@@ -35,12 +35,14 @@ class Templates:
         starts = [0, *(found.end() for found in _PHRASE.finditer(text))]
         keys = [hash((done.scope, done.model.name, text[at : at + _WINDOW])) for at in starts]
         self._seen.update(set(keys))
-        # The windows at the start hit already.
+        # Shared windows at the very start of the prompt hit already, so they are skipped.
         seen = zip(starts, map(self._seen.__getitem__, keys), strict=True)
         late = [pair for pair in dropwhile(lambda pair: pair[1] > 2, seen) if pair[1] > 2]
+        if not late:
+            return 0
         # The windows of one text have been seen equally often. Only one text can come first, so
         # nothing is promised for several that come and go, such as retrieved passages.
-        usual, windows = next(iter(Counter(times for _, times in late).most_common(1)), (0, 0))
+        [(usual, windows)] = Counter(times for _, times in late).most_common(1)
         if windows < _MOSTLY * len(late):
             return 0
         runs: list[list[int]] = []  # Each has where some shared text starts and ends.
