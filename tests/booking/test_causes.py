@@ -1,7 +1,7 @@
 import pytest
 
 from deepwarm.ledger.entries import Origin
-from deepwarm.ledger.levers import levers
+from deepwarm.ledger.levers import all_levers
 from deepwarm.text.tokens import estimate
 from tests.harness import (
     FLASH,
@@ -289,6 +289,8 @@ def test_an_observer_is_told_which_setting_would_have_held_what():
     for old, new in (("03-01", "03-02"), ("short", "long")):
         agent.system = agent.system.replace(old, new)
         agent.ask()
-    titles = {one.lever: one.title for one in levers(agent.proxy.core.ledger.this_run(), None)}
+    accounts = agent.proxy.core.ledger.this_run()
+    least = accounts.totals.cost * 0.02
+    titles = {one.lever: one.title for one in all_levers(accounts) if one.saves > least}
     assert titles["rewrites"] == "deepwarm's default rewrites would have held 1 break"
     assert "eager" in titles

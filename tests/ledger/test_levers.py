@@ -7,7 +7,7 @@ import pytest
 
 from deepwarm.booking.parts_and_levers import DISPATCHER_TOKENS
 from deepwarm.ledger.entries import Origin
-from deepwarm.ledger.levers import levers
+from deepwarm.ledger.levers import all_levers, levers
 from deepwarm.ledger.levers.compacting import LIMIT, SUMMARY_TOKENS
 from deepwarm.ledger.parts import HUGE
 from deepwarm.text.tokens import estimate
@@ -33,7 +33,7 @@ WIDE = {"type": "object", "description": RULES}
 
 
 def promised(proxy, name):
-    found = levers(proxy.core.ledger.this_run(), most=None, least=0)
+    found = all_levers(proxy.core.ledger.this_run())
     return next((one.saves for one in found if one.lever == name), 0)
 
 

@@ -1,4 +1,4 @@
-"""Changes to what the prompts hold, to its order, and to its price."""
+"""Changes to what the prompts hold, to their order, and to their price."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from deepwarm.ledger.totals import Accounts
 from deepwarm.text.display import first_few
 
 IN_A_TITLE = 8  # A title has up to this many of a lever's names, and its advice has the rest.
-_SURE_SHARE = 0.15  # Where a compaction falls can move a bill by a few percent, so less is unsure.
+# The timing of a compaction can move a bill by a few percent, so a smaller saving is not shown.
+_SURE_SHARE = 0.15
 _MIN_REQUESTS = 10  # Fewer requests say little about which tools are needed.
 # An agent needs these, even after a day on which it only read, or in order to end its work.
 _ESSENTIAL = re.compile(
@@ -66,7 +67,7 @@ def _unused(accounts: Accounts) -> Iterator[Lever]:
 
 
 def _may_be_left_out(name: str, share: Share) -> bool:
-    """A server is optional, whatever its name. So is a family, unless it is one like `read_*`."""
+    """Any MCP server may go. A tool or a family may go unless it is essential, like `read_*`."""
     is_essential = (
         _ESSENTIAL.fullmatch(name[:-2]) if name.endswith("*") else _ESSENTIAL.search(name)
     )

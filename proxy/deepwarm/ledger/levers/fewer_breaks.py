@@ -18,7 +18,8 @@ def levers(accounts: Accounts, noted: dict[str, float]) -> Iterator[Lever]:
         saves = accounts.causes[cause].cost + noted.get(cause, 0)
         yield Lever(cause, saves, f"{advice_table()['headings'][cause]}, which broke the cache")
     if held := accounts.preventable.get("default"):
-        title = f"deepwarm's default rewrites would have held {_breaks(held.count)}"
+        breaks = f"{held.count:,} break{'s' * (held.count != 1)}"
+        title = f"deepwarm's default rewrites would have held {breaks}"
         yield Lever("rewrites", held.cost + noted.get("rewrites", 0), title)
     yield Lever("eager", noted.get("eager", 0), "Holding what the agent withdrew or changed")
     for mark, share in list(named(MARK, accounts.names).items())[:1]:
@@ -27,7 +28,7 @@ def levers(accounts: Accounts, noted: dict[str, float]) -> Iterator[Lever]:
 
 
 def not_saved(broke: Break | None) -> dict[str, float]:
-    """The accounts have the cost of breaks. This takes one back that a lever wouldn't prevent."""
+    """Some levers claim the cost of all breaks of a kind. Deduct one that they can't prevent."""
     if not (broke and broke.cost):
         return {}
     # A system message that Pro moves to the top counts as re-billed, though it is new.
@@ -41,7 +42,3 @@ def toml_string(pattern: str) -> str:
     """A JSON string is valid TOML too, but in single quotes a pattern needs no more backslashes."""
     is_plain = pattern.isprintable() and "'" not in pattern
     return f"'{pattern}'" if is_plain else printable(json.dumps(pattern, ensure_ascii=False))
-
-
-def _breaks(count: int) -> str:
-    return f"{count:,} break{'s' * (count != 1)}"
