@@ -39,7 +39,8 @@ _HANDLING = (
 
 def write_entries(database: sqlite3.Connection, entries: Sequence[Entry], run: str) -> None:
     """Write each entry's row, and add it to the sums of its period, model and session."""
-    write_names(database, {_write_row(database, entry, run): entry for entry in entries})
+    by_number = {_write_row(database, entry, run): entry for entry in entries}
+    write_names(database, by_number)
     _add_to_sums(database, entries, 1)
 
 
@@ -79,15 +80,9 @@ def _add_to_sums(database: sqlite3.Connection, entries: Sequence[Entry], times: 
                 "first_at = min(first_at, :first), last_at = max(last_at, :last)",
                 {"id": name, "model": row.model, "first": row.first_at, "last": row.last_at},
             )
-            add_sums(database, "conversations", {"id": name}, signed(session_sums(row)))
-            _name_main_model(database, name)
-
-
-def _name_main_model(database: sqlite3.Connection, conversation: str) -> None:
-    query = "SELECT sums FROM conversations WHERE id = ?"
-    (sums,) = database.execute(query, (conversation,)).fetchone()
-    if model := main_model(under(MODELS, format2.read_sums(sums), "/")):
-        database.execute("UPDATE conversations SET model = ? WHERE id = ?", (model, conversation))
+            sums = add_sums(database, "conversations", {"id": name}, signed(session_sums(row)))
+            if main := main_model(under(MODELS, sums, "/")):
+                database.execute("UPDATE conversations SET model = ? WHERE id = ?", (main, name))
 
 
 def _write_row(

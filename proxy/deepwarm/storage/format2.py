@@ -156,8 +156,8 @@ def insert(database: sqlite3.Connection, table: str, row: Mapping[str, object]) 
     return database.execute(statement, tuple(row.values())).lastrowid or 0
 
 
-def add_sums(database: sqlite3.Connection, table: str, key: Plain, more: Sums) -> None:
-    """Add to the sums of a row, which is made if need be."""
+def add_sums(database: sqlite3.Connection, table: str, key: Plain, more: Sums) -> Sums:
+    """Add to the sums of a row, which is made if need be. Return the new sums."""
     where = " AND ".join(f"{column} = ?" for column in key)
     found = database.execute(f"SELECT sums FROM {table} WHERE {where}", (*key.values(),)).fetchone()
     sums = read_sums(found[0]) if found else {}
@@ -168,6 +168,7 @@ def add_sums(database: sqlite3.Connection, table: str, key: Plain, more: Sums) -
         database.execute(f"UPDATE {table} SET sums = ? WHERE {where}", (text(sums), *key.values()))
     else:
         insert(database, table, key | {"sums": text(sums)})
+    return sums
 
 
 def add(sums: Sums, more: Sums) -> None:

@@ -1,7 +1,11 @@
 """The parts that have names: those of the latest requests, and their sums by period and UTC day.
 
 A name may quote a prompt. So these are rows of `learned`, which every release of this format
-expires and forgets. Without them, a report shows the same costs by kind.
+expires and forgets. Without them, a report shows the same costs by kind. The two sorts of
+row have these values of `feature` and `key`:
+
+    "request"                        the number of the request's row
+    the seconds in a period or day   the start of that period or day
 """
 
 import sqlite3
@@ -15,7 +19,8 @@ from deepwarm.storage import format2
 from deepwarm.storage.format2 import PERIOD_SECONDS
 
 _DAY = 86_400
-_LATEST = 20_000  # So many requests keep their own names, which take more room than all the rest.
+# Names take more room than the rest of a request's row, so only this many requests keep their own.
+_LATEST = 20_000
 _ROWS = "FROM learned WHERE scope = ? AND feature = ?"
 # In a query on `requests`, this is the stored names of each.
 OF_A_REQUEST = f"""(SELECT data FROM learned WHERE scope = '{PARTS}' AND feature = 'request'

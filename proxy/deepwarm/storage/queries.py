@@ -205,14 +205,13 @@ def _entries_of(database: sqlite3.Connection, conversation: str | None, span: Sp
 
 def spent_between(database: sqlite3.Connection, since: float, until: float) -> float:
     """Both ends must be the starts of periods, as those of a day are."""
-    query = "SELECT sums FROM periods WHERE start >= ? AND start < ?"
-    return sum(
-        totals_of(read_sums(sums)).cost for (sums,) in database.execute(query, (since, until))
-    )
+    return _cost(database, "periods WHERE start >= ? AND start < ?", since, until)
 
 
 def spent_in(database: sqlite3.Connection, conversation: str) -> float:
-    query = "SELECT sums FROM conversations WHERE id = ?"
-    return sum(
-        totals_of(read_sums(sums)).cost for (sums,) in database.execute(query, (conversation,))
-    )
+    return _cost(database, "conversations WHERE id = ?", conversation)
+
+
+def _cost(database: sqlite3.Connection, rows: str, *values: object) -> float:
+    found = database.execute(f"SELECT sums FROM {rows}", values)
+    return sum(totals_of(read_sums(sums)).cost for (sums,) in found)

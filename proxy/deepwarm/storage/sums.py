@@ -10,7 +10,7 @@ _TOTALS = (
     *("peak_extra", "peak_known", "priced_elsewhere"),
     *("uncounted_tokens", "reported", "reported_cost"),
 )
-TROUBLE, MODELS = "marks", "models"
+TROUBLE, MODELS = "marks", "models"  # A session's `trouble` and `models` are stored under these.
 _COUNTERS = ("churn", "rewrites", "faults", "events", "amounts")
 _TALLIES = ("breaks", "causes", "preventable")
 _TALLY = ("count", "rebilled_tokens", "cost", "unpriced")
