@@ -1,5 +1,6 @@
 """The status line: its figures and its wording. Like `cli/stats_line.py`, it is light to import."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -32,10 +33,9 @@ class Glance(NamedTuple):
         return sum(self.totals[name] for name in _COSTS)
 
     def plus(self, later: "Glance") -> "Glance":
-        kinds = {**self.faults, **later.faults}
         return self._replace(
             totals={name: self.totals[name] + later.totals[name] for name in TOTALS},
-            faults={kind: self.faults.get(kind, 0) + later.faults.get(kind, 0) for kind in kinds},
+            faults=Counter(self.faults) + Counter(later.faults),
             last_break=later.last_break or self.last_break,
         )
 

@@ -18,7 +18,7 @@ def part_rows(
     names: Mapping[str, Share],
     most: int | None = None,
 ) -> list[Part]:
-    """List the parts, the costliest first. At `most` so many of each kind are named."""
+    """List the parts, the costliest first. Up to `most` parts of each kind are named."""
     kinds, rows = under(PARTS, amounts), []
 
     def add(kind: str, name: str, tokens: float, cost: float) -> None:

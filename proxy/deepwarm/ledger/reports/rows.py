@@ -40,7 +40,7 @@ def _whose(entry: Entry, titles: Mapping[str, str]) -> dict[str, str | None]:
 
 
 def roles_of(entries: Sequence[Entry]) -> Iterator[ShownRole | None]:
-    """A request has the role that its history was opened in, which its parents lead back to."""
+    """The first request of a history decides its role. Each later one inherits its parent's."""
     titled = {entry.conversation for entry in entries if entry.joined_as == "titled"}
     opened_as: dict[str, ShownRole] = {"delegated": "sub-agent", "aside": "side"}
     roles: dict[str, ShownRole | None] = {}

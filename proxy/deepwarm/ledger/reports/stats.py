@@ -1,7 +1,7 @@
 """Works out `/stats` and `/stats/spending` from the ledger."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from heapq import nlargest
 from itertools import islice
 from operator import attrgetter
@@ -197,11 +197,17 @@ def _turns_per_prefix(totals: Totals) -> float | None:
 
 def _prefix(accounts: Accounts) -> Prefix:
     rows = [row.totals for row in accounts.conversations.values()]
-    known = (
-        [v for v in map(of, rows) if v is not None] for of in (_change_rate, _turns_per_prefix)
+    return Prefix(
+        change_rate=_change_rate(accounts.totals),
+        turns_per_stable_prefix=_turns_per_prefix(accounts.totals),
+        mean_change_rate=_mean(map(_change_rate, rows)),
+        mean_turns_per_stable_prefix=_mean(map(_turns_per_prefix, rows)),
     )
-    means = (fmean(values) if values else None for values in known)
-    return Prefix(_change_rate(accounts.totals), _turns_per_prefix(accounts.totals), *means)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def _tally(tally: Tally) -> BreakFigures:
