@@ -8,6 +8,7 @@ from importlib.resources import files
 import pytest
 
 from deepwarm.cli.proxies.assembly import assembled_app
+from deepwarm.ledger.estimators import Estimators
 from deepwarm.ledger.parts import Share, add_shares
 from deepwarm.ledger.parts.division import Divider
 from deepwarm.ledger.parts.sections import sections
@@ -84,7 +85,7 @@ def test_a_note_is_deepwarms_own_and_a_reminder_is_not_the_persons(dialect):
 def test_only_what_is_new_is_measured_and_an_edit_is_measured_again():
     read = []
     agent = Agent()
-    agent.proxy.core.divider = Divider(lambda text: read.append(text) or estimate(text))
+    agent.proxy.core.estimators = Estimators(lambda text: read.append(text) or estimate(text))
     agent.work(LONG)
     agent.ask(), agent.ask()
     assert (read.count(LONG), read.count(SYSTEM)) == (1, 1)
@@ -177,7 +178,7 @@ def test_a_state_file_gives_what_memory_does_for_any_span(tmp_path):
 
 
 def test_only_the_latest_requests_keep_their_own_names_and_the_sums_keep_all(tmp_path, monkeypatch):
-    monkeypatch.setattr("deepwarm.storage.names._LATEST", 2)
+    monkeypatch.setattr("deepwarm.storage.part_names._LATEST", 2)
     with started(tmp_path / "state.db") as proxy:
         conversation = work(proxy).last.entry.conversation
     with started(tmp_path / "state.db") as proxy:

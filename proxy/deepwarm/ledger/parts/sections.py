@@ -1,7 +1,8 @@
-"""Names the pieces of a prompt: the files and sections of instructions, and the tools' servers."""
+"""Names a prompt's segments: the files and sections of instructions, and the tools' servers."""
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from deepwarm.ledger.parts import MCP
 from deepwarm.text.display import printable
@@ -25,13 +26,13 @@ _PREFIX = re.compile(r"(?:tools/)?(?:mcp[_-])?[^\W_]+[_.-](?!.* \(MCP\))")
 
 
 def sections(text: str) -> Iterator[tuple[str, str]]:
-    """Cut instructions into pieces, each with the name of its file, heading or tag, if it has one.
+    """Cut instructions into sections, each with the name of its file, heading or tag, if any.
 
     A file's own headings don't divide it, and neither do the tags under a heading.
     """
     file = heading = tag = ""
     done = 0
-    for _, found in zip(range(_MAX_LANDMARKS), _LANDMARK.finditer(f"\n{text}\n"), strict=False):
+    for found in islice(_LANDMARK.finditer(f"\n{text}\n"), _MAX_LANDMARKS):
         before, at = file or tag or heading, found.start()
         if found["file"]:
             file = re.split(r"[/\\]", found["file"])[-1]

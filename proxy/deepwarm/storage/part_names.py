@@ -1,7 +1,11 @@
 """The parts that have names: those of the latest requests, and their sums by period and UTC day.
 
 A name may quote a prompt. So these are rows of `learned`, which every release of this format
-expires and forgets. Without them, a report shows the same costs by kind.
+expires and forgets. Without them, a report shows the same costs by kind. The two sorts of
+row have these values of `feature` and `key`:
+
+    "request"                        the number of the request's row
+    the seconds in a period or day   the start of that period or day
 """
 
 import sqlite3
@@ -15,7 +19,8 @@ from deepwarm.storage import format2
 from deepwarm.storage.format2 import PERIOD_SECONDS
 
 _DAY = 86_400
-_LATEST = 20_000  # So many requests keep their own names, which take more room than all the rest.
+# Names take more room than the rest of a request's row, so only this many requests keep their own.
+_LATEST = 20_000
 _ROWS = "FROM learned WHERE scope = ? AND feature = ?"
 # In a query on `requests`, this is the stored names of each.
 OF_A_REQUEST = f"""(SELECT data FROM learned WHERE scope = '{PARTS}' AND feature = 'request'
@@ -39,7 +44,7 @@ def write_names(database: sqlite3.Connection, entries: Mapping[int, Entry]) -> N
     database.execute(f"DELETE {_ROWS} AND key <= ?", (PARTS, "request", oldest))
     for (seconds, start), shares in new.items():
         key = str(seconds), str(start)
-        sums = added_up(database.execute(f"SELECT data {_ROWS} AND key = ?", (PARTS, *key)))
+        sums = shares_in(database.execute(f"SELECT data {_ROWS} AND key = ?", (PARTS, *key)))
         add_shares(sums, shares)
         write(*key, start, sums)
 
@@ -54,10 +59,11 @@ def read_names(database: sqlite3.Connection, since: float, until: float) -> Shar
         f"SELECT data, at {within} UNION ALL SELECT data, at {within} AND {other_days} "
         "ORDER BY at DESC"
     )
-    return added_up(database.execute(query, (*days, *periods, *days)))
+    return shares_in(database.execute(query, (*days, *periods, *days)))
 
 
-def added_up(rows: Iterable[sqlite3.Row]) -> Shares:
+def shares_in(rows: Iterable[sqlite3.Row]) -> Shares:
+    """Add up the shares in the first column of some rows. A damaged row is left out."""
     sums: Shares = {}
     for row in rows:
         with suppress(*format2.DAMAGE):

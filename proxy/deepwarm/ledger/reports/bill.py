@@ -1,4 +1,4 @@
-"""The parts as the rows of a report. They always add up to the tokens and the cost."""
+"""The bill: a row for each part. The rows always add up to the tokens and the cost."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ def part_rows(
     names: Mapping[str, Share],
     most: int | None = None,
 ) -> list[Part]:
-    """List the parts, the costliest first. At `most` so many of each kind are named."""
+    """List the parts, the costliest first. Up to `most` parts of each kind are named."""
     kinds, rows = under(PARTS, amounts), []
 
     def add(kind: str, name: str, tokens: float, cost: float) -> None:
