@@ -3,7 +3,9 @@
 import csv
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
+from threading import Event
 
 import pytest
 
@@ -243,3 +245,23 @@ def test_many_cheap_names_dont_keep_a_costly_one_out():
         add_shares(sums, {"results/read": Share(50, 0.05)} if number >= 1000 else {})
     assert len(sums) <= 600
     assert sums["results/read"].tokens == 50_000
+
+
+def test_a_request_is_booked_while_a_large_one_is_being_measured_in_a_thread():
+    measuring, other_is_booked, was_in_time = Event(), Event(), []
+
+    def count(text):
+        if text == "A huge question.":
+            measuring.set()
+            was_in_time.append(other_is_booked.wait(20))
+        return estimate(text)
+
+    large = Agent()
+    large.proxy.core.estimators = Estimators(count)
+    with ThreadPoolExecutor() as pool:
+        booking = pool.submit(large.ask, "A huge question.")
+        assert measuring.wait(20)
+        small = Agent(proxy=large.proxy).ask("A small one.")
+        other_is_booked.set()
+    assert was_in_time == [True]
+    assert all(sent.entry.names for sent in (small, booking.result()))

@@ -52,8 +52,7 @@ def _divided(
     if not (usage and sent and request.model) or reply.summed:
         return Division({}, {}, {})
     done = Exchanged(request.scope, request.model, entry.at, sent, sent, reply)
-    with core.estimators.lock:
-        return core.estimators.divider.divide(done, entry, usage, request.rates, not request.match)
+    return core.estimators.divider.divide(done, entry, usage, request.rates, not request.match)
 
 
 def _if_run_otherwise(

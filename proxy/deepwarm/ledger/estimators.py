@@ -14,4 +14,4 @@ class Estimators:
         self.divider = Divider(count)
         self.eager = EagerSavings()
         self.compaction = CompactionSavings()
-        self.lock = Lock()  # Hold this to use any of them. A large request is booked in a thread.
+        self.lock = Lock()  # It guards these two, as a large request is booked in a thread.

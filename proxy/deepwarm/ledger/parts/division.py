@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from sys import intern
+from threading import Lock
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ class Divider:
     def __init__(self, count: Count | None) -> None:
         self._measurer, self._templates, self._lists = Measurer(count), Templates(), ToolLists()
         self._has_a_tokenizer = count is not None
+        self._lock = Lock()  # It guards the templates and the lists, whose work is bounded.
 
     def divide(
         self, done: Exchanged, entry: Entry, usage: Usage, rates: Rates | None, is_new: bool
@@ -70,11 +72,12 @@ class Divider:
             tokens[result] += tokens.pop(key)
             costs[result] += costs.pop(key)
         avoidable = {"huge_results": sum(share.cost for share in for_levers.values())}
-        if is_new:
-            shared = self._templates.shared_too_late(done, self._measurer.count) * sizes.correction
-            avoidable["shared_text"] = premium * min(shared, missed)
-        cache = done.scope, done.model.name
-        for tools, more in self._lists.in_the_way(cache, sizes, usage.hit, entry.cache.broke):
+        cache, count = (done.scope, done.model.name), self._measurer.count
+        with self._lock:
+            shared = self._templates.shared_too_late(done, count) if is_new else 0
+            in_the_way = list(self._lists.in_the_way(cache, sizes, usage.hit, entry.cache.broke))
+        avoidable["shared_text"] = premium * min(shared * sizes.correction, missed)
+        for tools, more in in_the_way:
             for_levers[f"{IN_THE_WAY}/{tools}"] = Share(cost=premium * more)
 
         calls = (*reply.calls, *reply.as_written.calls) if reply else ()

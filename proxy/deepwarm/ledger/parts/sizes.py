@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from operator import attrgetter
+from threading import Lock
 from typing import NamedTuple
 
 from cachetools import LRUCache, cached
@@ -78,7 +79,7 @@ class _History:
 
 
 class Sizes(NamedTuple):
-    """A measured prompt. It is valid only until the next prompt is measured."""
+    """A measured prompt."""
 
     sums: dict[str, int]  # The tokens of each part.
     last_first: Iterator[Segment]  # The whole prompt, from its end to its start.
@@ -90,11 +91,14 @@ class Sizes(NamedTuple):
 
 
 class Measurer:
+    """A large prompt is measured in a thread, so only the caches are locked, and never the work."""
+
     def __init__(self, count: Count | None = None) -> None:
         self.count: Count = count or partial(estimate, windows=4)
         setups = LRUCache[int, list[Segment]](_MAX_SEGMENTS, lambda found: len(found) + 20)
-        self._system = cached(setups, key=hash)(partial(self._sections, unnamed=""))
-        self._tools = cached(setups, key=_hash_of_tools)(self._measure_tools)
+        self._lock = Lock()
+        self._system = cached(setups, hash, self._lock)(partial(self._sections, unnamed=""))
+        self._tools = cached(setups, _hash_of_tools, self._lock)(self._measure_tools)
         self._histories = LRUCache[int, _History](_MAX_SEGMENTS, _size)
 
     def prompt(self, scope: str, prompt: Prompt, model: Model, real: int) -> Sizes:
@@ -111,8 +115,9 @@ class Measurer:
         # Python keeps each string's hash, so this doesn't read the texts again.
         hashes = list(map(hash, map(_SEEN, messages)))
         name = hash((scope, model.name, shows_reasoning, *hashes[:2]))
-        # It is out of the cache while it changes, so an exception can't leave half of it there.
-        history = self._histories.pop(name, None) or _History()
+        # It is out of the cache while it is used, so no exception or thread meets it half changed.
+        with self._lock:
+            history = self._histories.pop(name, None) or _History()
         history.keep(common_length(history.hashes, hashes))
         new, pictures = [], []
         for message in messages[len(history.segments) :]:
@@ -120,18 +125,21 @@ class Measurer:
             new.append(self._message(message, history.tools, shows_reasoning))
             pictures.append(len(message.media) * model.reads_media)
         history.grow(total(setup), new, pictures, real)
-        history.hashes, self._histories[name] = hashes, history
+        history.hashes = hashes
 
         setup = _scaled(setup, history.correction)
         sums = {key: tokens for key, tokens in history.sums.items() if tokens}
         for key, tokens in setup:
             sums[key] = sums.get(key, 0) + tokens
-        last_first = chain.from_iterable(map(reversed, chain(reversed(history.segments), [setup])))
+        last_first = chain.from_iterable(map(reversed, [*history.segments[::-1], setup]))
         # The calls of a tool that is no function may be hidden, so it counts as in use.
         hidden = {_key(t) for t in tools if not (t.is_function or _key(t).endswith(MCP))}
         core = (tool.name for tool in tools if _CORE.match(tool.name))
         in_use = hidden | keys_of({*history.tools.values(), *core})
-        return Sizes(sums, last_first, in_use, opening, listed, history.correction)
+        sizes = Sizes(sums, last_first, in_use, opening, listed, history.correction)
+        with self._lock:
+            self._histories[name] = history
+        return sizes
 
     def turn(self, kind: str, message: Message, with_reasoning: bool = True) -> list[Segment]:
         calls = sum(CALL_TOKENS + self.count(call.arguments) for call in message.calls)
