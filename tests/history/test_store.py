@@ -1,12 +1,14 @@
 import gc
 import json
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
 from deepwarm import dialects
 from deepwarm.features.guard.moves import reader_for
-from deepwarm.history import store
+from deepwarm.history import store, trees
 from deepwarm.prompt import Call
 from deepwarm.simulator.deepseek import Simulator
 from tests.harness import LONG, NOTE, SYSTEM, Agent, Proxy, calls, result, says, user
@@ -188,3 +190,25 @@ def test_a_fork_that_breaks_its_own_prefix_leaves_its_parents_warm():
     fork.ask(bypass=True)
     agent.system = f"{SYSTEM}\nGit branch: d"
     assert agent.ask("Something else.").extends(before)
+
+
+def test_a_conversation_goes_on_while_a_large_step_is_being_weighed_in_a_thread(monkeypatch):
+    weighing, other_is_booked, was_in_time, weigh = Event(), Event(), [], trees._weigh
+
+    def slow_to_weigh(part):
+        if part == "A huge question.":
+            weighing.set()
+            was_in_time.append(other_is_booked.wait(20))
+        return weigh(part)
+
+    monkeypatch.setattr(trees, "_weigh", slow_to_weigh)
+    small = Agent()
+    small.work()
+    large = Agent(proxy=small.proxy)
+    with ThreadPoolExecutor() as pool:
+        booking = pool.submit(large.ask, "A huge question.")
+        assert weighing.wait(20)
+        assert small.ask().entry.continues
+        other_is_booked.set()
+    assert booking.result() and all(was_in_time)
+    assert large.ask().entry.continues

@@ -142,8 +142,9 @@ class Store:
 
     def add(self, step: Step) -> None:
         """Remember a step, and forget the least recently used. This step itself always stays."""
+        newest = self._grown_by(step)
         with self._lock:
-            newest = self._insert(step, with_earlier_replies=False)
+            self._insert(newest, step, with_earlier_replies=False)
             while self.size > self._max_bytes and len(self._trees) > 1:
                 _, oldest = self._trees.popitem()
                 self._latest = [tree for tree in self._latest if tree is not oldest]
@@ -155,17 +156,22 @@ class Store:
 
     def restore(self, step: Step) -> None:
         """Take a step from the state file. Nothing is forgotten for it before the next `add`."""
+        tree = self._grown_by(step)
         with self._lock:
-            self._insert(step, with_earlier_replies=True)
+            self._insert(tree, step, with_earlier_replies=True)
 
-    def _insert(self, step: Step, with_earlier_replies: bool) -> Tree:
-        tree = self._trees.get(step.lineage.tree) or Tree()
+    def _grown_by(self, step: Step) -> Tree:
+        """Add a step to its tree. Weighing a large one takes long, so the store isn't locked."""
+        with self._lock:
+            tree = self._trees.setdefault(step.lineage.tree, Tree())
         tree.add(step)
+        return tree
+
+    def _insert(self, tree: Tree, step: Step, with_earlier_replies: bool) -> None:
         self._trees[step.lineage.tree] = tree
         self._latest = [tree, *(other for other in self._latest if other is not tree)][:_LATEST]
         for anchor in anchors_of(step, with_earlier_replies):
             self._register((step.lineage.scope, hash(anchor)), tree)
-        return tree
 
     def _register(self, key: _Key, tree: Tree) -> None:
         others = (c for c in self._index.get(key, ()) if c is not tree)

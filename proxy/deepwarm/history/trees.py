@@ -7,6 +7,7 @@ objects, so each object is counted by its uses, and charged once.
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 from sys import getsizeof
+from threading import RLock
 from typing import Any
 
 from deepwarm.history.step import Ancestor, Slot, Step
@@ -28,21 +29,24 @@ class Tree:
         self.keys: dict[tuple[str, int], None] = {}  # The store's index lists the tree under these.
         self.size = 0
         self._uses: dict[int, int] = {}  # By the id of the object.
+        self._lock = RLock()
 
     def add(self, step: Step) -> None:
         """Add a tip, in place of its parent if it extends that."""
-        extended = self.tip(step.lineage.parent) if step.lineage.extends else None
-        self._count_step(step, extended, 1)
-        if extended:
-            self._count_step(extended, step, -1)
-        self.tips = tuple(tip for tip in self.tips if tip is not extended)
-        self.keep_newest(_MAX_TIPS - 1)  # The step itself stays, even if it is an old one.
-        self.tips = tuple(sorted((step, *self.tips), key=lambda tip: tip.at, reverse=True))
+        with self._lock:
+            extended = self.tip(step.lineage.parent) if step.lineage.extends else None
+            self._count_step(step, extended, 1)
+            if extended:
+                self._count_step(extended, step, -1)
+            self.tips = tuple(tip for tip in self.tips if tip is not extended)
+            self.keep_newest(_MAX_TIPS - 1)  # The step itself stays, even if it is an old one.
+            self.tips = tuple(sorted((step, *self.tips), key=lambda tip: tip.at, reverse=True))
 
     def keep_newest(self, count: int) -> None:
-        for tip in self.tips[count:]:
-            self._count_step(tip, None, -1)
-        self.tips = self.tips[:count]
+        with self._lock:
+            for tip in self.tips[count:]:
+                self._count_step(tip, None, -1)
+            self.tips = self.tips[:count]
 
     def tip(self, step_id: str | None) -> Step | None:
         return next((tip for tip in self.tips if tip.id == step_id), None)
