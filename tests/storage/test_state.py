@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -250,11 +251,14 @@ def test_many_small_conversations_crowd_out_neither_the_ledger_nor_a_budget(file
         spender = Agent(proxy=proxy)
         spender.work(LONG)
         for number in range(600):
-            Agent(proxy=proxy).ask(f"Task {number}.")
+            step = Agent(proxy=proxy).ask(f"Task {number}.").entry.step
+            # One large burst would leave the indexes half empty, so the writer has to keep up.
+            if number % 15 == 0:
+                eventually(partial(sql, file, "SELECT 1 FROM steps WHERE id = ?", step))
             assert number % 100 or spender.fork().ask().answer.by == "budget"
-    # About 210 and 310 stay. The second varies by a tenth, with how the pages happen to fill.
+    # About 210 and 295 stay.
     assert rows(file, "histories") < 300
-    assert rows(file, "requests") > 250
+    assert rows(file, "requests") > 265
 
 
 def test_a_damaged_message_is_written_anew_and_not_pointed_at_again(file):
