@@ -6,6 +6,7 @@ import uuid
 from itertools import cycle, zip_longest
 
 import pytest
+from msgspec.structs import replace
 
 from deepwarm.features.guard import moves as reading
 from tests.harness import Agent, call, calls, result, says, system, user
@@ -413,3 +414,14 @@ def test_only_the_new_move_of_a_long_history_is_read(monkeypatch):
     monkeypatch.setattr(reading, "gist_of", lambda *move: read.append(move) or gist_of(*move))
     agent.give("New text")
     assert len(read) == 1
+
+
+@pytest.mark.parametrize("dialect", ["chat", "messages", "responses"])
+@pytest.mark.parametrize(("limit", "returned"), [({}, 100), ({"limit": 30.0}, 30)])
+def test_a_loop_is_stopped_though_the_agent_respells_each_call(dialect, limit, returned):
+    written, arguments = {"path": "a.py"} | limit, json.dumps({"path": "a.py", "limit": returned})
+    agent = Agent(dialect)
+    agent.mangle = lambda turn: turn.but(calls=(replace(turn.calls[0], arguments=arguments),))
+    agent.ask("Fix it.", calls(call("read", **written)))
+    letters = [letter(agent.give("x = 1", calls(call("read", **written)))) for _ in range(30)]
+    assert "".join(letters) == AT_THE_30TH

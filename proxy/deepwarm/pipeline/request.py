@@ -3,7 +3,7 @@
 from collections.abc import Container
 from hashlib import blake2b
 from os import urandom
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from msgspec import Struct, field, structs
 
@@ -59,6 +59,7 @@ class Request(Struct, frozen=True):
     lessons: Lessons = field(default_factory=Lessons)
     skipped_because: str = ""  # Why nothing is rewritten: such as "observe" or "fallback".
     holds_tools: bool = True
+    scratch: dict[str, Any] = {}  # This is for what one hook works out for a later one, by feature.
 
     def against(self, match: Match | None) -> Self:
         """This request with another parent."""

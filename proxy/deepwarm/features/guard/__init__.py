@@ -9,6 +9,7 @@
 """
 
 from itertools import islice
+from math import inf
 
 from deepwarm.features.guard.moves import reader_for
 from deepwarm.features.guard.repeats import Runaways
@@ -50,14 +51,11 @@ class _GuardPart(Feature):
 
     def _is_all_news(self, request: Request, since: int, reach: int) -> bool:
         """Rule out a loop cheaply, for the moves from the message at `since` on."""
-        prompt, trail, match = request.prompt, self._trail(request), request.session.match
-        assert prompt
-        if match and match.reply_returned and trail.news_at == next(prompt.latest_turns()) <= since:
+        assert request.prompt
+        prints, shortest = self._trail(request).footprints, self._judge.shortest_loop
+        if not prints and len([*islice(request.prompt.latest_turns(), shortest)]) < shortest:
             return True
-        shortest = self._judge.shortest_loop
-        if not trail.footprints and len([*islice(prompt.latest_turns(), shortest)]) < shortest:
-            return True
-        return self._reader.are_news(prompt, since, reach, trail.calls)
+        return self._reader.are_news(request.prompt, since, reach, {p.calls for p in prints})
 
 
 class GuardSection(Section):
@@ -84,6 +82,8 @@ class Guard(_GuardPart):
         if times and (loop := self._judge.among_retries(Runaways(times, prompt.stream))):
             return answer_to_runaways(self.name, request, loop)
         if self._is_all_news(request, len(prompt.messages), self._judge.reach):
+            # This saves `GuardWarning` from checking the newest move again.
+            request.scratch[self.name] = next(prompt.latest_turns(), 0)
             return None
         if not (moves := self._reader.latest(prompt, self._judge.reach)):
             return None
@@ -115,7 +115,8 @@ class GuardWarning(_GuardPart):
     def rewrite(self, draft: Draft) -> bool:
         request, reach = draft.request, self._judge.reach
         turns = reach + min(len(draft.tail) // 2, _MAX_REWARNED)
-        if self._is_all_news(request, draft.start, turns):
+        is_checked = draft.start >= request.scratch.get(Guard.name, inf)
+        if is_checked or self._is_all_news(request, draft.start, turns):
             return False
         moves = self._reader.latest(draft.client, turns)
         moves, trail = self._trail(request).follow(request, moves)
@@ -142,9 +143,4 @@ class GuardWarning(_GuardPart):
         request, prompt = draft.request, draft.client
         moves = self._reader.latest(prompt, 1) or self._reader.latest(prompt, self._judge.reach)
         _, trail = self._trail(request).follow(request, moves[-1:])
-        # New calls are in no loop, whatever they return, unless they go on failing or waiting.
-        # Settling that now, while the agent runs them, spares the next request the work.
-        is_calm = not any(move.gist.is_suspect for move in moves[-1:]) and not trail.has_waits
-        calls = reply.message.calls if reply.message and self._judge.shortest_loop > 1 else ()
-        is_news = is_calm and self._reader.are_new(calls, prompt, self._judge.reach, trail.calls)
-        draft.remember(Guard.name, trail.after_reply(reply.message, is_news))
+        draft.remember(Guard.name, trail.after_reply(reply.message))

@@ -158,7 +158,9 @@ class MoveReader:
         Such a move is in no loop, unless it is a search. Most moves are like that, and this check
         runs before each request goes upstream, so it masks no result.
         """
-        messages, end, made = prompt.messages, len(prompt.messages), self._made(prompt, reach)
+        messages, end = prompt.messages, len(prompt.messages)
+        calls = filter(None, map(attrgetter("calls"), reversed(messages)))
+        made = self._checksums(list(islice(calls, reach)))
         for at, index in enumerate(islice(prompt.latest_turns(), reach)):
             if not messages[index].calls or made.count(made[at]) > 1 or made[at] in on_the_trail:
                 return False
@@ -169,17 +171,8 @@ class MoveReader:
                 break
         return True
 
-    def are_new(
-        self, calls: Sequence[Call], prompt: Prompt, reach: int, on_the_trail: Set[int]
-    ) -> bool:
-        """Tell whether a reply's calls repeat none that were made before, and are no search."""
-        if all(map(is_a_search, counted := _counted(calls, self._settings))):
-            return False
-        return checksum(map(_spelled, counted)) not in {*self._made(prompt, reach), *on_the_trail}
-
-    def _made(self, prompt: Prompt, reach: int) -> list[int]:
-        """The hash of each turn's calls, newest first. Most are known, and are looked up in C."""
-        turns = [*islice(filter(None, map(attrgetter("calls"), reversed(prompt.messages))), reach)]
+    def _checksums(self, turns: list[tuple[Call, ...]]) -> list[int]:
+        """Nearly all are known from the last request, and those are looked up in C."""
         found = list(map(self._calls.get, map(hash, turns), repeat(0)))
         if len(self._calls) > _CACHED:
             self._calls = {}

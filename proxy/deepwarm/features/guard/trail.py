@@ -40,15 +40,6 @@ class Trail(Struct, frozen=True, omit_defaults=True):
     spoken: bool = False  # The request ended in a person's words, or asked for a summary.
     compacted: bool = False  # No move has been made since the history became shorter.
     stopped: int = 0  # This is the key of the last move that a stop followed.
-    news_at: int = -1  # The reply will stand at this index, and its calls can be in no loop.
-
-    @property
-    def calls(self) -> set[int]:
-        return {footprint.calls for footprint in self.footprints}
-
-    @property
-    def has_waits(self) -> bool:
-        return any(footprint.waits for footprint in self.footprints)
 
     def follow(
         self, request: Request, moves: Sequence[Move], stopped_at: float = 0
@@ -69,12 +60,11 @@ class Trail(Struct, frozen=True, omit_defaults=True):
                 timed[at] = timed[at].as_a_wait()
         return timed, trail
 
-    def after_reply(self, reply: Message | None, is_news: bool) -> "Trail":
+    def after_reply(self, reply: Message | None) -> "Trail":
         """End the trail at a final answer now, since a compaction may drop that answer unseen."""
         is_final = reply and not (reply.calls or text_call(reply.text))
         ends = is_final and not (self.spoken or self.compacted)
-        prints, news_at = () if ends else self.footprints, self.messages if is_news else -1
-        return replace(self, footprints=prints, news_at=news_at)
+        return replace(self, footprints=()) if ends else self
 
     def _after(self, move: Move | None, messages: int) -> "Trail":
         shorter = messages < self.messages
