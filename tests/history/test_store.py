@@ -1,12 +1,14 @@
 import gc
 import json
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
 
 from deepwarm import dialects
+from deepwarm.context.marks import Marks
 from deepwarm.features.guard.moves import reader_for
 from deepwarm.history import store, trees
 from deepwarm.prompt import Call
@@ -212,3 +214,24 @@ def test_a_conversation_goes_on_while_a_large_step_is_being_weighed_in_a_thread(
         other_is_booked.set()
     assert booking.result() and all(was_in_time)
     assert large.ask().entry.continues
+
+
+def test_a_tree_that_is_forgotten_and_made_anew_while_it_grows_leaves_no_copy(monkeypatch):
+    proxy, steps = Proxy(), []
+    proxy.core.archive.keep = lambda step, *_: steps.append(step)
+    agent = Agent(proxy=proxy)
+    agent.work()
+    agent.fork().ask("A sibling."), agent.ask("A huge question."), Agent(proxy=proxy).ask()
+    *_, sibling, huge, stranger = steps
+    tiny, add, grown = store.Store(1, Marks()), trees.Tree.add, weakref.WeakSet()
+
+    def interrupted(tree, step):
+        grown.add(tree)
+        if step is huge:
+            tiny.add(stranger), tiny.add(sibling)
+        add(tree, step)
+
+    monkeypatch.setattr(trees.Tree, "add", interrupted)
+    tiny.add(huge)
+    gc.collect()
+    assert list(grown) == [tiny.tree(huge.lineage.tree)]

@@ -58,15 +58,13 @@ class Store:
             reply = prompt.messages[position]
             if age < _RECALLED:
                 recall(scope, prompt, position)
-            if not (trees := self._index.get((scope, hash(fingerprint(reply))))):
+            if (scope, hash(fingerprint(reply))) not in self._index:
                 continue
-            # Mostly only one tree has a call with this id, and then the request has no twins.
-            is_unique = reply.calls and len(trees) == 1
-            candidates = [trees] if is_unique else self._candidates(scope, prompt, position)
+            candidates = self._candidates(scope, prompt, position)
             match = self._best(candidates, prompt, received, position)
             if match and _is_related(match, reply, prompt):
                 match = _before_the_fork(match, prompt, position)
-                twins = [] if is_unique else self._twins(match, candidates, prompt, position)
+                twins = self._twins(match, candidates, prompt, position)
                 match = only_on_proof(match, twins, prompt)
                 match = match and self._with_retractions(match)
                 return match and _before_a_repeated_question(match, prompt, received)
@@ -146,10 +144,7 @@ class Store:
         with self._lock:
             self._insert(newest, step, with_earlier_replies=False)
             while self.size > self._max_bytes and len(self._trees) > 1:
-                _, oldest = self._trees.popitem()
-                self._latest = [tree for tree in self._latest if tree is not oldest]
-                for key in list(oldest.keys):
-                    self._unregister(key, oldest)
+                self._forget(self._trees.popitem()[1])
             if self.size > self._max_bytes:
                 newest.keep_newest(1)
                 self._trees[step.lineage.tree] = newest
@@ -168,10 +163,18 @@ class Store:
         return tree
 
     def _insert(self, tree: Tree, step: Step, with_earlier_replies: bool) -> None:
+        # The tree may have been forgotten while it grew, and another made under its name.
+        if (other := self._trees.get(step.lineage.tree, tree)) is not tree:
+            self._forget(other)
         self._trees[step.lineage.tree] = tree
-        self._latest = [tree, *(other for other in self._latest if other is not tree)][:_LATEST]
+        self._latest = [tree, *(one for one in self._latest if one is not tree)][:_LATEST]
         for anchor in anchors_of(step, with_earlier_replies):
             self._register((step.lineage.scope, hash(anchor)), tree)
+
+    def _forget(self, tree: Tree) -> None:
+        self._latest = [one for one in self._latest if one is not tree]
+        for key in list(tree.keys):
+            self._unregister(key, tree)
 
     def _register(self, key: _Key, tree: Tree) -> None:
         others = (c for c in self._index.get(key, ()) if c is not tree)
