@@ -6,9 +6,10 @@ from random import Random
 import pytest
 
 from deepwarm.booking.parts_and_levers import DISPATCHER_TOKENS
+from deepwarm.history.step import SUMMARY_TOKENS
 from deepwarm.ledger.entries import Origin
 from deepwarm.ledger.levers import all_levers, levers
-from deepwarm.ledger.levers.compacting import LIMIT, SUMMARY_TOKENS
+from deepwarm.ledger.levers.compacting import LIMIT
 from deepwarm.ledger.parts import HUGE
 from deepwarm.text.tokens import estimate
 from tests.features.test_compaction import Worker

@@ -64,7 +64,7 @@ def _if_run_otherwise(
         return {}
     setup = kinds.get("tokens_system", 0) + kinds.get("tokens_tools", 0)
     compacts = request.session.role == "compacts"
-    with core.estimators.lock:
+    with core.estimators.levers_lock:
         compacted = core.estimators.compaction.on(entry, usage, rates, setup, compacts)
     return {
         "flash": _on_flash(core, request, entry, usage, rates),
@@ -95,7 +95,7 @@ def _when_eager(
     if settings.hold == "eager" or not model:
         return 0
     held = _rescue(core, request, model, entry, usage)
-    with core.estimators.lock:
+    with core.estimators.levers_lock:
         saved = core.estimators.eager.on(entry, usage, rates, held, settings.hold_max_note_tokens)
     if (tools := kinds.get("tokens_tools")) and not can_load(request.incoming.dialect, model):
         # The dispatcher would have hit after a hold. Otherwise it costs what the other tools do.

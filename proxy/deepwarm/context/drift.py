@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from deepwarm.context import notes
 from deepwarm.context.changes import Changes
 from deepwarm.context.fact_changes import Side, extra_facts, fact_changes
 from deepwarm.context.fact_kinds import TIME
 from deepwarm.context.facts import Fact, Outline, outline
 from deepwarm.context.lists import in_known_order
 from deepwarm.context.marks import Marked
-from deepwarm.context.notes import clip, lost_block, lost_fact, new_fact, new_order, new_text, place
 from deepwarm.context.redactions import blots_out, loses_a_labelled_credential
 from deepwarm.context.withdrawals import (
     Withdrawal,
@@ -108,11 +108,9 @@ class _Reader(NamedTuple):
         for new in arrived.values():
             self._compare(Outline(), new)
         if staying != list(filter(set(staying).__contains__, told)):
-            if len(set(map(clip, told))) < len(told):
+            if len(set(map(notes.clip, told))) < len(told):
                 raise _Deliberate
-            openings = "".join(f'\n- "{clip(block)}"' for block in told)
-            order = f"The blocks of context that begin so are now in this order:{openings}"
-            self.found.news.append(order)
+            self.found.news.append(notes.blocks_in_order(told))
             self.found.kinds.add("reminder")
         self.found.told[:0] = told.values()
 
@@ -140,19 +138,17 @@ class _Reader(NamedTuple):
             if was and now and can_wait:
                 block = block.replace(now.text, was.text)
             elif now:
-                self.found.news.append(new_fact(was, now, old, new))
+                self.found.news.append(notes.new_fact(was, now, old, new))
             elif was:
-                self.found.news.append(lost_fact(was))
+                self.found.news.append(notes.lost_fact(was))
         grown = [edit for edit in found if only_grows(old, new, edit)]
         self._record(old, new, [edit for edit in found if edit not in grown])
         self.found.news += (
-            new_text(self.name, old, new, edit) for edit in found if edit.kind != "added"
+            notes.new_text(self.name, old, new, edit) for edit in found if edit.kind != "added"
         )
-        for lines in added:
-            quoted = new.text_at(lines)
-            self.found.news.append(f"Added to the {self.name}{place(new, lines.start)}:\n{quoted}")
+        self.found.news += (notes.added_text(self.name, new, lines) for lines in added)
         if is_reordered := new.block != as_sent.block:
-            self.found.news.append(new_order(self.name, new, as_sent))
+            self.found.news.append(notes.new_order(self.name, new, as_sent))
         self.found.touches_rules |= bool(added or grown) or is_reordered
         return block
 
@@ -169,12 +165,14 @@ class _Reader(NamedTuple):
         is_marked = self.volatile and not any(self.volatile.unmarked_lines(old.block))
         if is_marked and any(edit.kind in ("replaced", "removed") for edit in changed):
             # Such a block is new in each turn. Telling all of its edits would cost more than it.
-            found.news.append(lost_block(old.block))
+            found.news.append(notes.lost_block(old.block))
             return
         news = [
-            new_text(self.name, old, new, e) for e in changed if e.kind in ("replaced", "removed")
+            notes.new_text(self.name, old, new, e)
+            for e in changed
+            if e.kind in ("replaced", "removed")
         ]
-        news += [lost_fact(fact) for fact in old.facts if fact.kind not in kinds_left]
+        news += [notes.lost_fact(fact) for fact in old.facts if fact.kind not in kinds_left]
         found.news += news
         if moved:
             found.told.append(moved.block if news else old.block)

@@ -51,7 +51,7 @@ def has_only_ticked(old: Outline, new: str) -> bool:
     """
     for start, end, kind in old.fact_spans if len(old.block) == len(new) else ():
         if kind == TIME and (was := old.block[start:end]) != (now := new[start:end]):
-            # A rule may have the same words as the clock, and then the span could be the rule's.
+            # A span is found by its text. If a rule has that text too, the span may be wrong.
             is_all = old.block.count(was) == 1 and new == old.block[:start] + now + old.block[end:]
             return is_all and masked(was) == masked(now) and has_hardly_moved(was, now)
     return False

@@ -79,6 +79,15 @@ def new_text(name: str, old: Outline, new: Outline, edit: Edit) -> str:
     return f"The {where} read:\n{_what_it_was(was, now)}\n{outcome}"
 
 
+def added_text(name: str, new: Outline, lines: range) -> str:
+    return f"Added to the {name}{place(new, lines.start)}:\n{new.text_at(lines)}"
+
+
+def blocks_in_order(blocks: Iterable[str]) -> str:
+    openings = "".join(f'\n- "{clip(block)}"' for block in blocks)
+    return f"The blocks of context that begin so are now in this order:{openings}"
+
+
 def new_order(name: str, known: Outline, new: Outline) -> str:
     """`known` has the same lines as `new`, in the order that the model has read them."""
     was, now = known.block.splitlines(), new.block.splitlines()

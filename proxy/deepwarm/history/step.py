@@ -14,6 +14,7 @@ from deepwarm.prompt import Message, Prompt, Reply, Tool, Usage
 # Where a slot's index is expected, these stand for the list of tools, and for the texts that the
 # client has put among the kept slots.
 TOOLS, EXTRA = -1, -2
+SUMMARY_TOKENS = 2000  # A summary is expected to take this many tokens, with its reasoning.
 Memory = dict[str, Any]  # What features remember, by their names. It is always safe to lose.
 
 

@@ -14,4 +14,5 @@ class Estimators:
         self.divider = Divider(count)
         self.eager = EagerSavings()
         self.compaction = CompactionSavings()
-        self.lock = Lock()  # It guards these two, as a large request is booked in a thread.
+        # A large request is booked in a thread, so hold this to use `eager` or `compaction`.
+        self.levers_lock = Lock()

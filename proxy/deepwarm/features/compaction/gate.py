@@ -16,8 +16,7 @@ from msgspec.structs import replace
 from deepwarm.features.compaction.older_turns import span
 from deepwarm.features.compaction.todos import Todos
 from deepwarm.history.match import Match
-from deepwarm.history.step import Step, Summary
-from deepwarm.ledger.levers.compacting import SUMMARY_TOKENS
+from deepwarm.history.step import SUMMARY_TOKENS, Step, Summary
 from deepwarm.pipeline.draft import Draft
 from deepwarm.providers.tariffs import MILLION
 from deepwarm.settings import Compaction

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from deepwarm.history.layout import lay_out
-from deepwarm.history.step import Slot, Step, Summary
-from deepwarm.ledger.levers.compacting import SUMMARY_TOKENS
+from deepwarm.history.step import SUMMARY_TOKENS, Slot, Step, Summary
 from deepwarm.providers.models import Model
 from deepwarm.text.tokens import estimate
 from deepwarm.tools.failures import DECLINING

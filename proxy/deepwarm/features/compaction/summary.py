@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from deepwarm.features.compaction.gate import MAX_FAILURES, CompactionHistory, Proposal, Verdict
-from deepwarm.ledger.levers.compacting import SUMMARY_TOKENS
+from deepwarm.history.step import SUMMARY_TOKENS
 from deepwarm.prompt import Message, Prompt, Reply
 from deepwarm.text.tokens import estimate
 

@@ -103,7 +103,7 @@ class Resumption(NamedTuple):
     """The moves since a stop, which all belong to the loop that was stopped."""
 
     keys: list[int]
-    has_failed: bool  # The newest of them has.
+    has_failed: bool  # The newest move has failed.
     is_automatic: bool  # A program, and not a person, seems to have told the model to go on.
 
     @property

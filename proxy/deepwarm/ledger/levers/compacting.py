@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from deepwarm.history.step import SUMMARY_TOKENS
 from deepwarm.ledger.entries import Entry
 from deepwarm.prompt import Usage
 from deepwarm.providers.tariffs import MILLION
 from deepwarm.settings import Rates
 
 LIMIT = 100_000
-SUMMARY_TOKENS = 2000  # A summary is expected to take this many tokens, with its reasoning.
 
 
 class _Tokens(NamedTuple):

@@ -56,7 +56,7 @@ class _Carried:
     tokens: float = 0
     notes: float = 0  # This many of those tokens are notes.
     paid: float = 0  # Their hits have cost this much so far.
-    release: float = 0  # If they are history that the agent dropped, releasing them costs this.
+    release: float = 0  # To let go of kept history would be a break of this cost.
 
 
 class EagerSavings:
@@ -70,7 +70,7 @@ class EagerSavings:
         (hit, miss), broke = token_prices(rates), entry.cache.broke
         if not (held or entry.is_a_turn):
             return 0
-        # It is put back only at the end, so after each earlier return nothing is carried any more.
+        # Each early return below stands for a break, after which the session carries nothing.
         carried = self._carried.pop(entry.conversation, None) or _Carried()
         if held and carried.notes + held.notes > max_notes:
             return 0

@@ -23,7 +23,7 @@ class Templates:
         self._seen = Counter[int]()
 
     def shared_too_late(self, done: Exchanged, count: Count) -> int:
-        """Count the tokens that would hit if they came first. Only a third request can hit them."""
+        """Count the tokens that two earlier requests had too, and that would hit at the start."""
         prompt = done.upstream
         if len(prompt.tools) > _MAX_TOOLS:
             return 0
