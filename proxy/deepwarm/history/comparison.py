@@ -152,12 +152,13 @@ class Differences:
             return None
         known = self._blocks(old) if told is None else told
         known = match.datelines[index].among(known) if index in match.datelines else known
+        edit = Difference("edit", index, old, new, known, changes=self.changes)
+        if edit.change.is_too_large:
+            return edit
         is_a_prompt = old.role in INSTRUCTING and len(known) == 1 and not match.marks.never_held
         if is_a_prompt and new and has_only_ticked(outline(known[0]), new.text):
-            ticked = Drift({TIME}, told=list(known))
-            return Difference("context", index, old, new, known, ticked, changes=self.changes)
-        edit = Difference("edit", index, old, new, known, changes=self.changes)
-        found = None if edit.change.is_too_large else self._drift(index, old, new, known)
+            return replace(edit, kind="context", drift=Drift({TIME}, told=list(known)))
+        found = self._drift(index, old, new, known)
         if told is not None and found == Drift(told=list(known)):
             return None  # The notes have said all that there is to say.
         return replace(
