@@ -49,11 +49,12 @@ def clients_causes(
     if is_old_news and (opening := first.get("system-prompt")) and opening.slot == 0:
         del first["system-prompt"]
     found: list[Cause] = []
+    in_both = set(upstream).intersection(parted(client))
     for kind in ("model", "settings", "system-prompt", "tool-schema", "conversation-history"):
         # A line that a note had added breaks at that note, which is in the history.
         if kind in first and (kind in upstream or kind == "system-prompt"):
             found.append(cause_of(kind, first[kind]))
-        elif kind in upstream and kind in parted(client):
+        elif kind in in_both:
             found += _of_the_setup(kind, client)
     return found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from hashlib import blake2b
-from os import urandom
+from secrets import token_hex
 from typing import Any, NamedTuple, Self
 
 from msgspec import Struct, field, structs
@@ -55,7 +55,7 @@ class Request(Struct, frozen=True):
     left: Left | None = None  # If that match is a return, `session.match` has the step it leaves.
     session: Session = Session()
     # If it starts a tree or a session, that gets this id.
-    new_id: str = field(default_factory=lambda: urandom(8).hex())
+    new_id: str = field(default_factory=lambda: token_hex(8))
     lessons: Lessons = field(default_factory=Lessons)
     skipped_because: str = ""  # Why nothing is rewritten: such as "observe" or "fallback".
     holds_tools: bool = True

@@ -16,7 +16,7 @@ from deepwarm.tools.failures import command_of
 from deepwarm.tools.remarks import split_ending, without_remarks
 
 _SHORT = 1000  # A longer text is masked only near its ends.
-_LONGEST_MASKED = 3000  # JSON is masked whole up to this length. No longer part is masked.
+_LONGEST_MASKED = 3000  # JSON is masked whole up to this length. A part above it stays as it is.
 _EDGE_PARTS = 10  # An end is this many lines, or fields if the lines are long.
 _COMPARED = 20_000  # This many characters at each end of an error are compared.
 
